@@ -1,0 +1,37 @@
+"""How every benchmark times a kernel."""
+
+import statistics
+from collections.abc import Callable
+
+import torch
+
+COLD_BYTES = 400_000_000
+
+
+def copies_for(nbytes: int) -> int:
+    """Enough copies of the weights that none is still in L2 when its turn comes again."""
+    return max(4, -(-COLD_BYTES // nbytes))
+
+
+def time_us(launch: Callable[[int], object], copies: int, replays: int = 7) -> float:
+    """The median microseconds of `launch(copy)`, in a CUDA graph that rotates over the copies."""
+    launches = copies * max(1, 24 // copies)
+    launch(0)
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for index in range(launches):
+            launch(index % copies)
+    graph.replay()
+
+    samples: list[float] = []
+    for _ in range(replays):
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        # The first replay keeps the GPU busy while the timed one is queued.
+        graph.replay()
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        samples.append(start.elapsed_time(end) * 1e3 / launches)
+    return statistics.median(samples)

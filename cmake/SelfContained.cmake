@@ -1,0 +1,18 @@
+# The wheel's library: the C API with the parts of LLVM that it uses, needing only the C library.
+#
+# Upstream's imported targets link the shared LLVM even when they are archives, so the archives are
+# named by path. The linker takes only the members that are used.
+
+file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+fp4_add_c_library(FP4SelfContained
+  -Wl,--start-group ${archives} -Wl,--end-group -l:libz.a -l:libzstd.a)
+target_link_options(FP4SelfContained PRIVATE -static-libstdc++ -static-libgcc -s)
+set_target_properties(FP4SelfContained PROPERTIES
+  OUTPUT_NAME FP4
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/wheel)
+
+if(SKBUILD)
+  install(TARGETS FP4SelfContained LIBRARY DESTINATION fp4)
+else()
+  set_target_properties(FP4SelfContained PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -1,0 +1,25 @@
+include_directories(${PROJECT_SOURCE_DIR}/include ${MLIR_INCLUDE_DIRS})
+file(MAKE_DIRECTORY
+  ${CMAKE_CURRENT_BINARY_DIR}/Dialect/IR
+  ${CMAKE_CURRENT_BINARY_DIR}/Dialect/Transforms
+  ${CMAKE_CURRENT_BINARY_DIR}/Conversion)
+
+set(LLVM_TARGET_DEFINITIONS Dialect/IR/FP4Attrs.td)
+mlir_tablegen(Dialect/IR/FP4Dialect.h.inc -gen-dialect-decls -dialect=fp4)
+mlir_tablegen(Dialect/IR/FP4Dialect.cpp.inc -gen-dialect-defs -dialect=fp4)
+mlir_tablegen(Dialect/IR/FP4Enums.h.inc -gen-enum-decls)
+mlir_tablegen(Dialect/IR/FP4Enums.cpp.inc -gen-enum-defs)
+mlir_tablegen(Dialect/IR/FP4Attrs.h.inc -gen-attrdef-decls -attrdefs-dialect=fp4)
+mlir_tablegen(Dialect/IR/FP4Attrs.cpp.inc -gen-attrdef-defs -attrdefs-dialect=fp4)
+
+set(LLVM_TARGET_DEFINITIONS Dialect/IR/FP4Ops.td)
+mlir_tablegen(Dialect/IR/FP4Ops.h.inc -gen-op-decls)
+mlir_tablegen(Dialect/IR/FP4Ops.cpp.inc -gen-op-defs)
+
+set(LLVM_TARGET_DEFINITIONS Dialect/Transforms/Passes.td)
+mlir_tablegen(Dialect/Transforms/Passes.h.inc -gen-pass-decls -name FP4Transforms)
+
+set(LLVM_TARGET_DEFINITIONS Conversion/Passes.td)
+mlir_tablegen(Conversion/Passes.h.inc -gen-pass-decls -name FP4Conversion)
+
+add_public_tablegen_target(FP4Generated)

@@ -1,0 +1,67 @@
+//===- Passes.td - Conversions to LLVM, NVVM ---------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_CONVERSION_PASSES_TD
+#define FP4_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ExpandMathPass : Pass<"fp4-expand-math", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Expand the math that would need a vendor's library";
+  let description = [{
+    Uses upstream's expansions and polynomials, so that every target computes an
+    epilogue in the same way, and none needs libdevice or libm.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def ConvertFP4ToNVVMPass : Pass<"convert-fp4-to-nvvm", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Lower lane primitives to NVIDIA instructions";
+  let description = [{
+    Converts only what the target chip has an instruction for, and leaves the
+    rest to `--convert-fp4-to-llvm`.
+  }];
+  let dependentDialects = ["::mlir::NVVM::NVVMDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def ConvertFP4ToLLVMPass : Pass<"convert-fp4-to-llvm", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Lower lane primitives to portable ops";
+  let description = [{
+    Also expands `arith.extf` from FP4 and the scale types, which upstream either
+    lacks or gets wrong for the smallest E8M0 scale.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def ConvertKernelsToLLVMPass
+    : Pass<"convert-fp4-kernels-to-llvm", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Lower what is left of the kernels to LLVM and the target's dialect";
+  let description = [{
+    On a GPU this applies upstream's patterns, less those that call a vendor's
+    library. On the CPU the number of the workgroup becomes a last argument, and
+    workgroup memory moves to the stack.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
+                           "::mlir::func::FuncDialect"];
+}
+
+def ConvertHostToLLVMPass : Pass<"convert-fp4-host-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Lower the launching code to LLVM and calls of the runtime";
+  let description = [{
+    Each function becomes an `fp4_entry` called `fp4_run_<name>`, which checks
+    its buffers and launches its kernels.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect",
+                           "::mlir::affine::AffineDialect",
+                           "::mlir::cf::ControlFlowDialect"];
+}
+
+#endif // FP4_CONVERSION_PASSES_TD

@@ -1,0 +1,53 @@
+//===- FP4Dialect.td - The fp4 dialect ---------------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_DIALECT_IR_FP4DIALECT_TD
+#define FP4_DIALECT_IR_FP4DIALECT_TD
+
+include "mlir/IR/OpBase.td"
+
+def FP4_Dialect : Dialect {
+  let name = "fp4";
+  let cppNamespace = "::mlir::fp4";
+  let summary = "Block-scaled 4-bit matrix-vector products";
+  let description = [{
+    The dialect has one product, `fp4.scaled_matvec`, and the ops that carry it
+    down to hardware. An op exists only where a pass uses information that no
+    upstream op keeps.
+
+    Tensor ops are the public interface. Vector, lane and host ops appear
+    between the passes of `--fp4-pipeline`, and may change between releases.
+  }];
+  let dependentDialects = [
+    "::mlir::affine::AffineDialect",
+    "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect",
+    "::mlir::memref::MemRefDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+  let discardableAttrs = (ins
+    // On a module: the chip that its kernels are scheduled for.
+    "::mlir::StringAttr":$target,
+    // On a transfer_read: bytes that divide the address and the length of
+    // every row of its buffer.
+    "::mlir::IntegerAttr":$alignment
+  );
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// Marks a function argument as the buffer of a result.
+    static constexpr ::llvm::StringLiteral resultAttrName = "fp4.result";
+
+  private:
+    void registerAttributes();
+
+  public:
+  }];
+}
+
+class FP4_Op<string mnemonic, list<Trait> traits = []>
+    : Op<FP4_Dialect, mnemonic, traits>;
+
+#endif // FP4_DIALECT_IR_FP4DIALECT_TD

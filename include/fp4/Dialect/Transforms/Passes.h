@@ -1,0 +1,27 @@
+//===- Passes.h - Target-neutral passes -------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_DIALECT_TRANSFORMS_PASSES_H
+#define FP4_DIALECT_TRANSFORMS_PASSES_H
+
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::fp4 {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "fp4/Dialect/Transforms/Passes.h.inc"
+
+/// Rewrites `fp4.scaled_matvec` on tensors as one `linalg.generic`.
+void populateDecomposePatterns(RewritePatternSet &patterns);
+
+void registerBufferizableOpInterfaceExternalModels(DialectRegistry &registry);
+
+} // namespace mlir::fp4
+
+#endif // FP4_DIALECT_TRANSFORMS_PASSES_H

@@ -1,0 +1,178 @@
+//===- Passes.td - Target-neutral passes -------------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_DIALECT_TRANSFORMS_PASSES_TD
+#define FP4_DIALECT_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def DecomposePass : Pass<"fp4-decompose"> {
+  let summary = "Rewrite products as `linalg`";
+  let description = [{
+    The executable definition of `fp4.scaled_matvec`: one `linalg.generic` whose
+    loops are the op's, and one more for the element within a block. It is no
+    part of `--fp4-pipeline`.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def CheckSizesPass : Pass<"fp4-check-sizes", "::mlir::func::FuncOp"> {
+  let summary = "Check at run time the extents that types leave open";
+  let description = [{
+    Adds an `fp4.check_size` wherever an op assumes that dynamic extents agree.
+    It runs first, because later rewrites rely on those assumptions.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def FuseEpiloguesPass : Pass<"fp4-fuse-epilogues", "::mlir::func::FuncOp"> {
+  let summary = "Give each product one elementwise consumer";
+  let description = [{
+    Fuses elementwise ops into `linalg.generic`s. Afterwards every
+    `fp4.scaled_matvec` starts from zero and feeds exactly one generic, its
+    epilogue, which also adds the original `outs`. An epilogue and its products
+    become one kernel.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def CheckOpsPass : Pass<"fp4-check-ops", "::mlir::func::FuncOp"> {
+  let summary = "Reject ops and types that the pipeline cannot place";
+}
+
+def SelectSchedulePass : Pass<"fp4-select-schedule", "::mlir::ModuleOp"> {
+  let summary = "Choose a schedule for each product";
+  let description = [{
+    The only heuristics in the pipeline. Records the target on the module, gives
+    each `fp4.scaled_matvec` without a schedule one that suits its shape and the
+    chip, and checks that every schedule is possible on that chip.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "\"cpu\"", "The chip">,
+    Option<"multiprocessors", "multiprocessors", "unsigned", "0",
+           "The device's multiprocessors (0: the chip's usual number)">,
+    Option<"explain", "explain", "bool", "false",
+           "Explain each choice in a remark">
+  ];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def TileWorkgroupsPass : Pass<"fp4-tile-workgroups", "::mlir::func::FuncOp"> {
+  let summary = "Tile each epilogue and its products into workgroups";
+  let description = [{
+    Leaves one `scf.forall`, mapped to blocks, for each kernel.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def TileSubgroupsPass : Pass<"fp4-tile-subgroups", "::mlir::func::FuncOp"> {
+  let summary = "Share a workgroup's tile among its subgroups and threads";
+  let description = [{
+    Splits K, as a partial reduction, and the rows across subgroups. The merge
+    of the partial sums and the epilogue get one thread for each output.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def TileStepsPass : Pass<"fp4-tile-steps", "::mlir::func::FuncOp"> {
+  let summary = "Tile a subgroup's work into serial loops over rows and K";
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
+}
+
+def VectorizePass : Pass<"fp4-vectorize", "::mlir::func::FuncOp"> {
+  let summary = "Turn each step into vector reads and a contraction";
+  let description = [{
+    Tails become out-of-bounds reads, padded with zero bits. A loop along K
+    carries partial sums, which are added up once after it. Reads that a loop
+    does not change are hoisted, which is what makes a vector stationary.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::ub::UBDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def PackPass : Pass<"fp4-pack", "::mlir::func::FuncOp"> {
+  let summary = "Store FP4 tensors as bytes";
+  let description = [{
+    FP4 arguments, results, constants and their views become `i8` tensors with
+    the last extent halved. FP4 remains only in vectors.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def BufferizePass : Pass<"fp4-bufferize", "::mlir::ModuleOp"> {
+  let summary = "Bufferize functions for the calling convention";
+  let description = [{
+    Tensor arguments become read-only memrefs with free outer strides, and
+    results become trailing arguments. A temporary inside a kernel gets a static
+    size, in workgroup or private memory. The rest is one-shot bufferization.
+  }];
+  let dependentDialects = ["::mlir::bufferization::BufferizationDialect",
+                           "::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect"];
+}
+
+def TileElementwisePass : Pass<"fp4-tile-elementwise", "::mlir::func::FuncOp"> {
+  let summary = "Make kernels of the elementwise ops that are no epilogue";
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def SpecializeStridesPass
+    : Pass<"fp4-specialize-strides", "::mlir::func::FuncOp"> {
+  let summary = "Choose at run time among copies of a kernel, by its strides";
+  let description = [{
+    Where wide loads need aligned addresses, a kernel gets up to three copies.
+    The first that the buffers allow runs:
+
+    1. The matrix's rows are adjacent, so its addresses differ by constants.
+    2. All rows are aligned, which the reads' `fp4.alignment` records.
+    3. Anything else, with narrow loads.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
+}
+
+def DistributePass : Pass<"fp4-distribute", "::mlir::func::FuncOp"> {
+  let summary = "Distribute kernels to workgroups, subgroups and lanes";
+  let description = [{
+    Turns each workgroup `scf.forall` into a `gpu.launch`, inner ones into
+    thread ids and barriers, and vectors into each lane's fragments, as the atom
+    lays them out. It accepts the closed set of ops that the earlier passes
+    produce.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def PrefetchPass : Pass<"fp4-prefetch", "::mlir::func::FuncOp"> {
+  let summary = "Issue each step's loads some steps ahead, into registers";
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::ub::UBDialect"];
+}
+
+def ExpandAtomsPass : Pass<"fp4-expand-atoms", "::mlir::func::FuncOp"> {
+  let summary = "Expand each lane's contraction into primitives";
+  let description = [{
+    The primitives are pure, so the pass then shares and hoists them: a vector
+    is decoded once for all the rows that it meets.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::math::MathDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def OutlineKernelsPass : Pass<"fp4-outline-kernels", "::mlir::ModuleOp"> {
+  let summary = "Move all kernels into one `gpu.module`";
+  let description = [{
+    A kernel takes each buffer as a pointer and its dynamic offset, sizes and
+    strides. Constants and reads of single elements move into the kernel.
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::memref::MemRefDialect"];
+}
+
+#endif // FP4_DIALECT_TRANSFORMS_PASSES_TD

@@ -1,0 +1,41 @@
+//===- Pipeline.h - From tensors to LLVM ------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_PIPELINES_PIPELINE_H
+#define FP4_PIPELINES_PIPELINE_H
+
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassOptions.h"
+
+namespace mlir::fp4 {
+
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<std::string> target{*this, "target", llvm::cl::desc("The chip"),
+                             llvm::cl::init("cpu")};
+  Option<unsigned> multiprocessors{
+      *this, "multiprocessors",
+      llvm::cl::desc(
+          "The device's multiprocessors (0: the chip's usual number)"),
+      llvm::cl::init(0)};
+  Option<bool> explain{*this, "explain",
+                       llvm::cl::desc("Explain each schedule in a remark"),
+                       llvm::cl::init(false)};
+};
+
+/// Adds every pass, for a module. It leaves LLVM-dialect host code and one
+/// `gpu.module`, not yet serialized.
+void buildPipeline(OpPassManager &pm, const PipelineOptions &options);
+
+/// Registers the dialects and interface models that the pipeline relies on.
+void registerDialects(DialectRegistry &registry);
+
+/// Registers the flags of the passes, and `--fp4-pipeline`.
+void registerPasses();
+
+} // namespace mlir::fp4
+
+#endif // FP4_PIPELINES_PIPELINE_H

@@ -1,0 +1,115 @@
+//===- Compiler.cpp - The C API -------------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "fp4-c/Compiler.h"
+
+#include "Compiler/CompiledModule.h"
+#include "Compiler/Source.h"
+#include "Runtime/Device.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+static CompiledModule *unwrap(fp4_module *module) {
+  return reinterpret_cast<CompiledModule *>(module);
+}
+
+static const CompiledModule *unwrap(const fp4_module *module) {
+  return reinterpret_cast<const CompiledModule *>(module);
+}
+
+static fp4_status fail(llvm::Error error) {
+  return runtime::fail(FP4_COMPILE_ERROR, llvm::toString(std::move(error)));
+}
+
+namespace {
+struct Target {
+  const Chip *chip = nullptr;
+  unsigned multiprocessors = 0;
+};
+} // namespace
+
+static fp4_status describeDevice(int index, Target &target) {
+  runtime::Device *device = nullptr;
+  if (fp4_status status = runtime::getCUDADevice(index, device))
+    return status;
+  int capability = device->getComputeCapability();
+  target.chip = findChipForCapability(capability);
+  if (!target.chip)
+    return runtime::fail(
+        FP4_DEVICE_ERROR,
+        llvm::formatv(
+            "expected compute capability 8.0 or later, found {0}.{1} on {2}",
+            capability / 10, capability % 10, device->getName()));
+  target.multiprocessors = device->getMultiprocessors();
+  return FP4_SUCCESS;
+}
+
+static fp4_status findTarget(const char *name, Target &target) {
+  if (!name)
+    return describeDevice(0, target) == FP4_SUCCESS ? FP4_SUCCESS
+                                                    : findTarget("cpu", target);
+  StringRef ordinal = name;
+  if (int index = 0;
+      ordinal.consume_front("cuda:") && !ordinal.getAsInteger(10, index))
+    return describeDevice(index, target);
+  target.chip = lookupChip(name);
+  return target.chip
+             ? FP4_SUCCESS
+             : runtime::fail(FP4_INVALID_ARGUMENT, describeUnknownChip(name));
+}
+
+fp4_status fp4_compile(const char *source, size_t size, const char *name,
+                       const char *target, fp4_module **module) {
+  if (!module || (!source && size != 0))
+    return runtime::fail(FP4_INVALID_ARGUMENT,
+                         "expected a source and a module, found null");
+  *module = nullptr;
+  Target found;
+  if (fp4_status status = findTarget(target, found))
+    return status;
+  auto parsed = Source::parse({source, size}, name ? name : "<source>");
+  if (!parsed)
+    return fail(parsed.takeError());
+  auto compiled =
+      CompiledModule::compile(**parsed, *found.chip, found.multiprocessors);
+  if (!compiled)
+    return fail(compiled.takeError());
+  *module = reinterpret_cast<fp4_module *>(compiled->release());
+  return FP4_SUCCESS;
+}
+
+void fp4_module_destroy(fp4_module *module) { delete unwrap(module); }
+
+const char *fp4_module_target(const fp4_module *module) {
+  return unwrap(module)->getChip().name.data();
+}
+
+const fp4_function *fp4_module_function(const fp4_module *module,
+                                        size_t index) {
+  const std::deque<Signature> &signatures = unwrap(module)->getSignatures();
+  return index < signatures.size() ? &signatures[index].get() : nullptr;
+}
+
+fp4_status fp4_module_entry(fp4_module *module, const char *name,
+                            fp4_entry *entry) {
+  llvm::Expected<fp4_entry> found = unwrap(module)->getEntry(name);
+  if (!found)
+    return fail(found.takeError());
+  *entry = *found;
+  return FP4_SUCCESS;
+}
+
+fp4_status fp4_module_emit(fp4_module *module, fp4_artifact artifact,
+                           const char **data, size_t *size) {
+  llvm::Expected<StringRef> bytes = unwrap(module)->getArtifact(artifact);
+  if (!bytes)
+    return fail(bytes.takeError());
+  *data = bytes->data();
+  *size = bytes->size();
+  return FP4_SUCCESS;
+}

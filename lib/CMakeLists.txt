@@ -1,0 +1,87 @@
+fp4_add_library(FP4Dialect
+  Dialect/IR/FP4Attrs.cpp
+  Dialect/IR/FP4Dialect.cpp
+  Dialect/IR/InternalOps.cpp
+  Dialect/IR/MatvecTiling.cpp
+  Dialect/IR/TensorOps.cpp)
+
+fp4_add_library(FP4Target Target/Chip.cpp LINK FP4Dialect)
+
+fp4_add_library(FP4Transforms
+  Dialect/Transforms/BufferizableOpInterfaceImpl.cpp
+  Dialect/Transforms/Bufferize.cpp
+  Dialect/Transforms/CheckOps.cpp
+  Dialect/Transforms/CheckSizes.cpp
+  Dialect/Transforms/Decompose.cpp
+  Dialect/Transforms/Distribute.cpp
+  Dialect/Transforms/DistributeVectors.cpp
+  Dialect/Transforms/ExpandAtoms.cpp
+  Dialect/Transforms/FuseEpilogues.cpp
+  Dialect/Transforms/OperandReads.cpp
+  Dialect/Transforms/OutlineKernels.cpp
+  Dialect/Transforms/Pack.cpp
+  Dialect/Transforms/Prefetch.cpp
+  Dialect/Transforms/SelectSchedule.cpp
+  Dialect/Transforms/SpecializeStrides.cpp
+  Dialect/Transforms/Tile.cpp
+  Dialect/Transforms/TileElementwise.cpp
+  Dialect/Transforms/Utils.cpp
+  Dialect/Transforms/Vectorize.cpp
+  LINK FP4Dialect FP4Target)
+
+fp4_add_library(FP4Conversion
+  Conversion/Common.cpp
+  Conversion/ExpandMath.cpp
+  Conversion/FP4ToLLVM.cpp
+  Conversion/FP4ToNVVM.cpp
+  Conversion/HostToLLVM.cpp
+  Conversion/KernelsToLLVM.cpp
+  LINK FP4Dialect FP4Target)
+
+fp4_add_library(FP4Pipelines
+  Pipelines/Pipeline.cpp
+  Pipelines/Registration.cpp
+  LINK FP4Conversion FP4Transforms)
+
+# No LLVM here: programs that run compiled objects link this alone.
+add_library(FP4Runtime STATIC
+  Runtime/Call.cpp
+  Runtime/CUDADevice.cpp
+  Runtime/CUDADriver.cpp
+  Runtime/Device.cpp
+  Runtime/HostDevice.cpp
+  Runtime/ThreadPool.cpp)
+target_include_directories(FP4Runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(FP4Runtime PRIVATE -Wall -Wextra -fno-exceptions)
+target_link_libraries(FP4Runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+fp4_add_library(FP4Compiler
+  CAPI/Compiler.cpp
+  Compiler/Codegen.cpp
+  Compiler/CompiledModule.cpp
+  Compiler/Embed.cpp
+  Compiler/Signature.cpp
+  Compiler/Source.cpp
+  LINK FP4Pipelines FP4Runtime)
+
+fp4_add_library(FP4Tools
+  Tools/Array.cpp
+  Tools/CompileTool.cpp
+  Tools/Execution.cpp
+  Tools/Npy.cpp
+  Tools/RandomInputs.cpp
+  Tools/Reference.cpp
+  Tools/ReferenceScalars.cpp
+  Tools/RunTool.cpp
+  Tools/Tools.cpp
+  LINK FP4Compiler)
+
+if(NOT SKBUILD)
+  # The C API, on the installed MLIR. The wheel has a self-contained twin.
+  fp4_add_c_library(FP4 FP4Upstream)
+
+  # The host program brings MLIR.
+  add_library(FP4Plugin MODULE Plugin/Plugin.cpp)
+  target_link_libraries(FP4Plugin PRIVATE FP4Pipelines)
+  set_target_properties(FP4Plugin PROPERTIES PREFIX "")
+endif()

@@ -1,0 +1,102 @@
+//===- Embed.cpp - Kernels inside the launching code ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Embed.h"
+
+#include "Runtime/ABI.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/Linker/Linker.h"
+
+using namespace llvm;
+using mlir::fp4::Chip;
+namespace runtime = mlir::fp4::runtime;
+
+static Constant *addConstant(Module &module, Constant *value) {
+  return new GlobalVariable(module, value->getType(), /*isConstant=*/true,
+                            GlobalValue::PrivateLinkage, value);
+}
+
+static Constant *addText(Module &module, StringRef text) {
+  return addConstant(module,
+                     ConstantDataArray::getString(module.getContext(), text));
+}
+
+static Constant *addPointers(Module &module, ArrayRef<Constant *> pointers) {
+  auto *type = ArrayType::get(PointerType::getUnqual(module.getContext()),
+                              pointers.size());
+  return addConstant(module, ConstantArray::get(type, pointers));
+}
+
+static GlobalVariable *defineProgram(Module &host, const Chip &chip,
+                                     ArrayRef<std::string> names,
+                                     Constant *image) {
+  IRBuilder<> b(host.getContext());
+  runtime::Platform platform =
+      chip.isHost() ? runtime::Platform::Host : runtime::Platform::CUDA;
+  Constant *fields = ConstantStruct::getAnon(
+      {b.getInt64(static_cast<uint64_t>(platform)), addText(host, chip.name),
+       image, b.getInt64(names.size()),
+       addPointers(host, map_to_vector(names,
+                                       [&](StringRef name) {
+                                         return addText(host, name);
+                                       })),
+       ConstantPointerNull::get(b.getPtrTy())});
+  auto *program =
+      new GlobalVariable(host, fields->getType(), /*isConstant=*/false,
+                         GlobalValue::InternalLinkage, fields);
+  if (GlobalVariable *declaration =
+          host.getNamedGlobal(runtime::programSymbol)) {
+    declaration->replaceAllUsesWith(program);
+    declaration->eraseFromParent();
+  }
+  program->setName(runtime::programSymbol);
+  return program;
+}
+
+GlobalVariable *mlir::fp4::embedImage(llvm::Module &host, const Chip &chip,
+                                      ArrayRef<std::string> names,
+                                      StringRef image) {
+  return defineProgram(host, chip, names, addText(host, image));
+}
+
+/// A `runtime::HostKernel` that calls `kernel`, whose last argument is the
+/// workgroup.
+static Function *wrapKernel(Function &kernel) {
+  IRBuilder<> b(kernel.getContext());
+  Function *wrapper = Function::Create(
+      FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty()}, false),
+      GlobalValue::InternalLinkage, kernel.getName() + ".unpack",
+      kernel.getParent());
+  wrapper->setAttributes(AttributeList::get(
+      b.getContext(), kernel.getAttributes().getFnAttrs(), {}, {}));
+  b.SetInsertPoint(BasicBlock::Create(b.getContext(), "", wrapper));
+  SmallVector<Value *> arguments;
+  for (Argument &argument : drop_end(kernel.args())) {
+    Value *slot = b.CreateConstGEP1_32(b.getPtrTy(), wrapper->getArg(0),
+                                       argument.getArgNo());
+    arguments.push_back(
+        b.CreateLoad(argument.getType(), b.CreateLoad(b.getPtrTy(), slot)));
+  }
+  arguments.push_back(wrapper->getArg(1));
+  b.CreateCall(&kernel, arguments);
+  b.CreateRetVoid();
+  return wrapper;
+}
+
+Expected<GlobalVariable *>
+mlir::fp4::embedHostKernels(llvm::Module &host, const Chip &chip,
+                            ArrayRef<std::string> names,
+                            std::unique_ptr<llvm::Module> kernels) {
+  if (Linker::linkModules(host, std::move(kernels)))
+    return createStringError("the kernels could not be linked");
+  SmallVector<Constant *> wrappers;
+  for (StringRef name : names) {
+    Function *kernel = host.getFunction(name);
+    kernel->setLinkage(GlobalValue::InternalLinkage);
+    wrappers.push_back(wrapKernel(*kernel));
+  }
+  return defineProgram(host, chip, names, addPointers(host, wrappers));
+}

@@ -1,0 +1,157 @@
+//===- FP4ToLLVM.cpp - Portable lane primitives ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Common.h"
+#include "Support/BitBuilder.h"
+#include "fp4/Conversion/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_CONVERTFP4TOLLVMPASS
+#include "fp4/Conversion/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+static Value getCode(BitBuilder &b, Value value, Type integer) {
+  unsigned width = getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+  return b.createOrFold<arith::ExtUIOp>(
+      b.like(value, integer), b.bitcast(value, b.getIntegerType(width)));
+}
+
+/// The magnitudes 1, 1.5, ..., 6 have the codes m = 2, ..., 7, and their f32
+/// bits are (m + 252) << 22: the code is exponent and one fraction bit, biased
+/// by 1 and not 127. The other two, 0 and 0.5, are (m * 252) << 22, which is
+/// the smaller of the two formulas exactly when m < 2.
+static Value decodeE2M1(BitBuilder &b, Value value) {
+  Value code = getCode(b, value, b.getI32Type());
+  Value m = b.bitAnd(code, 7);
+  Value normal = b.with<arith::AddIOp>(m, 252);
+  Value magnitude = b.shiftLeft(
+      arith::MinUIOp::create(b, normal, b.with<arith::MulIOp>(m, 252)), 22);
+  Value sign = b.shiftLeft(b.bitAnd(code, 8), 28);
+  return b.bitcast(arith::OrIOp::create(b, magnitude, sign), b.getF32Type());
+}
+
+/// Moved to the low end of f16's exponent, the seven bits mean 2^-8 of their
+/// value, subnormals included, as the biases are 15 and 7.
+static Value decodeE4M3(BitBuilder &b, Value value) {
+  Value code = getCode(b, value, b.getI16Type());
+  Value m = b.bitAnd(code, 0x7F);
+  Value isNaN = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, m,
+                                      b.integer(m.getType(), 0x7F));
+  Value sign = b.shiftLeft(b.bitAnd(code, 0x80), 8);
+  Value finite = arith::OrIOp::create(b, b.shiftLeft(m, 7), sign);
+  Value bits =
+      arith::SelectOp::create(b, isNaN, b.integer(m.getType(), 0x7E00), finite);
+  return b.times(b.toF32(b.bitcast(bits, b.getF16Type())), 256);
+}
+
+/// The code is f32's exponent field, except at both ends. Code 0 is 2^-127,
+/// whose bits are 1 << 22. Code 255 would be infinity, which `x * 0 + x` turns
+/// into NaN while it leaves every finite value alone.
+static Value decodeE8M0(BitBuilder &b, Value value) {
+  Value bits = b.with<arith::MaxUIOp>(
+      b.shiftLeft(getCode(b, value, b.getI32Type()), 23), 1U << 22);
+  Value x = b.bitcast(bits, b.getF32Type());
+  return math::FmaOp::create(b, x, b.real(x.getType(), 0), x);
+}
+
+static LogicalResult lowerDecode(arith::ExtFOp op, PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  Type source = getElementTypeOrSelf(op.getIn());
+  Value result;
+  if (isa<Float4E2M1FNType>(source))
+    result = decodeE2M1(b, op.getIn());
+  else if (isa<Float8E4M3FNType>(source))
+    result = decodeE4M3(b, op.getIn());
+  else if (isa<Float8E8M0FNUType>(source))
+    result = decodeE8M0(b, op.getIn());
+  else
+    return failure();
+  unsigned width = getElementTypeOrSelf(op.getType()).getIntOrFloatBitWidth();
+  if (width < 32)
+    result = arith::TruncFOp::create(b, op.getType(), result);
+  else if (width > 32)
+    result = arith::ExtFOp::create(b, op.getType(), result);
+  rewriter.replaceOp(op, result);
+  return success();
+}
+
+/// Nibble `c` of 0xC8643210 is twice the magnitude of code `c`, and a 64-bit
+/// table has zeros for the eight negative codes.
+static LogicalResult lowerPositivePart(PositivePartOp op,
+                                       PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  Value table = b.integer(b.getI64Type(), 0xC8643210);
+  Value codes = arith::ExtUIOp::create(b, b.getI64Type(), op.getCodes());
+  Value bytes = b.integer(b.getI64Type(), 0);
+  for (uint64_t index : llvm::seq(4)) {
+    Value code = b.bitAnd(b.shiftRight(codes, 4 * index), 15);
+    Value byte =
+        b.bitAnd(arith::ShRUIOp::create(b, table, b.shiftLeft(code, 2)), 15);
+    bytes = arith::OrIOp::create(b, bytes, b.shiftLeft(byte, 8 * index));
+  }
+  rewriter.replaceOpWithNewOp<arith::TruncIOp>(op, op.getType(), bytes);
+  return success();
+}
+
+static LogicalResult lowerDotBytes(DotBytesOp op, PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  auto widen = [&](Value word) -> Value {
+    return arith::ExtSIOp::create(b, VectorType::get(4, b.getI32Type()),
+                                  b.reinterpret(word, b.getI8Type()));
+  };
+  Value lhs = widen(op.getLhs());
+  Value products = arith::MulIOp::create(b, lhs, widen(op.getRhs()));
+  rewriter.replaceOpWithNewOp<vector::ReductionOp>(
+      op, vector::CombiningKind::ADD, products, op.getSum());
+  return success();
+}
+
+static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
+  if (op.getBuffer().getType().getMemorySpace())
+    return rewriter.notifyMatchFailure(op, "not in global memory");
+  auto load = [&](OpBuilder &b) -> Value {
+    auto loaded = LLVM::LoadOp::create(
+        b, op.getLoc(), op.getType(), getLoadAddress(b, op), op.getAlignment());
+    loaded.setInvariant(true);
+    return loaded;
+  };
+  if (!op.getCondition()) {
+    rewriter.replaceOp(op, load(rewriter));
+    return success();
+  }
+  rewriter.replaceOpWithNewOp<scf::IfOp>(
+      op, op.getCondition(),
+      [&](OpBuilder &b, Location loc) {
+        scf::YieldOp::create(b, loc, load(b));
+      },
+      [&](OpBuilder &b, Location loc) {
+        Value zero =
+            arith::ConstantOp::create(b, loc, b.getZeroAttr(op.getType()));
+        scf::YieldOp::create(b, loc, zero);
+      });
+  return success();
+}
+
+namespace {
+struct ConvertFP4ToLLVMPass
+    : fp4::impl::ConvertFP4ToLLVMPassBase<ConvertFP4ToLLVMPass> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(lowerDecode)
+        .add(lowerPositivePart)
+        .add(lowerDotBytes)
+        .add(lowerLoad);
+    if (failed(applyLowering(getOperation(), std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,178 @@
+//===- FP4ToNVVM.cpp - Lane primitives on NVIDIA --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Common.h"
+#include "Support/BitBuilder.h"
+#include "fp4/Conversion/Passes.h"
+#include "fp4/Target/Chip.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_CONVERTFP4TONVVMPASS
+#include "fp4/Conversion/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+/// Runs inline PTX with `count` results of one `type`, and returns them.
+static SmallVector<Value> inlinePTX(BitBuilder &b, const Twine &text,
+                                    const Twine &constraints,
+                                    ValueRange operands, Type type,
+                                    int64_t count, bool hasEffects) {
+  Type resultType = count == 1
+                        ? type
+                        : LLVM::LLVMStructType::getLiteral(
+                              b.getContext(), SmallVector<Type>(count, type));
+  Value result =
+      LLVM::InlineAsmOp::create(
+          b, resultType, operands, text.str(), constraints.str(), hasEffects,
+          /*is_align_stack=*/false, LLVM::TailCallKind::None,
+          /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
+          .getRes();
+  if (count == 1)
+    return {result};
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) -> Value {
+    return LLVM::ExtractValueOp::create(b, result, index);
+  });
+}
+
+/// `prmt` takes each nibble as an index into a table of eight bytes, here the
+/// doubled magnitudes. A nibble with its top bit set gives the sign of that
+/// byte instead, which is zero.
+static LogicalResult lowerPositivePart(PositivePartOp op,
+                                       PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  // Only one half of the table can be an immediate. Given a second constant,
+  // ptxas moves it into a register anew for nearly every `prmt`, so it is
+  // masked with all ones in a way that ptxas takes to vary by lane.
+  Value before = NVVM::LaneMaskLtOp::create(b, op.getType());
+  Value ones = arith::OrIOp::create(
+      b, before, NVVM::LaneMaskGeOp::create(b, op.getType()));
+  Value low = b.bitAnd(ones, 0x03020100);
+  Value high = b.integer(op.getType(), 0x0C080604);
+  rewriter.replaceOpWithNewOp<NVVM::PermuteOp>(
+      op, op.getType(), low, high, op.getCodes(), NVVM::PermuteMode::DEFAULT);
+  return success();
+}
+
+static LogicalResult lowerDotBytes(DotBytesOp op, PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  Value lhs = b.reinterpret(op.getLhs(), b.getI8Type());
+  Value rhs = b.reinterpret(op.getRhs(), b.getI8Type());
+  rewriter.replaceOpWithNewOp<NVVM::DotAccumulate4WayOp>(
+      op, op.getType(), lhs, NVVM::DotAccumulateType::SIGNED, rhs,
+      NVVM::DotAccumulateType::SIGNED, op.getSum());
+  return success();
+}
+
+static LogicalResult lowerE4M3(arith::ExtFOp op, PatternRewriter &rewriter) {
+  auto type = dyn_cast<VectorType>(op.getIn().getType());
+  if (!type || type.getRank() != 1 || type.getNumElements() != 2 ||
+      !isa<Float8E4M3FNType>(type.getElementType()) ||
+      !getElementTypeOrSelf(op.getType()).isF32())
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  Value halves = NVVM::ConvertF8x2ToF16x2Op::create(
+      b, type.clone(b.getF16Type()), b.bitcast(op.getIn(), b.getI8Type()),
+      /*relu=*/false, type.getElementType());
+  rewriter.replaceOp(op, b.toF32(halves));
+  return success();
+}
+
+/// The NVVM op takes a byte, and extracting each costs an instruction. Given
+/// the whole word, ptxas lets each conversion select its byte for free.
+static LogicalResult lowerE2M1(arith::ExtFOp op, PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  if (!isFP4(op.getIn().getType()) ||
+      op.getType() != VectorType::get(8, b.getF16Type()))
+    return failure();
+  Value word = b.extract(b.reinterpret(op.getIn(), b.getI32Type()), 0);
+  SmallVector<Value> pairs =
+      inlinePTX(b,
+                "{ .reg .b8 b0, b1, b2, b3; mov.b32 {b0, b1, b2, b3}, $4; "
+                "cvt.rn.f16x2.e2m1x2 $0, b0; cvt.rn.f16x2.e2m1x2 $1, b1; "
+                "cvt.rn.f16x2.e2m1x2 $2, b2; cvt.rn.f16x2.e2m1x2 $3, b3; }",
+                "=r,=r,=r,=r,r", word, b.getI32Type(), 4, /*hasEffects=*/false);
+  for (Value &pair : pairs)
+    pair = b.reinterpret(pair, b.getF16Type());
+  rewriter.replaceOp(op, b.concatenate(pairs));
+  return success();
+}
+
+/// LLVM has no way to say a cache hint, and turns a condition into a branch,
+/// which keeps ptxas from issuing several loads together.
+static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
+  VectorType type = op.getType();
+  int64_t count = type.getNumElements();
+  unsigned width = type.getElementTypeBitWidth();
+  if (op.getBuffer().getType().getMemorySpace() ||
+      op.getAlignment() * 8 < static_cast<uint64_t>(count * width) ||
+      !(count == 1 || (width == 32 && (count == 2 || count == 4))))
+    return failure();
+
+  BitBuilder b(op.getLoc(), rewriter);
+  // PTX has no 8-bit registers.
+  Type word = b.getIntegerType(std::max(width, 16U));
+  SmallVector<Value> operands = {LLVM::AddrSpaceCastOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/1),
+      getLoadAddress(b, op))};
+  SmallVector<std::string> registers;
+  SmallVector<std::string> constraints(count, width == 32 ? "=r" : "=h");
+  for (int64_t index : llvm::seq(count))
+    registers.push_back("$" + std::to_string(index));
+  constraints.emplace_back("l");
+
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  if (op.getCondition()) {
+    os << "@$" << count + 1 << " ";
+    operands.push_back(op.getCondition());
+    constraints.emplace_back("b");
+    // The results start as these zeros.
+    operands.append(count, b.integer(word, 0));
+    for (int64_t index : llvm::seq(count))
+      constraints.push_back(std::to_string(index));
+  }
+  os << "ld.global.nc" << (op.getStreaming() ? ".L1::no_allocate" : "")
+     << ".L2::128B";
+  if (count > 1)
+    os << ".v" << count;
+  os << ".u" << width << " {" << llvm::join(registers, ", ") << "}, [$" << count
+     << "];";
+
+  SmallVector<Value> words =
+      inlinePTX(b, text, llvm::join(constraints, ","), operands, word, count,
+                /*hasEffects=*/true);
+  if (width == 8)
+    words[0] = arith::TruncIOp::create(b, b.getI8Type(), words[0]);
+  rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, type, words);
+  return success();
+}
+
+namespace {
+struct ConvertFP4ToNVVMPass
+    : fp4::impl::ConvertFP4ToNVVMPassBase<ConvertFP4ToNVVMPass> {
+  void runOnOperation() override {
+    const Chip *chip = findChipOf(getOperation());
+    if (!chip)
+      return signalPassFailure();
+    if (chip->backend != Backend::CUDA) {
+      emitError(getOperation().getLoc(), "expected an NVIDIA target, found ")
+          << chip->name;
+      return signalPassFailure();
+    }
+    RewritePatternSet patterns(&getContext());
+    patterns.add(lowerLoad).add(lowerPositivePart).add(lowerDotBytes);
+    if (chip->has(Chip::ConvertE4M3))
+      patterns.add(lowerE4M3);
+    if (chip->has(Chip::ConvertE2M1))
+      patterns.add(lowerE2M1);
+    if (failed(applyLowering(getOperation(), std::move(patterns))))
+      signalPassFailure();
+  }
+};
+} // namespace

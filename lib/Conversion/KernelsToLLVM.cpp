@@ -1,0 +1,116 @@
+//===- KernelsToLLVM.cpp - Kernels as LLVM functions ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Common.h"
+#include "fp4/Conversion/Passes.h"
+#include "fp4/Target/Chip.h"
+#include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
+#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_CONVERTKERNELSTOLLVMPASS
+#include "fp4/Conversion/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+static LogicalResult convertToHostFunction(gpu::GPUFuncOp kernel) {
+  std::optional<ArrayRef<int32_t>> threads = kernel.getKnownBlockSize();
+  if (!threads || !llvm::all_of(*threads, [](int32_t n) { return n == 1; }))
+    return kernel.emitOpError("expected a known block size of one thread");
+
+  IRRewriter b(kernel);
+  Location loc = kernel.getLoc();
+  Block &entry = kernel.front();
+  unsigned numArguments = kernel.getFunctionType().getNumInputs();
+  b.setInsertionPointToStart(&entry);
+  for (BlockArgument memory : entry.getArguments().drop_front(numArguments))
+    b.replaceAllUsesWith(
+        memory,
+        memref::AllocaOp::create(b, loc, cast<MemRefType>(memory.getType())));
+  entry.eraseArguments(numArguments, entry.getNumArguments() - numArguments);
+  Value workgroup = entry.addArgument(b.getIndexType(), loc);
+  Value zero = arith::ConstantIndexOp::create(b, loc, 0);
+
+  kernel.walk([&](Operation *op) {
+    b.setInsertionPoint(op);
+    TypeSwitch<Operation *>(op)
+        .Case([&](gpu::BlockIdOp id) {
+          b.replaceOp(id, id.getDimension() == gpu::Dimension::x ? workgroup
+                                                                 : zero);
+        })
+        .Case([&](gpu::ThreadIdOp id) { b.replaceOp(id, zero); })
+        .Case([&](gpu::BarrierOp barrier) { b.eraseOp(barrier); })
+        .Case([&](gpu::ReturnOp ret) {
+          b.replaceOpWithNewOp<func::ReturnOp>(ret);
+        });
+  });
+
+  b.setInsertionPoint(kernel);
+  auto function =
+      func::FuncOp::create(b, loc, kernel.getName(),
+                           b.getFunctionType(entry.getArgumentTypes(), {}));
+  function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
+  function.getBody().takeBody(kernel.getBody());
+  b.eraseOp(kernel);
+  return success();
+}
+
+/// Tells ptxas its register budget. Left to guess, it may spill for the sake
+/// of more resident threads than the schedule counts on.
+static void setOccupancy(gpu::GPUFuncOp kernel) {
+  int64_t threads = 1;
+  for (int32_t size : kernel.getKnownBlockSize().value_or(ArrayRef<int32_t>()))
+    threads *= std::max(size, 1);
+  auto workgroups = static_cast<int32_t>(
+      std::max<int64_t>(Chip::residentThreads / threads, 1));
+  kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                  Builder(kernel).getI32IntegerAttr(workgroups));
+}
+
+static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
+  LowerToLLVMOptions options(module.getContext());
+  options.useBarePtrCallConv = true;
+  LLVMTypeConverter converter(module.getContext(), options);
+  RewritePatternSet patterns(module.getContext());
+  auto kernels = llvm::to_vector(module.getOps<gpu::GPUFuncOp>());
+  switch (chip.backend) {
+  case Backend::Host:
+    for (gpu::GPUFuncOp kernel : kernels)
+      if (failed(convertToHostFunction(kernel)))
+        return failure();
+    populateGpuMemorySpaceAttributeConversions(
+        converter, [](gpu::AddressSpace) { return 0U; });
+    break;
+  case Backend::CUDA:
+    llvm::for_each(kernels, setOccupancy);
+    configureGpuToNVVMTypeConverter(converter);
+    // Below the patterns for arith and math, so that none calls libdevice.
+    populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
+    break;
+  }
+  return convertToLLVM(
+      llvm::to_vector(llvm::make_pointer_range(module.getOps())), converter,
+      std::move(patterns));
+}
+
+namespace {
+struct ConvertKernelsToLLVMPass
+    : fp4::impl::ConvertKernelsToLLVMPassBase<ConvertKernelsToLLVMPass> {
+  void runOnOperation() override {
+    const Chip *chip = findChipOf(getOperation());
+    if (!chip || failed(convertKernels(getOperation(), *chip)))
+      signalPassFailure();
+  }
+};
+} // namespace

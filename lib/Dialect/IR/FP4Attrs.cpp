@@ -1,0 +1,123 @@
+//===- FP4Attrs.cpp - Atoms and schedules ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "fp4/Dialect/IR/FP4.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+#include "fp4/Dialect/IR/FP4Enums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "fp4/Dialect/IR/FP4Attrs.cpp.inc"
+
+void FP4Dialect::registerAttributes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "fp4/Dialect/IR/FP4Attrs.cpp.inc"
+      >();
+}
+
+using ErrorFn = function_ref<InFlightDiagnostic()>;
+
+static LogicalResult verifyRange(ErrorFn emitError, StringRef name,
+                                 int64_t value, int64_t low, int64_t high) {
+  if (value >= low && value <= high)
+    return success();
+  return emitError() << "expected " << name << " between " << low << " and "
+                     << high << ", found " << value;
+}
+
+static LogicalResult verifyMultiple(ErrorFn emitError, StringRef name,
+                                    int64_t value, int64_t factor,
+                                    StringRef factorName) {
+  if (value % factor == 0)
+    return success();
+  return emitError() << "expected " << name << " to be a multiple of " << factor
+                     << " (" << factorName << "), found " << value;
+}
+
+//===----------------------------------------------------------------------===//
+// AtomAttr
+//===----------------------------------------------------------------------===//
+
+LogicalResult AtomAttr::verify(ErrorFn emitError, AtomKind kind,
+                               int64_t rowLanes, int64_t kLanes) {
+  for (int64_t lanes : {rowLanes, kLanes})
+    if (lanes < 1 || lanes > 64 || !llvm::isPowerOf2_64(lanes))
+      return emitError() << "expected a power of two of lanes, at most 64, "
+                         << "found " << lanes;
+  return success();
+}
+
+bool AtomAttr::needsScaledVector() const {
+  return getKind() == AtomKind::IntegerDot || getKind() == AtomKind::HalfDot;
+}
+
+/// Every lane multiplies its own `run` elements of a row, into `partials` sums.
+static AtomLayout getDotLayout(AtomAttr atom, int64_t run, int64_t partials) {
+  AtomLayout layout;
+  layout.rows = layout.sumRows = {atom.getRowLanes(), atom.getKLanes(), 1};
+  layout.k = {atom.getKLanes(), 1, run};
+  layout.partials = {atom.getKLanes(), 1, partials};
+  return layout;
+}
+
+AtomLayout AtomAttr::getLayout() const {
+  switch (getKind()) {
+  case AtomKind::IntegerDot:
+  case AtomKind::HalfDot:
+    return getDotLayout(*this, /*run=*/32, /*partials=*/1);
+  case AtomKind::FloatDot:
+    return getDotLayout(*this, /*run=*/32, /*partials=*/4);
+  case AtomKind::SimdDot:
+    return getDotLayout(*this, /*run=*/128, /*partials=*/16);
+  }
+  llvm_unreachable("unknown atom");
+}
+
+//===----------------------------------------------------------------------===//
+// ScheduleAttr
+//===----------------------------------------------------------------------===//
+
+LogicalResult ScheduleAttr::verify(ErrorFn emitError, AtomAttr atom,
+                                   int64_t vectors, int64_t rows,
+                                   int64_t rowSubgroups, int64_t kSubgroups,
+                                   int64_t stepRows, int64_t stepK,
+                                   int64_t prefetch) {
+  if (failed(verifyRange(emitError, "vectors", vectors, 1, 64)) ||
+      failed(verifyRange(emitError, "rows", rows, 1, 16384)) ||
+      failed(verifyRange(emitError, "row_subgroups", rowSubgroups, 1, 32)) ||
+      failed(verifyRange(emitError, "k_subgroups", kSubgroups, 1, 32)) ||
+      failed(verifyRange(emitError, "step_rows", stepRows, 1, 256)) ||
+      failed(verifyRange(emitError, "step_k", stepK, 1, 16384)) ||
+      failed(verifyRange(emitError, "prefetch", prefetch, 0, 7)))
+    return failure();
+
+  AtomLayout layout = atom.getLayout();
+  if (failed(verifyMultiple(emitError, "step_rows", stepRows,
+                            layout.sumRows.getSpan(), "the atom's rows")) ||
+      failed(verifyMultiple(emitError, "step_k", stepK, layout.k.getSpan(),
+                            "the atom's K")) ||
+      failed(verifyMultiple(emitError, "rows", rows, rowSubgroups * stepRows,
+                            "row_subgroups * step_rows")))
+    return failure();
+
+  // Steps are unrolled, so this bounds the size of a kernel.
+  int64_t chunks = stepRows / layout.rows.lanes * stepK / layout.k.getSpan();
+  int64_t vectorsPerLane = llvm::divideCeil(vectors, layout.vectors.lanes);
+  return verifyRange(emitError,
+                     "a lane's chunks of matrix * vectors * (prefetch + 1)",
+                     chunks * vectorsPerLane * (prefetch + 1), 1, 256);
+}
+
+ScheduleAttr ScheduleAttr::withPrefetch(int64_t depth) const {
+  return get(getContext(), getAtom(), getVectors(), getRows(),
+             getRowSubgroups(), getKSubgroups(), getStepRows(), getStepK(),
+             depth);
+}

@@ -1,0 +1,53 @@
+//===- FP4Dialect.cpp - The fp4 dialect -----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "fp4/Dialect/IR/FP4.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+#include "fp4/Dialect/IR/FP4Dialect.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "fp4/Dialect/IR/FP4Ops.cpp.inc"
+
+namespace {
+struct FP4InlinerInterface : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void FP4Dialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "fp4/Dialect/IR/FP4Ops.cpp.inc"
+      >();
+  registerAttributes();
+  addInterfaces<FP4InlinerInterface>();
+  declarePromisedInterfaces<bufferization::BufferizableOpInterface,
+                            ScaledMatvecOp, FromBytesOp>();
+}
+
+int64_t fp4::getBlockSize(Type scaleType) {
+  if (isa<Float8E4M3FNType>(scaleType))
+    return 16;
+  return isa<Float8E8M0FNUType>(scaleType) ? 32 : 0;
+}
+
+bool fp4::isFP4(Type type) {
+  return isa<Float4E2M1FNType>(getElementTypeOrSelf(type));
+}

@@ -1,0 +1,134 @@
+//===- CheckSizes.cpp - Run-time checks of extents ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Utils.h"
+#include "fp4/Dialect/Transforms/Passes.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_CHECKSIZESPASS
+#include "fp4/Dialect/Transforms/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+namespace {
+/// Builds the checks of one op, before it.
+class SizeChecker {
+public:
+  explicit SizeChecker(Operation *op) : b(op), loc(op->getLoc()) {}
+
+  void checkMatvec(ScaledMatvecOp op) {
+    SmallVector<OpFoldResult> ranges(op.getNumLoops());
+    AffineExpr size = b.getAffineSymbolExpr(0);
+    for (OpOperand &operand : op->getOpOperands())
+      for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(operand))) {
+        OpFoldResult found = getSize(operand.get(), dim);
+        int64_t unit = op.getElementsPerIteration(operand, dim);
+        std::string what =
+            llvm::formatv("dimension {0} of {1} ({2})", dim,
+                          op.getOperandName(operand), op.getLoopName(loop));
+        if (ranges[loop]) {
+          checkEqual(what, apply(size * unit, ranges[loop]), found);
+          continue;
+        }
+        ranges[loop] = apply(size.floorDiv(unit), found);
+        checkEqual(what + " modulo " + Twine(unit), b.getIndexAttr(0),
+                   apply(size % unit, found));
+      }
+  }
+
+  void checkLinalg(linalg::LinalgOp op) {
+    checkLoops(op, op.getIndexingMapsArray());
+  }
+
+  void checkElementwise(Operation *op) {
+    checkLoops(op, llvm::map_to_vector(op->getOperandTypes(), [&](Type type) {
+                 auto tensor = dyn_cast<RankedTensorType>(type);
+                 return b.getMultiDimIdentityMap(tensor ? tensor.getRank() : 0);
+               }));
+  }
+
+  void checkCast(tensor::CastOp op) {
+    auto type = dyn_cast<RankedTensorType>(op.getType());
+    if (!type || !op.getSource().getType().hasRank())
+      return;
+    for (auto [dim, size] : llvm::enumerate(type.getShape()))
+      if (ShapedType::isStatic(size))
+        checkEqual("dimension " + Twine(dim) + " of tensor.cast's source",
+                   b.getIndexAttr(size), getSize(op.getSource(), dim));
+  }
+
+  void checkExpandShape(tensor::ExpandShapeOp op) {
+    SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+    for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
+      OpFoldResult product = b.getIndexAttr(1);
+      for (int64_t index : group)
+        product = apply(b.getAffineSymbolExpr(0) * b.getAffineSymbolExpr(1),
+                        {product, sizes[index]});
+      checkEqual("dimension " + Twine(dim) + " of tensor.expand_shape's source",
+                 product, getSize(op.getSrc(), dim));
+    }
+  }
+
+private:
+  /// Checks that all dimensions indexed by the same loop agree.
+  void checkLoops(Operation *op, ArrayRef<AffineMap> maps) {
+    DenseMap<AffineExpr, OpFoldResult> ranges;
+    for (auto [index, operand, map] : llvm::enumerate(op->getOperands(), maps))
+      for (auto [dim, loop] : llvm::enumerate(map.getResults())) {
+        if (!isa<AffineDimExpr>(loop))
+          continue;
+        OpFoldResult found = getSize(operand, dim);
+        checkEqual(llvm::formatv("dimension {0} of operand {1} of {2}", dim,
+                                 index, op->getName().getStringRef()),
+                   ranges.try_emplace(loop, found).first->second, found);
+      }
+  }
+
+  void checkEqual(const Twine &what, OpFoldResult expected,
+                  OpFoldResult found) {
+    if (!isEqualConstantIntOrValue(expected, found))
+      CheckSizeOp::create(b, loc, b.getStringAttr(what),
+                          getValueOrCreateConstantIndexOp(b, loc, expected),
+                          getValueOrCreateConstantIndexOp(b, loc, found));
+  }
+
+  OpFoldResult getSize(Value shaped, size_t dim) {
+    return linalg::createFoldedDimOp(b, loc, shaped, static_cast<int64_t>(dim));
+  }
+
+  OpFoldResult apply(AffineExpr expr, ArrayRef<OpFoldResult> operands) {
+    return affine::makeComposedFoldedAffineApply(b, loc, expr, operands);
+  }
+
+  OpBuilder b;
+  Location loc;
+};
+
+struct CheckSizesPass : fp4::impl::CheckSizesPassBase<CheckSizesPass> {
+  void runOnOperation() override {
+    for (Operation &op : getOperation().getOps()) {
+      SizeChecker checker(&op);
+      TypeSwitch<Operation *>(&op)
+          .Case([&](ScaledMatvecOp op) { checker.checkMatvec(op); })
+          .Case([&](linalg::LinalgOp op) { checker.checkLinalg(op); })
+          .Case([&](tensor::CastOp op) { checker.checkCast(op); })
+          .Case([&](tensor::ExpandShapeOp op) { checker.checkExpandShape(op); })
+          .Default([&](Operation *op) {
+            if (op->hasTrait<OpTrait::Elementwise>())
+              checker.checkElementwise(op);
+          });
+    }
+  }
+};
+} // namespace

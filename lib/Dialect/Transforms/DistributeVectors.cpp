@@ -1,0 +1,333 @@
+//===- DistributeVectors.cpp - Vectors as lane fragments ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "DistributeVectors.h"
+
+#include "OperandReads.h"
+#include "Support/BitBuilder.h"
+#include "Utils.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/ViewLikeInterfaceUtils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/Matchers.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+/// The index in a tile of element `element` of `lane`'s fragment.
+static AffineExpr getTileIndex(DimLayout layout, AffineExpr lane,
+                               AffineExpr element) {
+  AffineExpr position = lane.floorDiv(layout.laneStride) % layout.lanes;
+  return (element.floorDiv(layout.run) * layout.lanes + position) * layout.run +
+         element % layout.run;
+}
+
+namespace {
+class VectorDistributor {
+public:
+  VectorDistributor(gpu::LaunchOp kernel, Value lane, const Chip &chip)
+      : b(kernel.getContext()), kernel(kernel), lane(lane), chip(chip) {}
+
+  LogicalResult distributeWrite(vector::TransferWriteOp write);
+
+private:
+  /// One element of a transfer.
+  struct Access {
+    Value buffer;
+    SmallVector<Value> indices;
+    /// Null if the element is always inside.
+    Value isInside;
+  };
+
+  /// Sums that the lanes hold after a reduction, each in one place.
+  struct ScatteredSums {
+    SmallVector<Value> values;
+    /// The position of `values[0]` among the lane's sums before the reduction.
+    AffineExpr first;
+    /// Zero in the one lane that stores a sum which several hold.
+    AffineExpr copy;
+  };
+
+  Value atLane(Location loc, AffineExpr expr) {
+    return getValueOrCreateConstantIndexOp(
+        b, loc, affine::makeComposedFoldedAffineApply(b, loc, expr, {lane}));
+  }
+  Value isBelow(Location loc, Value value, OpFoldResult limit) {
+    return b.createOrFold<arith::CmpIOp>(
+        loc, arith::CmpIPredicate::slt, value,
+        getValueOrCreateConstantIndexOp(b, loc, limit));
+  }
+  Value both(Location loc, Value maybeFirst, Value second) {
+    return maybeFirst ? b.createOrFold<arith::AndIOp>(loc, maybeFirst, second)
+                      : second;
+  }
+
+  Access locate(VectorTransferOpInterface transfer,
+                ArrayRef<AffineExpr> position);
+  Value loadRun(const OperandRead &operand, AffineExpr row, AffineExpr column);
+  Value loadFragment(const OperandRead &operand, Type element);
+  Value distributeContract(ContractOp op, Value partials);
+  Value distributePartials(Value partials, VectorType fragment);
+  ScatteredSums reduce(Location loc, Value partials, AtomAttr atom);
+
+  IRRewriter b;
+  gpu::LaunchOp kernel;
+  Value lane;
+  const Chip &chip;
+  AffineExpr laneExpr = b.getAffineDimExpr(0);
+};
+} // namespace
+
+/// Finds the element at `position` of the vector, a function of the lane.
+VectorDistributor::Access
+VectorDistributor::locate(VectorTransferOpInterface transfer,
+                          ArrayRef<AffineExpr> position) {
+  Location loc = transfer.getLoc();
+  Access access{transfer.getBase(), transfer.getIndices(), {}};
+  for (auto [vectorDim, result] :
+       llvm::enumerate(transfer.getPermutationMap().getResults())) {
+    auto dim = dyn_cast<AffineDimExpr>(result);
+    if (!dim)
+      continue;
+    Value &index = access.indices[dim.getPosition()];
+    index = b.createOrFold<arith::AddIOp>(loc, index,
+                                          atLane(loc, position[vectorDim]));
+    if (!transfer.isDimInBounds(vectorDim))
+      access.isInside = both(loc, access.isInside,
+                             isBelow(loc, index,
+                                     memref::getMixedSize(b, loc, access.buffer,
+                                                          dim.getPosition())));
+  }
+
+  Value root = getKernelBuffer(access.buffer, kernel);
+  while (access.buffer != root) {
+    Operation *view = access.buffer.getDefiningOp();
+    if (auto subview = dyn_cast<memref::SubViewOp>(view)) {
+      SmallVector<Value> indices;
+      affine::resolveIndicesIntoOpWithOffsetsAndStrides(
+          b, loc, subview.getMixedOffsets(), subview.getMixedStrides(),
+          subview.getDroppedDims(), getAsOpFoldResult(access.indices), indices);
+      access.indices = std::move(indices);
+    }
+    access.buffer = view->getOperand(0);
+  }
+  return access;
+}
+
+/// Loads one lane's run, as a vector of integers.
+Value VectorDistributor::loadRun(const OperandRead &operand, AffineExpr row,
+                                 AffineExpr column) {
+  vector::TransferReadOp read = operand.read;
+  Location loc = read.getLoc();
+  MemRefType buffer = getKernelBuffer(read.getBase(), kernel).getType();
+  int64_t elementBytes = getElementBytes(buffer);
+
+  // A piece is loaded whole or not at all, so it must not span a row's end.
+  int64_t bytes = getWidestLoad(operand, buffer, chip.getMaxLoadBytes());
+  int64_t alignment = elementBytes;
+  if (auto known = read->getAttrOfType<IntegerAttr>(
+          FP4Dialect::AlignmentAttrHelper::getNameStr()))
+    alignment = bytes = std::max(elementBytes, std::gcd(bytes, known.getInt()));
+  else if (ShapedType::isDynamic(buffer.getShape().back()))
+    bytes = std::gcd(bytes, operand.blockElements * elementBytes);
+
+  int64_t wordBytes = std::min<int64_t>(bytes, 4);
+  auto pieceType =
+      VectorType::get(bytes / wordBytes, b.getIntegerType(8 * wordBytes));
+  SmallVector<Value> pieces;
+  for (int64_t start = 0; start < operand.inner.run;
+       start += bytes / elementBytes) {
+    Access access = locate(read, {row, column + start});
+    // Narrow loads of the matrix need the cache, as they share its lines.
+    bool streaming = operand.isMatrix && bytes == chip.getMaxLoadBytes() &&
+                     alignment == bytes;
+    pieces.push_back(LoadOp::create(b, loc, pieceType, access.buffer,
+                                    access.indices, access.isInside, alignment,
+                                    streaming));
+  }
+  return BitBuilder(loc, b).concatenate(pieces);
+}
+
+Value VectorDistributor::loadFragment(const OperandRead &operand,
+                                      Type element) {
+  vector::TransferReadOp read = operand.read;
+  Location loc = read.getLoc();
+  b.setInsertionPoint(read);
+  VectorType tile = read.getVectorType();
+  int64_t count = tile.getDimSize(0) / operand.outer.lanes;
+  int64_t runs = tile.getDimSize(1) / operand.inner.getSpan();
+  int64_t length = operand.inner.run * tile.getElementTypeBitWidth() /
+                   element.getIntOrFloatBitWidth();
+
+  Value fragment = ub::PoisonOp::create(
+      b, loc, VectorType::get({count, runs, length}, element));
+  for (int64_t index : llvm::seq(count))
+    for (int64_t run : llvm::seq(runs)) {
+      Value bits = loadRun(
+          operand,
+          getTileIndex(operand.outer, laneExpr, b.getAffineConstantExpr(index)),
+          getTileIndex(operand.inner, laneExpr,
+                       b.getAffineConstantExpr(run * operand.inner.run)));
+      Value values = vector::BitCastOp::create(
+          b, loc, VectorType::get(length, element), bits);
+      fragment = vector::InsertOp::create(b, loc, values, fragment,
+                                          ArrayRef<int64_t>{index, run});
+    }
+  return fragment;
+}
+
+Value VectorDistributor::distributeContract(ContractOp op, Value partials) {
+  FailureOr<SmallVector<OperandRead>> operands = getOperandReads(op);
+  if (failed(operands))
+    return {};
+  std::array<Value, 4> inputs;
+  for (auto [input, operand, whole] :
+       llvm::zip(inputs, *operands, op->getOperands().drop_front()))
+    input = loadFragment(operand, getElementTypeOrSelf(whole));
+  b.setInsertionPoint(op);
+  return LaneContractOp::create(b, op.getLoc(), partials, inputs[0], inputs[1],
+                                inputs[2], inputs[3], op.getSchedule());
+}
+
+/// The lane's fragment of `partials`, or null after an error.
+Value VectorDistributor::distributePartials(Value partials,
+                                            VectorType fragment) {
+  Location loc = partials.getLoc();
+  if (matchPattern(partials, m_AnyZeroFloat())) {
+    b.setInsertionPointAfterValue(lane);
+    return arith::ConstantOp::create(b, loc, b.getZeroAttr(fragment));
+  }
+  if (auto contract = partials.getDefiningOp<ContractOp>()) {
+    Value start = distributePartials(contract.getPartials(), fragment);
+    return start ? distributeContract(contract, start) : Value();
+  }
+
+  auto loop = partials.getDefiningOp<scf::ForOp>();
+  ContractOp contract;
+  if (loop && loop.getNumResults() == 1 && partials.hasOneUse())
+    contract = loop.getYieldedValues()[0].getDefiningOp<ContractOp>();
+  if (!contract || contract.getPartials() != loop.getRegionIterArg(0) ||
+      !contract->hasOneUse() || !contract.getPartials().hasOneUse()) {
+    emitError(loc, "expected partial sums that start from zero and pass only "
+                   "through 'fp4.contract'");
+    return {};
+  }
+  Value start = distributePartials(loop.getInitArgs()[0], fragment);
+  if (!start)
+    return {};
+  loop.getInitArgsMutable().assign(start);
+  loop.getRegionIterArg(0).setType(fragment);
+  partials.setType(fragment);
+  Value next = distributeContract(contract, loop.getRegionIterArg(0));
+  if (!next)
+    return {};
+  b.replaceOp(contract, next);
+  return partials;
+}
+
+/// Sums over the lanes. In each round a lane gives half of its sums to a
+/// partner and takes the other half, so four sums on 32 lanes cost 6 shuffles
+/// and not 20. Every sum is added in the same order, wherever it ends.
+VectorDistributor::ScatteredSums
+VectorDistributor::reduce(Location loc, Value partials, AtomAttr atom) {
+  ScatteredSums sums{
+      {}, b.getAffineConstantExpr(0), b.getAffineConstantExpr(0)};
+  SmallVector<Value> &values = sums.values;
+  auto type = cast<VectorType>(partials.getType());
+  for (int64_t vector : llvm::seq(type.getDimSize(0)))
+    for (int64_t row : llvm::seq(type.getDimSize(1)))
+      values.push_back(vector::ReductionOp::create(
+          b, loc, vector::CombiningKind::ADD,
+          vector::ExtractOp::create(b, loc, partials, ArrayRef{vector, row}),
+          arith::FastMathFlags::reassoc));
+  DimLayout layout = atom.getLayout().partials;
+  if (layout.lanes == 1)
+    return sums;
+  Value zero = arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
+  values.resize(llvm::PowerOf2Ceil(values.size()), zero);
+
+  for (int64_t half = layout.lanes / 2; half > 0; half /= 2) {
+    int64_t distance = half * layout.laneStride;
+    auto exchange = [&](Value kept, Value given) -> Value {
+      auto shuffle = gpu::ShuffleOp::create(
+          b, loc, given, static_cast<int32_t>(distance),
+          static_cast<int32_t>(atom.getSubgroupSize()), gpu::ShuffleMode::XOR);
+      return arith::AddFOp::create(b, loc, kept, shuffle.getShuffleResult());
+    };
+    AffineExpr side = laneExpr.floorDiv(distance) % 2;
+    if (values.size() == 1) {
+      values[0] = exchange(values[0], values[0]);
+      sums.copy = sums.copy + side;
+      continue;
+    }
+    size_t kept = values.size() / 2;
+    Value isLow = isBelow(loc, atLane(loc, side), b.getIndexAttr(1));
+    for (size_t index : llvm::seq(kept)) {
+      Value low = values[index], high = values[index + kept];
+      Value mine = arith::SelectOp::create(b, loc, isLow, low, high);
+      values[index] =
+          exchange(mine, arith::SelectOp::create(b, loc, isLow, high, low));
+    }
+    values.truncate(kept);
+    sums.first = sums.first + side * static_cast<int64_t>(kept);
+  }
+  return sums;
+}
+
+LogicalResult
+VectorDistributor::distributeWrite(vector::TransferWriteOp write) {
+  auto sum = write.getVector().getDefiningOp<SumPartialsOp>();
+  if (!sum || !sum->hasOneUse() || write.getMask() ||
+      !isa<MemRefType>(write.getBase().getType()))
+    return write.emitOpError(
+        "expected an unmasked write of 'fp4.sum_partials' to a memref");
+  AtomLayout layout = sum.getAtom().getLayout();
+  VectorType type = sum.getPartials().getType();
+  int64_t vectors = type.getDimSize(0) / layout.sumVectors.lanes;
+  int64_t rows = type.getDimSize(1) / layout.sumRows.lanes;
+  Value partials = distributePartials(
+      sum.getPartials(),
+      VectorType::get({vectors, rows, layout.partials.run}, b.getF32Type()));
+  if (!partials)
+    return failure();
+
+  Location loc = write.getLoc();
+  b.setInsertionPoint(write);
+  ScatteredSums sums = reduce(loc, partials, sum.getAtom());
+  for (auto [index, value] : llvm::enumerate(sums.values)) {
+    AffineExpr flat = sums.first + static_cast<int64_t>(index);
+    std::array<AffineExpr, 2> position = {
+        getTileIndex(layout.sumVectors, laneExpr, flat.floorDiv(rows)),
+        getTileIndex(layout.sumRows, laneExpr, flat % rows)};
+    Access access =
+        locate(write, ArrayRef(position).take_back(sum.getType().getRank()));
+    Value stores =
+        both(loc, access.isInside,
+             isBelow(loc, atLane(loc, sums.copy), b.getIndexAttr(1)));
+    if (!llvm::isPowerOf2_64(vectors * rows))
+      stores =
+          both(loc, stores,
+               isBelow(loc, atLane(loc, flat), b.getIndexAttr(vectors * rows)));
+    OpBuilder inside = scf::IfOp::create(b, loc, stores).getThenBodyBuilder();
+    memref::StoreOp::create(inside, loc, value, access.buffer, access.indices);
+  }
+  b.eraseOp(write);
+  b.eraseOp(sum);
+  return success();
+}
+
+LogicalResult fp4::distributeVectors(gpu::LaunchOp kernel, Value lane,
+                                     const Chip &chip) {
+  VectorDistributor distributor(kernel, lane, chip);
+  for (auto write : collectOps<vector::TransferWriteOp>(kernel))
+    if (failed(distributor.distributeWrite(write)))
+      return failure();
+  return success();
+}

@@ -1,0 +1,142 @@
+//===- FuseEpilogues.cpp - One consumer for each product ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Utils.h"
+#include "fp4/Dialect/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_FUSEEPILOGUESPASS
+#include "fp4/Dialect/Transforms/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+static bool isParallel(linalg::LinalgOp op) {
+  return op.hasPureTensorSemantics() && op.getNumReductionLoops() == 0;
+}
+
+/// Routes every use of `op` through a generic that adds `addend`, or else zero:
+/// a generic that only copied would be canonicalized away.
+static void insertEpilogue(RewriterBase &rewriter, ScaledMatvecOp op,
+                           Value addend) {
+  rewriter.setInsertionPointAfter(op);
+  Value sum = op.getResult();
+  SmallVector<Value> inputs = {sum};
+  if (addend)
+    inputs.push_back(addend);
+  unsigned rank = op.getBlockLoop();
+  auto epilogue = linalg::GenericOp::create(
+      rewriter, op.getLoc(), sum.getType(), inputs,
+      createEmptyLike(rewriter, op.getLoc(), op.getInit()),
+      SmallVector<AffineMap>(inputs.size() + 1,
+                             rewriter.getMultiDimIdentityMap(rank)),
+      SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel),
+      [&](OpBuilder &b, Location loc, ValueRange args) {
+        Value term =
+            addend ? args[1]
+                   : arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
+        Value result = arith::AddFOp::create(b, loc, args[0], term);
+        linalg::YieldOp::create(b, loc, result);
+      });
+  rewriter.replaceAllUsesExcept(sum, epilogue.getResult(0), epilogue);
+}
+
+/// Starts the sum from zero. `outs` is then an ordinary input of the epilogue,
+/// which is never written.
+static void moveInitToEpilogue(RewriterBase &rewriter, ScaledMatvecOp op) {
+  Value init = op.getInit();
+  rewriter.setInsertionPoint(op);
+  Value zeros = fillWithZeros(rewriter, op.getLoc(),
+                              createEmptyLike(rewriter, op.getLoc(), init));
+  rewriter.modifyOpInPlace(op, [&] { op.getInitMutable().assign(zeros); });
+  if (!isZeroTensor(init))
+    insertEpilogue(rewriter, op, init);
+}
+
+/// Whether the one use of `op` can share its kernel.
+static bool hasEpilogue(ScaledMatvecOp op) {
+  if (!op->hasOneUse())
+    return false;
+  OpOperand &use = *op->use_begin();
+  auto consumer = dyn_cast<linalg::GenericOp>(use.getOwner());
+  if (!consumer || !isParallel(consumer) || !consumer.isDpsInput(&use) ||
+      consumer->getBlock() != op->getBlock() ||
+      !consumer.getMatchingIndexingMap(&use).isIdentity())
+    return false;
+  for (auto [operand, map] : llvm::zip_equal(consumer->getOpOperands(),
+                                             consumer.getIndexingMapsArray()))
+    if (consumer.isDpsInit(&operand) ? !map.isIdentity()
+                                     : !map.isProjectedPermutation(true))
+      return false;
+
+  // Products in one kernel must get the same schedule.
+  return llvm::all_of(consumer.getInputs(), [&](Value input) {
+    auto other = input.getDefiningOp<ScaledMatvecOp>();
+    return !other ||
+           (other.getScheduleAttr() == op.getScheduleAttr() &&
+            llvm::equal(other->getOperandTypes(), op->getOperandTypes()));
+  });
+}
+
+static LogicalResult splatToFill(tensor::SplatOp op,
+                                 PatternRewriter &rewriter) {
+  Value empty = tensor::EmptyOp::create(rewriter, op.getLoc(), op.getType(),
+                                        op.getDynamicSizes());
+  rewriter.replaceOpWithNewOp<linalg::FillOp>(op, op.getInput(), empty);
+  return success();
+}
+
+/// Fuses unless that would compute the producer twice. A producer that only
+/// moves elements, such as a broadcast, costs nothing to repeat.
+static bool shouldFuse(OpOperand *operand) {
+  auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
+  if (!producer || producer->hasOneUse())
+    return true;
+  return llvm::hasSingleElement(*producer.getBody()) &&
+         llvm::none_of(producer.getInputs(), [](Value input) {
+           return input.getDefiningOp<ScaledMatvecOp>();
+         });
+}
+
+namespace {
+struct GeneralizeParallelOps : OpInterfaceRewritePattern<linalg::LinalgOp> {
+  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+
+  LogicalResult matchAndRewrite(linalg::LinalgOp op,
+                                PatternRewriter &rewriter) const override {
+    // Fills stay, as what a product starts from.
+    if (isa<linalg::GenericOp, linalg::FillOp>(op) || !isParallel(op))
+      return failure();
+    return linalg::generalizeNamedOp(rewriter, op);
+  }
+};
+
+struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    IRRewriter rewriter(&getContext());
+    for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function))
+      if (op.hasPureTensorSemantics())
+        moveInitToEpilogue(rewriter, op);
+
+    RewritePatternSet patterns(&getContext());
+    patterns.add<GeneralizeParallelOps>(&getContext());
+    patterns.add(splatToFill);
+    linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+    linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
+    linalg::populateMoveInitOperandsToInputPattern(patterns);
+    simplify(function, std::move(patterns));
+
+    for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function))
+      if (op.hasPureTensorSemantics() && !hasEpilogue(op))
+        insertEpilogue(rewriter, op, /*addend=*/{});
+  }
+};
+} // namespace

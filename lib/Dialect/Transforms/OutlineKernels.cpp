@@ -1,0 +1,154 @@
+//===- OutlineKernels.cpp - Launches as gpu functions ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Utils.h"
+#include "fp4/Dialect/Transforms/Passes.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/Utils/GPUUtils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_OUTLINEKERNELSPASS
+#include "fp4/Dialect/Transforms/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+namespace {
+/// Rebuilds inside a launch the values that the host cannot pass as they are.
+class Capturer {
+public:
+  explicit Capturer(gpu::LaunchOp launch)
+      : launch(launch), host(launch), kernel(launch.getBody()) {}
+
+  void run() {
+    SetVector<Value> captures;
+    getUsedValuesDefinedAbove(launch.getBody(), captures);
+    SmallVector<std::pair<Value, SmallVector<OpOperand *>>> uses;
+    for (Value value : captures) {
+      uses.emplace_back(value, SmallVector<OpOperand *>());
+      for (OpOperand &use : value.getUses())
+        if (launch->isProperAncestor(use.getOwner()))
+          uses.back().second.push_back(&use);
+    }
+    for (auto &[value, operands] : uses)
+      for (OpOperand *use : operands)
+        use->set(capture(value));
+  }
+
+private:
+  /// Whether `value` comes from memory that only the device can address.
+  bool needsDevice(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!op || isa<memref::DimOp, memref::AllocOp>(op))
+      return false;
+    if (auto known = deviceValues.find(value); known != deviceValues.end())
+      return known->second;
+    bool result = isa<memref::LoadOp, memref::GetGlobalOp>(op) ||
+                  llvm::any_of(op->getOperands(), [&](Value operand) {
+                    return needsDevice(operand);
+                  });
+    return deviceValues[value] = result;
+  }
+
+  Value capture(Value value) {
+    if (Value known = mapping.lookupOrNull(value))
+      return known;
+    Operation *op = value.getDefiningOp();
+    // The host computes sizes; floats are left to the target's own lowering.
+    if (op && (op->hasTrait<OpTrait::ConstantLike>() ||
+               isa<FloatType>(value.getType()) || needsDevice(value))) {
+      for (Value operand : op->getOperands())
+        capture(operand);
+      kernel.clone(*op, mapping);
+    } else if (auto type = dyn_cast<MemRefType>(value.getType())) {
+      mapping.map(value, decompose(value, type));
+    } else {
+      mapping.map(value, value);
+    }
+    return mapping.lookup(value);
+  }
+
+  /// `buffer`, rebuilt from its pointer and whatever its type leaves open.
+  Value decompose(Value buffer, MemRefType type) {
+    Location loc = buffer.getLoc();
+    auto metadata = memref::ExtractStridedMetadataOp::create(host, loc, buffer);
+    auto mix = [&](ArrayRef<int64_t> statics, ValueRange values) {
+      SmallVector<OpFoldResult> mixed;
+      for (auto [known, value] : llvm::zip_equal(statics, values))
+        mixed.push_back(ShapedType::isStatic(known)
+                            ? OpFoldResult(host.getIndexAttr(known))
+                            : OpFoldResult(value));
+      return mixed;
+    };
+    auto [strides, offset] = type.getStridesAndOffset();
+    return memref::ReinterpretCastOp::create(
+        kernel, loc, type, metadata.getBaseBuffer(),
+        mix(offset, metadata.getOffset()).front(),
+        mix(type.getShape(), metadata.getSizes()),
+        mix(strides, metadata.getStrides()));
+  }
+
+  gpu::LaunchOp launch;
+  OpBuilder host, kernel;
+  IRMapping mapping;
+  DenseMap<Value, bool> deviceValues;
+};
+} // namespace
+
+/// A name that PTX and ELF both take.
+static std::string getKernelName(func::FuncOp function) {
+  std::string name = "fp4_" + function.getName().str();
+  std::replace_if(
+      name.begin(), name.end(), [](char c) { return !llvm::isAlnum(c); }, '_');
+  return name;
+}
+
+static void outline(gpu::LaunchOp launch, SymbolTable &hostSymbols,
+                    SymbolTable &kernelSymbols) {
+  Capturer(launch).run();
+  SmallVector<Value> operands;
+  gpu::GPUFuncOp kernel = outlineKernelFunc(
+      launch, getKernelName(launch->getParentOfType<func::FuncOp>()), operands);
+  kernelSymbols.insert(kernel);
+  // The grid is how many workgroups there are, not a fact about the kernel.
+  kernel.removeKnownGridSizeAttr();
+  kernel.walk([&](memref::GetGlobalOp use) {
+    if (!kernelSymbols.lookup(use.getName()))
+      kernelSymbols.insert(hostSymbols.lookup(use.getName())->clone());
+  });
+
+  OpBuilder b(launch);
+  gpu::LaunchFuncOp::create(b, launch.getLoc(), kernel,
+                            launch.getGridSizeOperandValues(),
+                            launch.getBlockSizeOperandValues(),
+                            /*dynamicSharedMemorySize=*/nullptr, operands);
+  launch.erase();
+}
+
+namespace {
+struct OutlineKernelsPass
+    : fp4::impl::OutlineKernelsPassBase<OutlineKernelsPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    OpBuilder b(&getContext());
+    SymbolTable hostSymbols(module);
+    auto kernels = gpu::GPUModuleOp::create(b, module.getLoc(), "kernels");
+    hostSymbols.insert(kernels);
+    module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
+                    b.getUnitAttr());
+
+    SymbolTable kernelSymbols(kernels);
+    for (auto function : module.getOps<func::FuncOp>())
+      for (gpu::LaunchOp launch : collectOps<gpu::LaunchOp>(function))
+        outline(launch, hostSymbols, kernelSymbols);
+    simplify(module);
+  }
+};
+} // namespace

@@ -1,0 +1,158 @@
+//===- SpecializeStrides.cpp - Kernels for good strides -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "OperandReads.h"
+#include "Utils.h"
+#include "fp4/Dialect/Transforms/Passes.h"
+#include "fp4/Target/Chip.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_SPECIALIZESTRIDESPASS
+#include "fp4/Dialect/Transforms/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+using Buffer = TypedValue<MemRefType>;
+
+/// Zero exactly when `bytes` divides the address and length of every row.
+static Value getMisalignment(ImplicitLocOpBuilder &b, Buffer buffer,
+                             int64_t bytes) {
+  auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
+  Value elements =
+      arith::OrIOp::create(b, metadata.getOffset(), metadata.getSizes().back());
+  for (auto [dim, stride] : llvm::enumerate(metadata.getStrides().drop_back()))
+    if (buffer.getType().getDimSize(dim) != 1)
+      elements = arith::OrIOp::create(b, elements, stride);
+  Value bits = arith::MulIOp::create(
+      b, elements,
+      arith::ConstantIndexOp::create(b, getElementBytes(buffer.getType())));
+  bits = arith::OrIOp::create(
+      b, bits, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer));
+  return arith::AndIOp::create(b, bits,
+                               arith::ConstantIndexOp::create(b, bytes - 1));
+}
+
+/// Moves `kernel` under the condition that all `faults` are zero, and returns
+/// the copy that runs otherwise.
+static Operation *branch(scf::ForallOp kernel, ArrayRef<Value> faults) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  Value zero = arith::ConstantIndexOp::create(b, 0), any = zero;
+  for (Value fault : faults)
+    any = b.createOrFold<arith::OrIOp>(any, fault);
+  auto choice = scf::IfOp::create(
+      b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, any, zero),
+      /*withElseRegion=*/true);
+  Operation *general = choice.getElseBodyBuilder().clone(*kernel);
+  kernel->moveBefore(choice.thenYield());
+  return general;
+}
+
+static void limitPrefetch(Operation *kernel, int64_t depth) {
+  kernel->walk([&](ContractOp contract) {
+    if (contract.getSchedule().getPrefetch() > depth)
+      contract.setScheduleAttr(contract.getSchedule().withPrefetch(depth));
+  });
+}
+
+static void assumeAlignedRows(scf::ForallOp kernel,
+                              ArrayRef<OperandRead> operands,
+                              const Chip &chip) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  SmallVector<std::pair<Operation *, int64_t>> alignments;
+  SmallVector<Value> faults;
+  for (OperandRead operand : operands) {
+    Buffer buffer = getKernelBuffer(operand.read.getBase(), kernel);
+    int64_t bytes =
+        getWidestLoad(operand, buffer.getType(), chip.getMaxLoadBytes());
+    if (bytes == getElementBytes(buffer.getType()))
+      continue;
+    alignments.emplace_back(operand.read, bytes);
+    faults.push_back(getMisalignment(b, buffer, bytes));
+  }
+  if (faults.empty())
+    return;
+  // Narrow loads are many, and would need too many registers in flight.
+  limitPrefetch(branch(kernel, faults), 0);
+  for (auto [read, bytes] : alignments)
+    read->setAttr(FP4Dialect::AlignmentAttrHelper::getNameStr(),
+                  b.getI64IntegerAttr(bytes));
+}
+
+/// Makes `kernel` see `buffer` with a row stride equal to the row's length.
+static void setRowStride(scf::ForallOp kernel, Buffer buffer) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
+  SmallVector<OpFoldResult> strides = metadata.getConstifiedMixedStrides();
+  strides.end()[-2] = b.getIndexAttr(buffer.getType().getShape().back());
+  Value dense = memref::ReinterpretCastOp::create(
+      b, metadata.getBaseBuffer(), metadata.getConstifiedMixedOffset(),
+      metadata.getConstifiedMixedSizes(), strides);
+  b.setInsertionPointToStart(kernel.getBody());
+  buffer.replaceUsesWithIf(
+      memref::CastOp::create(b, buffer.getType(), dense),
+      [&](OpOperand &use) { return kernel->isAncestor(use.getOwner()); });
+}
+
+/// With a dynamic stride, each row in flight needs a pointer of its own.
+static void assumeAdjacentRows(scf::ForallOp kernel,
+                               ArrayRef<OperandRead> operands) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  SetVector<Buffer> buffers;
+  SmallVector<Value> faults;
+  for (OperandRead operand : operands) {
+    Buffer buffer = getKernelBuffer(operand.read.getBase(), kernel);
+    MemRefType type = buffer.getType();
+    if (!operand.isMatrix || type.getRank() < 2 ||
+        ShapedType::isDynamic(type.getShape().back()) ||
+        ShapedType::isStatic(type.getStridesAndOffset().first.end()[-2]) ||
+        !buffers.insert(buffer))
+      continue;
+    auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
+    faults.push_back(
+        arith::XOrIOp::create(b, metadata.getStrides().drop_back().back(),
+                              metadata.getSizes().back()));
+  }
+  if (faults.empty())
+    return;
+  limitPrefetch(branch(kernel, faults), 1);
+  for (Buffer buffer : buffers)
+    setRowStride(kernel, buffer);
+}
+
+static LogicalResult specialize(scf::ForallOp kernel, const Chip &chip) {
+  SmallVector<OperandRead> operands;
+  for (ContractOp contract : collectOps<ContractOp>(kernel)) {
+    FailureOr<SmallVector<OperandRead>> reads = getOperandReads(contract);
+    if (failed(reads))
+      return failure();
+    for (OperandRead operand : *reads)
+      if (!kernel.getRegion().isAncestor(
+              getKernelBuffer(operand.read.getBase(), kernel)
+                  .getParentRegion()))
+        operands.push_back(operand);
+  }
+  assumeAlignedRows(kernel, operands, chip);
+  assumeAdjacentRows(kernel, operands);
+  return success();
+}
+
+namespace {
+struct SpecializeStridesPass
+    : fp4::impl::SpecializeStridesPassBase<SpecializeStridesPass> {
+  void runOnOperation() override {
+    for (scf::ForallOp kernel : collectKernels(getOperation())) {
+      const Chip *chip = findChipOf(kernel);
+      if (!chip ||
+          (chip->needsAlignedLoads() && failed(specialize(kernel, *chip))))
+        return signalPassFailure();
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,77 @@
+//===- Utils.h - Helpers that passes share ----------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_DIALECT_TRANSFORMS_UTILS_H
+#define FP4_LIB_DIALECT_TRANSFORMS_UTILS_H
+
+#include "fp4/Dialect/IR/FP4.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::fp4 {
+
+/// Whether `op` is an `scf.forall` whose loops are mapped by `MappingAttr`s.
+template <typename MappingAttr>
+bool isForallOver(Operation *op) {
+  auto forall = dyn_cast_or_null<scf::ForallOp>(op);
+  return forall && forall.getMapping() && !forall.getMapping()->empty() &&
+         llvm::all_of(*forall.getMapping(), llvm::IsaPred<MappingAttr>);
+}
+
+/// The mapping of linear dimension `dim`, of which 0 varies fastest.
+template <typename MappingAttr>
+Attribute getLinearMapping(MLIRContext *context, uint64_t dim) {
+  return MappingAttr::get(
+      context, static_cast<gpu::MappingId>(
+                   static_cast<uint64_t>(gpu::MappingId::LinearDim0) + dim));
+}
+
+/// The ops of one kind under `root`, so that they can be rewritten freely.
+template <typename OpT>
+SmallVector<OpT> collectOps(Operation *root) {
+  SmallVector<OpT> ops;
+  root->walk([&](OpT op) { ops.push_back(op); });
+  return ops;
+}
+
+/// The `scf.forall`s over workgroups under `root`.
+SmallVector<scf::ForallOp> collectKernels(Operation *root);
+
+/// Whether `tensor` is a constant or a `linalg.fill` of zeros.
+bool isZeroTensor(Value tensor);
+
+/// A `linalg.fill` of f32 zeros into `destination`.
+Value fillWithZeros(OpBuilder &b, Location loc, Value destination);
+
+/// A `tensor.empty` of `tensor`'s type and sizes.
+Value createEmptyLike(OpBuilder &b, Location loc, Value tensor);
+
+/// The largest value that dimension `dim` of `shaped` can take.
+FailureOr<int64_t> getMaxExtent(Value shaped, int64_t dim);
+
+/// The schedule of `op`, or null after an error.
+ScheduleAttr requireSchedule(ScaledMatvecOp op);
+
+/// Applies `patterns` with the canonicalizations of the loaded dialects and
+/// those that trace `dim` ops to their source, then shares equal ops.
+void simplify(Operation *root, RewritePatternSet &&patterns);
+void simplify(Operation *root);
+
+/// Hoists invariant ops out of the serial loops under `root`.
+void hoistFromSerialLoops(Operation *root);
+
+/// The digits of `index` in the mixed radix `sizes`, slowest first. The first
+/// size is not used, and may be null.
+SmallVector<Value> delinearize(OpBuilder &b, Location loc, Value index,
+                               ArrayRef<OpFoldResult> sizes);
+
+/// Bytes of one element of a shaped `type`, at least 1.
+int64_t getElementBytes(Type type);
+
+} // namespace mlir::fp4
+
+#endif // FP4_LIB_DIALECT_TRANSFORMS_UTILS_H

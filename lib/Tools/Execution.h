@@ -1,0 +1,50 @@
+//===- Execution.h - Running a function on host arrays ----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TOOLS_EXECUTION_H
+#define FP4_LIB_TOOLS_EXECUTION_H
+
+#include "Array.h"
+#include "Runtime/Device.h"
+
+namespace mlir::fp4 {
+
+/// One function, its arguments and its results, on one device.
+class Execution {
+public:
+  Execution(runtime::Device &device, const fp4_function &function,
+            fp4_entry entry, ArrayRef<Array> arguments)
+      : device(device), function(function), entry(entry), arguments(arguments) {
+  }
+  Execution(const Execution &) = delete;
+  Execution &operator=(const Execution &) = delete;
+  ~Execution();
+
+  llvm::Error run();
+  /// Valid after `run`.
+  ArrayRef<Array> getResults() const { return results; }
+
+  /// The bytes of all arguments and results.
+  size_t getBytes() const;
+  /// Seconds a call, after `run`, rotating over copies that outgrow the caches.
+  llvm::Expected<double> measure();
+
+private:
+  llvm::Error queryResults();
+  /// Buffers for one call, with new copies of the arrays.
+  llvm::Expected<SmallVector<fp4_buffer, 0>> upload();
+
+  runtime::Device &device;
+  const fp4_function &function;
+  fp4_entry entry;
+  ArrayRef<Array> arguments;
+  SmallVector<Array, 0> results;
+  std::vector<void *> allocations;
+};
+
+} // namespace mlir::fp4
+
+#endif // FP4_LIB_TOOLS_EXECUTION_H

@@ -1,0 +1,190 @@
+//===- RunTool.cpp - fp4-run ----------------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Compiler/Source.h"
+#include "Execution.h"
+#include "RandomInputs.h"
+#include "Reference.h"
+#include "Tools.h"
+#include "fp4/Target/Chip.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::fp4;
+using llvm::createStringError;
+using llvm::Error;
+using llvm::Expected;
+namespace cl = llvm::cl;
+
+namespace {
+struct Options {
+  cl::OptionCategory category{"fp4-run options"};
+  cl::opt<std::string> source{cl::Positional, cl::desc("<input.mlir>"),
+                              cl::init("-"), cl::cat(category)};
+  cl::opt<std::string> entry{"entry",
+                             cl::desc("The function, if there are several"),
+                             cl::cat(category)};
+  cl::opt<std::string> target{
+      "target", cl::desc("The chip (default: the best device present)"),
+      cl::cat(category)};
+  cl::list<std::string> inputs{
+      "input", cl::desc("A .npy file for each argument (default: random)"),
+      cl::cat(category)};
+  cl::list<std::string> outputs{
+      "output", cl::desc("A .npy file for each result"), cl::cat(category)};
+  cl::opt<bool> check{"check", cl::desc("Compare with a float64 reference"),
+                      cl::cat(category)};
+  cl::opt<bool> benchmark{"benchmark",
+                          cl::desc("Time a call, with cold caches"),
+                          cl::cat(category)};
+};
+} // namespace
+
+static Expected<const fp4_function &> findFunction(fp4_module *module,
+                                                   StringRef name) {
+  SmallVector<StringRef> names;
+  while (const fp4_function *function =
+             fp4_module_function(module, names.size())) {
+    if (function->name == name)
+      return *function;
+    names.push_back(function->name);
+  }
+  if (name.empty() && names.size() == 1)
+    return *fp4_module_function(module, 0);
+  return createStringError("expected --entry to be one of " +
+                           llvm::join(names, ", ") + "; found " +
+                           (name.empty() ? "none" : "'" + name + "'"));
+}
+
+static Expected<runtime::Device &> findDevice(const Chip &chip) {
+  runtime::Device *device = &runtime::getHostDevice();
+  if (chip.isHost())
+    return *device;
+  if (runtime::getCUDADevice(0, device))
+    return createStringError("cannot run " + chip.name +
+                             " here: " + fp4_last_error());
+  if (!runsOnCapability(chip, device->getComputeCapability()))
+    return createStringError("expected a device that runs " + chip.name +
+                             ", found " + device->getName());
+  return *device;
+}
+
+static Error checkCount(StringRef flag, int64_t expected, size_t found) {
+  if (expected == static_cast<int64_t>(found))
+    return Error::success();
+  return createStringError("expected " + Twine(expected) + " " + flag +
+                           " files, found " + Twine(found));
+}
+
+static Expected<SmallVector<Array, 0>>
+getInputs(const Options &options, func::FuncOp function,
+          const fp4_function &signature) {
+  if (options.inputs.empty() && (options.check || options.benchmark))
+    return makeRandomInputs(function, signature);
+  if (Error error =
+          checkCount("--input", signature.num_arguments, options.inputs.size()))
+    return error;
+  SmallVector<Array, 0> arrays;
+  for (auto [index, path] : llvm::enumerate(options.inputs))
+    if (Error error = readNpy(path, signature.types[index])
+                          .moveInto(arrays.emplace_back()))
+      return error;
+  return arrays;
+}
+
+static Error check(Source &source, func::FuncOp function,
+                   ArrayRef<Array> arguments, ArrayRef<Array> results) {
+  auto reference = evaluateReference(function, arguments);
+  if (failed(reference))
+    return source.takeError();
+  size_t total = 0;
+  for (auto [number, result, type, allowed] :
+       llvm::enumerate(results, function.getResultTypes(), *reference)) {
+    for (int64_t index : llvm::seq(static_cast<int64_t>(allowed.size()))) {
+      double found =
+          decodeElement(getElementTypeOrSelf(type), result.getBits(index));
+      if (!allowed[index].contains(found))
+        return createStringError(llvm::formatv(
+            "check failed: expected result {0} at {1} between {2:e8} and "
+            "{3:e8}, "
+            "found {4:e8}",
+            number,
+            formatShape(delinearize(
+                index, computeSuffixProduct(result.getLogicalShape()))),
+            allowed[index].low, allowed[index].high, found));
+    }
+    total += allowed.size();
+  }
+  llvm::outs() << "check passed: " << total
+               << " values match the float64 reference\n";
+  return Error::success();
+}
+
+static Error benchmark(Execution &execution) {
+  Expected<double> seconds = execution.measure();
+  if (!seconds)
+    return seconds.takeError();
+  llvm::outs() << llvm::formatv(
+      "{0:f2} us a call, {1:f1} GB/s\n", *seconds * 1e6,
+      static_cast<double>(execution.getBytes()) / *seconds / 1e9);
+  return Error::success();
+}
+
+static Error run(const Options &options) {
+  Expected<CompiledFile> file =
+      CompiledFile::open(options.source, options.target);
+  if (!file)
+    return file.takeError();
+  fp4_module *module = file->module.get();
+  Expected<const fp4_function &> signature =
+      findFunction(module, options.entry);
+  if (!signature)
+    return signature.takeError();
+  if (!options.outputs.empty())
+    if (Error error = checkCount("--output", signature->num_results,
+                                 options.outputs.size()))
+      return error;
+  const Chip &chip = *lookupChip(fp4_module_target(module));
+  Expected<runtime::Device &> device = findDevice(chip);
+  if (!device)
+    return device.takeError();
+  fp4_entry entry = nullptr;
+  if (Error error = toError(fp4_module_entry(module, signature->name, &entry)))
+    return error;
+
+  // The reference reads the IR as it was written.
+  auto source =
+      Source::parse(file->text->getBuffer(), file->text->getBufferIdentifier());
+  if (!source)
+    return source.takeError();
+  auto function =
+      (*source)->getModule().lookupSymbol<func::FuncOp>(signature->name);
+  Expected<SmallVector<Array, 0>> arguments =
+      getInputs(options, function, *signature);
+  if (!arguments)
+    return arguments.takeError();
+
+  llvm::outs() << "running @" << signature->name << " for " << chip.name
+               << " on " << device->getName() << "\n";
+  Execution execution(*device, *signature, entry, *arguments);
+  if (Error error = execution.run())
+    return error;
+  for (auto [path, result] : llvm::zip(options.outputs, execution.getResults()))
+    if (Error error = writeNpy(path, result))
+      return error;
+  if (options.check)
+    if (Error error =
+            check(**source, function, *arguments, execution.getResults()))
+      return error;
+  return options.benchmark ? benchmark(execution) : Error::success();
+}
+
+int fp4::runMain(int argc, char **argv) {
+  static Options options;
+  return runTool(argc, argv, options.category, "Compiles and runs fp4 IR\n",
+                 [] { return run(options); });
+}

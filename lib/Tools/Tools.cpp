@@ -1,0 +1,56 @@
+//===- Tools.cpp - What the commands share --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tools.h"
+
+#include "llvm/Support/Path.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace llvm;
+using mlir::fp4::CompiledFile;
+
+Error mlir::fp4::toError(fp4_status status) {
+  return status == FP4_SUCCESS ? Error::success()
+                               : createStringError(Twine(fp4_last_error()));
+}
+
+Expected<CompiledFile> CompiledFile::open(const std::string &path,
+                                          const std::string &target) {
+  auto text = MemoryBuffer::getFileOrSTDIN(path);
+  if (!text)
+    return createFileError(path, text.getError());
+  CompiledFile file;
+  file.text = std::move(*text);
+  fp4_module *module = nullptr;
+  if (Error error = toError(
+          fp4_compile(file.text->getBufferStart(), file.text->getBufferSize(),
+                      file.text->getBufferIdentifier().str().c_str(),
+                      target.empty() ? nullptr : target.c_str(), &module)))
+    return error;
+  file.module.reset(module);
+  return file;
+}
+
+int mlir::fp4::runTool(int argc, char **argv, cl::OptionCategory &options,
+                       StringRef overview, function_ref<Error()> body) {
+  cl::HideUnrelatedOptions(options);
+  cl::SetVersionPrinter([](raw_ostream &os) { os << "fp4 " FP4_VERSION "\n"; });
+  if (!cl::ParseCommandLineOptions(argc, argv, overview, &errs()))
+    return 1;
+  Error error = body();
+  outs().flush();
+  if (!error && outs().has_error())
+    error = createFileError("<stdout>", outs().error());
+  outs().clear_error();
+  if (!error)
+    return 0;
+  // A diagnostic about the IR starts with its own location and severity.
+  std::string message = llvm::toString(std::move(error));
+  if (!StringRef(message).contains("error: "))
+    WithColor::error(errs(), sys::path::filename(argv[0]));
+  errs() << message << "\n";
+  return 1;
+}

@@ -1,0 +1,183 @@
+"""Compiled IR, and calls of its functions."""
+
+import ctypes
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _arrays, _library
+from ._arrays import DTYPES, Array, Place, View
+from ._library import check, library
+
+
+class _Type(NamedTuple):
+    element: str
+    is_tensor: bool
+    shape: tuple[int, ...]
+    """As stored, so in bytes for FP4; negative where dynamic."""
+
+    @classmethod
+    def read(cls, described: _library.Type) -> "_Type":
+        element, shape = described.element.decode(), list(described.sizes[: described.rank])
+        if element == "f4E2M1FN":
+            shape[-1] //= 2
+        return cls(element, bool(described.is_tensor), tuple(shape))
+
+
+class Binary:
+    """One source, compiled for one target."""
+
+    def __init__(self, source: bytes, target: str) -> None:
+        if not isinstance(target, str):
+            raise TypeError(f"expected target to be a str, found {type(target).__name__}")
+        self.handle = ctypes.c_void_p()
+        check(library.fp4_compile(source, len(source), None, target.encode(), self.handle))
+        # At exit the driver may be gone before us.
+        weakref.finalize(self, library.fp4_module_destroy, self.handle).atexit = False
+        self.target: str = library.fp4_module_target(self.handle).decode()
+        self.signatures: dict[str, tuple[list[_Type], list[_Type]]] = {}
+        self._entries: dict[str, Any] = {}
+        while pointer := library.fp4_module_function(self.handle, len(self.signatures)):
+            function = pointer.contents
+            count = function.num_arguments
+            types = [_Type.read(t) for t in function.types[: count + function.num_results]]
+            name = function.name.decode(errors="surrogateescape")
+            self.signatures[name] = types[:count], types[count:]
+
+    def call(self, name: str, views: Sequence[View], place: Place) -> None:
+        """Runs a function on its arguments and results."""
+        if (self.target == "cpu") != (place.device is None):
+            memory = "the CPU" if self.target == "cpu" else "a CUDA device"
+            raise ValueError(f"expected arrays on {memory} for {self.target}, found {place}")
+        options = _library.CallOptions(place.current_stream(), place.device or 0)
+        check(self._entry(name)(_to_buffers(views, len(views)), options))
+
+    def result_shapes(self, name: str, arguments: Sequence[View]) -> list[tuple[int, ...]]:
+        results = self.signatures[name][1]
+        if all(size >= 0 for result in results for size in result.shape):
+            return [result.shape for result in results]
+        buffers = _to_buffers(arguments, len(arguments) + len(results))
+        check(self._entry(name)(buffers, _library.CallOptions(flags=_library.QUERY_RESULTS)))
+        return [tuple(buffer.sizes[: buffer.rank]) for buffer in buffers[len(arguments) :]]
+
+    def _entry(self, name: str) -> Any:
+        if name not in self._entries:
+            entry = _library.Entry()
+            check(
+                library.fp4_module_entry(self.handle, name.encode(errors="surrogateescape"), entry)
+            )
+            self._entries[name] = entry
+        return self._entries[name]
+
+
+def _to_buffers(views: Sequence[View], count: int) -> Any:
+    buffers = (_library.Buffer * count)()
+    for buffer, view in zip(buffers, views, strict=False):
+        buffer.data, buffer.rank = view.address, len(view.shape)
+        buffer.sizes[: buffer.rank] = view.shape
+        buffer.strides[: buffer.rank] = view.strides
+    return buffers
+
+
+def default_target(place: Place) -> str:
+    return "cpu" if place.device is None else f"cuda:{place.device}"
+
+
+def scalar_view(value: Any, element: str, name: str) -> View:
+    """A number in host memory, as functions take their scalars."""
+    dtype = DTYPES[element][0]
+    is_float = dtype in _arrays.FLOAT_ELEMENTS
+    if np.ndim(value) != 0 or not hasattr(value, "__float__" if is_float else "__index__"):
+        raise TypeError(f"expected {name} to be a number for {element}, found {value!r}")
+    number = float(value) if is_float else int(value)
+    return _arrays.view(np.array(number).astype(_arrays.numpy_dtype(dtype)), name)
+
+
+def _bind(value: Any, expected: _Type, name: str) -> View:
+    if not expected.is_tensor:
+        return scalar_view(value, expected.element, name)
+    view = _arrays.view(value, name)
+    _arrays.check_dtype(view, expected.element, name)
+    if len(view.shape) != len(expected.shape) or any(
+        0 <= wanted != found for wanted, found in zip(expected.shape, view.shape, strict=True)
+    ):
+        wanted = str(expected.shape).replace("-1", "?")
+        raise ValueError(f"expected {name} to have shape {wanted}, found {view.shape}")
+    if not view.has_contiguous_rows:
+        raise ValueError(f"expected the last stride of {name} to be 1, found {view.strides[-1]}")
+    return view
+
+
+class Module:
+    """What `fp4.compile` returns. Each public function is an attribute, and an item.
+
+    A function takes NumPy arrays or PyTorch tensors, in place, and numbers for scalars. It returns
+    new arrays of the same kind: one, or a tuple. FP4 arrays are bytes, with the last extent halved.
+    A captured CUDA graph must not outlive the module whose kernels it launches.
+    """
+
+    def __init__(self, source: str | bytes, target: str | None = None) -> None:
+        if not isinstance(source, str | bytes):
+            raise TypeError(f"expected MLIR as str or bytes, found {type(source).__name__}")
+        self._source = source.encode() if isinstance(source, str) else source
+        self._target = target
+        first = "cpu" if target is None else target
+        binary = Binary(self._source, first)
+        self._binaries = {first: binary}
+        self._signatures = binary.signatures
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        if name not in self._signatures:
+            raise KeyError(self._describe_missing(name))
+        return lambda *arguments: self._call(name, arguments)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in self.__dict__.get("_signatures", ()):
+            raise AttributeError(self._describe_missing(name))
+        return self[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._signatures]
+
+    def _describe_missing(self, name: str) -> str:
+        names = ", ".join(self.__dict__.get("_signatures", ()))
+        return f"expected one of the functions {names}; found {name!r}"
+
+    def _call(self, name: str, values: Sequence[Any]) -> Array | tuple[Array, ...]:
+        arguments, results = self._signatures[name]
+        if len(values) != len(arguments):
+            raise TypeError(f"expected {len(arguments)} arguments for {name}, found {len(values)}")
+        views, place = [], None
+        for index, (value, expected) in enumerate(zip(values, arguments, strict=True)):
+            views.append(_bind(value, expected, f"argument {index}"))
+            if expected.is_tensor:
+                place = place or views[-1].place
+                _arrays.check_place(views[-1], place, f"argument {index}")
+        place = place or Place(is_torch=False)
+
+        target = self._target or default_target(place)
+        if target not in self._binaries:
+            self._binaries.setdefault(target, Binary(self._source, target))
+        binary = self._binaries[target]
+        outputs = [
+            place.empty(shape, DTYPES[result.element][0])
+            for shape, result in zip(binary.result_shapes(name, views), results, strict=True)
+        ]
+        binary.call(name, views + [_arrays.view(output, "a result") for output in outputs], place)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def compile(source: str | bytes, target: str | None = None) -> Module:
+    """Compiles MLIR text or bytecode.
+
+    Args:
+        source: A module of functions on tensors.
+        target: A chip, such as "cpu" or "sm_90". By default each call runs where its arrays are.
+
+    Raises:
+        CompileError: The IR is invalid, or cannot be compiled for the target.
+        ValueError: The target is unknown.
+    """
+    return Module(source, target)

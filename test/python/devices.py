@@ -1,0 +1,90 @@
+"""Runs NumPy data on a target, in buffers that are surrounded by NaN."""
+
+import functools
+import importlib.util
+
+import fp4
+import ml_dtypes
+import numpy as np
+import pytest
+from reference import FP4
+
+
+@functools.cache
+def compute_capability():
+    if importlib.util.find_spec("torch") is None:
+        return None
+    import torch
+
+    return torch.cuda.get_device_capability() if torch.cuda.is_available() else None
+
+
+def require_gpu():
+    if compute_capability() is None:
+        pytest.skip("needs an NVIDIA GPU and PyTorch")
+
+
+class Device:
+    def __init__(self, target):
+        self.target = target
+        self.is_gpu = target != "cpu"
+        if self.is_gpu:
+            require_gpu()
+            if compute_capability() < divmod(int(target[3:]), 10):
+                pytest.skip(f"needs a GPU that runs {target}")
+
+    def put(self, array, offset=0, padding=0):
+        """A copy that starts `offset` elements past an aligned address, with gaps between rows."""
+        if isinstance(array, FP4):
+            codes, scales = (self.put(a, offset, padding) for a in (array.codes, array.scales))
+            return fp4.BlockScaled(codes, scales, array.format)
+        if not isinstance(array, np.ndarray):
+            return array
+        padded = (*array.shape[:-1], array.shape[-1] + padding) if array.ndim else ()
+        count, start = int(np.prod(padded)), 256 + offset
+        memory = np.full((start + count + 256) * array.itemsize, 0xFF, np.uint8)
+
+        def select(elements):
+            block = elements[start : start + count].reshape(padded)
+            return block[..., : array.shape[-1]] if array.ndim else block
+
+        select(memory.view(array.dtype))[...] = array
+        if not self.is_gpu:
+            return select(memory.view(array.dtype))
+        import torch
+
+        return select(torch.from_numpy(memory).cuda().view(getattr(torch, array.dtype.name)))
+
+    def get(self, array):
+        if not self.is_gpu:
+            return array
+        import torch
+
+        if array.dtype == torch.bfloat16:
+            return array.cpu().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+        return array.cpu().numpy()
+
+    def matvec(self, w, x, dtype=np.float32, **placement):
+        """Also checks that nothing around the result is written."""
+        w, x = self.put(w, **placement), self.put(x, **placement)
+        rows = w.shape[-2]
+        guarded = self.put(np.full((*x.shape[:-1], rows + 16), -7, dtype))
+        fp4.matvec(w, x, out=guarded[..., 8 : 8 + rows], target=self.target)
+        guarded = self.get(guarded)
+        assert (np.delete(guarded, slice(8, 8 + rows), -1) == -7).all()
+        return guarded[..., 8 : 8 + rows]
+
+    def compile(self, source):
+        """The function @f of `source`, on NumPy arrays. FP4 stands for its codes and scales."""
+        function = fp4.compile(source, self.target).f
+
+        def call(*values, **placement):
+            arrays = [
+                a for v in values for a in ((v.codes, v.scales) if isinstance(v, FP4) else (v,))
+            ]
+            results = function(*(self.put(array, **placement) for array in arrays))
+            return (
+                tuple(map(self.get, results)) if isinstance(results, tuple) else self.get(results)
+            )
+
+        return call

@@ -1,0 +1,186 @@
+"""What may stand around a product in a compiled function."""
+
+import math
+
+import fp4
+import ml_dtypes
+import numpy as np
+import pytest
+from reference import CODE_VALUES, SCALE_DTYPES, SCALE_ELEMENTS, product, random_fp4, to_float64
+from sources import operand
+
+MATRIX, MATRIX_USE = operand("a", (40, 64), "nvfp4")
+T = "tensor<40xf32>"
+
+
+def function(body, arguments="", results=T):
+    """@f(matrix, x, ...), in which `PRODUCT(init)` is their product."""
+    head = f"fp4.scaled_matvec matrix({MATRIX_USE}) vector(%x : tensor<64xf32>)"
+    for init in "%zero", "%init":
+        body = body.replace(f"PRODUCT({init})", f"{head} outs({init} : {T}) -> {T}")
+    return f"""
+    func.func @f({MATRIX}, %x: tensor<64xf32>{arguments}) -> ({results}) {{
+      %zero = arith.constant dense<0.0> : {T}
+      {body}
+    }}"""
+
+
+@pytest.fixture
+def data(rng):
+    """A matrix and a vector whose sums are exact, and those sums."""
+    w = random_fp4(rng, (40, 64), "nvfp4", [0x28, 0x30])
+    x = (rng.integers(-4, 5, 64) / 8).astype(np.float32)
+    return w, x, product(w, x)[0]
+
+
+def test_outs_is_added_and_left_unchanged(device, data):
+    w, x, sums = data
+    source = function(f"%y = PRODUCT(%init) return %y : {T}", f", %init: {T}")
+    values = np.arange(40, dtype=np.float32)
+    matrix, init = device.put(w), device.put(values)
+    y = fp4.compile(source, device.target).f(matrix.codes, matrix.scales, device.put(x), init)
+    np.testing.assert_array_equal(device.get(y), sums + values)
+    np.testing.assert_array_equal(device.get(init), values)
+
+
+@pytest.mark.parametrize(
+    ("definition", "value"),
+    [
+        (f"%init = arith.constant dense<1.5> : {T}", 1.5),
+        (f"%init = arith.constant dense<{[float(i) for i in range(40)]}> : {T}", np.arange(40)),
+        (f"%e = tensor.empty() : {T} %init = linalg.fill ins(%s : f32) outs(%e : {T}) -> {T}", 3),
+        (f"%v = tensor.extract %t[] : tensor<f32> %init = tensor.splat %v : {T}", 5),
+    ],
+    ids=["splat", "constant", "fill", "extract"],
+)
+def test_kinds_of_outs(device, data, definition, value):
+    w, x, sums = data
+    body = f"{definition} %y = PRODUCT(%init) return %y : {T}"
+    call = device.compile(function(body, ", %s: f32, %t: tensor<f32>"))
+    np.testing.assert_array_equal(call(w, x, 3.0, np.array(5, np.float32)), sums + value)
+
+
+def test_sum_with_several_uses(device, data):
+    w, x, sums = data
+    results = f"{T}, tensor<40xbf16>, {T}, tensor<64xf32>"
+    body = f"""%y = PRODUCT(%zero)
+      %z = arith.truncf %y : {T} to tensor<40xbf16>
+      return %y, %z, %y, %x : {results}"""
+    y, z, again, copy = device.compile(function(body, results=results))(w, x)
+    np.testing.assert_array_equal(y, sums)
+    np.testing.assert_array_equal(z, sums.astype(ml_dtypes.bfloat16))
+    np.testing.assert_array_equal(again, sums)
+    np.testing.assert_array_equal(copy, x)
+
+
+def test_chain_of_products_on_slices(device, data):
+    w, x, sums = data
+    body = f"""%h = PRODUCT(%zero)
+      %r = arith.maximumf %h, %zero : {T}
+      %v = tensor.extract_slice %r[4][32][1] : {T} to tensor<32xf32>
+      %b = tensor.extract_slice %a[0, 16][40, 32][1, 1]
+          : tensor<40x64xf4E2M1FN> to tensor<40x32xf4E2M1FN>
+      %sb = tensor.extract_slice %sa[0, 1][40, 2][1, 1]
+          : tensor<40x4xf8E4M3FN> to tensor<40x2xf8E4M3FN>
+      %y = fp4.scaled_matvec matrix({operand("b", (40, 32), "nvfp4")[1]})
+          vector(%v : tensor<32xf32>) outs(%zero : {T}) -> {T}
+      return %y : {T}"""
+    expected = to_float64(w)[:, 16:48] @ np.maximum(sums, 0)[4:36]
+    np.testing.assert_array_equal(device.compile(function(body))(w, x), expected)
+
+
+def test_two_products_in_one_epilogue(device, data, rng):
+    w, x, gate = data
+    other = random_fp4(rng, (40, 64), "nvfp4", [0x28, 0x30])
+    arguments, use = operand("b", (40, 64), "nvfp4")
+    body = f"""%g = PRODUCT(%zero)
+      %u = fp4.scaled_matvec matrix({use}) vector(%x : tensor<64xf32>) outs(%zero : {T}) -> {T}
+      %one = arith.constant dense<1.0> : {T}
+      %n = arith.negf %g : {T}
+      %e = math.exp %n : {T}
+      %d = arith.addf %e, %one : {T}
+      %s = arith.divf %g, %d : {T}
+      %y = arith.mulf %s, %u : {T}
+      return %y : {T}"""
+    expected = gate / (1 + np.exp(-gate)) * product(other, x)[0]
+    found = device.compile(function(body, f", {arguments}"))(w, x, other)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_constant_matrix_is_packed(device):
+    values = np.resize(CODE_VALUES[np.arange(17) % 16], (3, 16))
+    source = f"""
+    func.func @f(%x: tensor<16xf32>) -> tensor<3xf32> {{
+      %a = arith.constant dense<{values.tolist()}> : tensor<3x16xf4E2M1FN>
+      %sa = arith.constant dense<2.0> : tensor<3x1xf8E4M3FN>
+      %zero = arith.constant dense<0.0> : tensor<3xf32>
+      %y = fp4.scaled_matvec matrix({operand("a", (3, 16), "nvfp4")[1]})
+          vector(%x : tensor<16xf32>) outs(%zero : tensor<3xf32>) -> tensor<3xf32>
+      return %y : tensor<3xf32>
+    }}"""
+    x = np.arange(16, dtype=np.float32)
+    np.testing.assert_array_equal(device.compile(source)(x), 2 * values @ x)
+
+
+def test_matrix_from_bytes(device, data):
+    w, x, sums = data
+    body = f"""%a = fp4.from_bytes %bytes : tensor<40x32xi8> to tensor<40x64xf4E2M1FN>
+      %y = PRODUCT(%zero) return %y : {T}"""
+    source = function(body).replace("%a: tensor<40x64xf4E2M1FN>", "%bytes: tensor<40x32xi8>")
+    np.testing.assert_array_equal(device.compile(source)(w, x), sums)
+
+
+MATH = {
+    "absf": abs,
+    "ceil": np.ceil,
+    "cos": np.cos,
+    "erf": np.vectorize(math.erf),
+    "erfc": np.vectorize(math.erfc),
+    "exp": np.exp,
+    "exp2": np.exp2,
+    "expm1": np.expm1,
+    "floor": np.floor,
+    "log": np.log,
+    "log1p": np.log1p,
+    "log2": np.log2,
+    "round": lambda x: np.floor(x + 0.5),
+    "roundeven": np.rint,
+    "rsqrt": lambda x: x**-0.5,
+    "sin": np.sin,
+    "sqrt": np.sqrt,
+    "tanh": np.tanh,
+    "trunc": np.trunc,
+}
+
+
+@pytest.mark.parametrize(
+    ("element", "dtype"), [("f32", np.float32), ("f16", np.float16), ("bf16", ml_dtypes.bfloat16)]
+)
+def test_math_needs_no_library(device, element, dtype):
+    t = f"tensor<?x{element}>"
+    lines = [f"%{name} = math.{name} %x : {t}" for name in MATH]
+    lines += [f"%c = arith.constant dense<3.0> : tensor<300x{element}>"]
+    lines += [f"%three = tensor.cast %c : tensor<300x{element}> to {t}"]
+    lines += [f"%cube = math.powf %x, %three : {t}", f"%fma = math.fma %x, %x, %x : {t}"]
+    functions = MATH | {"cube": lambda x: x**3, "fma": lambda x: x * x + x}
+    types = ", ".join([t] * len(functions))
+    lines += [f"return {', '.join('%' + name for name in functions)} : {types}"]
+    call = device.compile(f"func.func @f(%x: {t}) -> ({types}) {{ {' '.join(lines)} }}")
+    x = np.linspace(0.01, 5, 300).astype(dtype)
+    tolerance = 4 * float(ml_dtypes.finfo(dtype).eps)
+    for (name, expected), found in zip(functions.items(), call(x), strict=True):
+        np.testing.assert_allclose(
+            found.astype(float), expected(x.astype(float)), tolerance, 1e-6, err_msg=name
+        )
+
+
+@pytest.mark.parametrize("format", SCALE_DTYPES)
+def test_extending_every_scale(device, format):
+    t = f"tensor<256x{SCALE_ELEMENTS[format]}>"
+    source = f"""func.func @f(%s: {t}) -> tensor<256xf32> {{
+      %y = arith.extf %s : {t} to tensor<256xf32>
+      return %y : tensor<256xf32>
+    }}"""
+    codes = np.arange(256, dtype=np.uint8)
+    expected = codes.view(SCALE_DTYPES[format]).astype(np.float32)
+    np.testing.assert_array_equal(device.compile(source)(codes), expected)
