@@ -23,7 +23,7 @@ target_precompile_headers(FP4Precompiled PRIVATE ${PROJECT_SOURCE_DIR}/lib/Preco
 # Upstream's code. Only final links name it, because the wheel links the archives instead.
 add_library(FP4Upstream INTERFACE)
 if(TARGET MLIR AND TARGET LLVM)
-  target_link_libraries(FP4Upstream INTERFACE MLIR LLVM)
+  target_link_libraries(FP4Upstream INTERFACE MLIR LLVM z zstd)
 else()
   get_property(upstream_libraries GLOBAL PROPERTY MLIR_ALL_LIBS)
   llvm_map_components_to_libnames(llvm_libraries ${LLVM_TARGETS_TO_BUILD} OrcJIT Passes Linker)

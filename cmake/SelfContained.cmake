@@ -6,6 +6,21 @@
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
 fp4_add_c_library(FP4SelfContained
   -Wl,--start-group ${archives} -Wl,--end-group -l:libz.a -l:libzstd.a)
+# The linker for code objects refers to every back end, and to Polly. Empty stand-ins keep out the
+# unused ones, which are a third of the library.
+set(unused_backends ${LLVM_TARGETS_TO_BUILD})
+list(REMOVE_ITEM unused_backends ${LLVM_NATIVE_ARCH} AMDGPU NVPTX)
+set(stubs "#include \"llvm/Plugins/PassPlugin.h\"\n")
+string(APPEND stubs "llvm::PassPluginLibraryInfo getPollyPluginInfo() {\n"
+  "  return {LLVM_PLUGIN_API_VERSION, \"Polly\", \"\", [](llvm::PassBuilder &) {}};\n}\n")
+foreach(backend ${unused_backends})
+  foreach(part Target TargetInfo TargetMC AsmPrinter AsmParser)
+    string(APPEND stubs "extern \"C\" void LLVMInitialize${backend}${part}() {}\n")
+  endforeach()
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/UnusedBackends.cpp CONTENT "${stubs}")
+target_sources(FP4SelfContained PRIVATE ${PROJECT_BINARY_DIR}/UnusedBackends.cpp)
+
 target_link_options(FP4SelfContained PRIVATE -static-libstdc++ -static-libgcc -s)
 set_target_properties(FP4SelfContained PROPERTIES
   OUTPUT_NAME FP4

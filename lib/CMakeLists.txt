@@ -3,7 +3,9 @@ fp4_add_library(FP4Dialect
   Dialect/IR/FP4Dialect.cpp
   Dialect/IR/InternalOps.cpp
   Dialect/IR/MatvecTiling.cpp
-  Dialect/IR/TensorOps.cpp)
+  Dialect/IR/MatvecOp.cpp
+  Dialect/IR/FormatOps.cpp
+  Dialect/IR/StorageLayout.cpp)
 
 fp4_add_library(FP4Target Target/Chip.cpp LINK FP4Dialect)
 
@@ -16,13 +18,22 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/Distribute.cpp
   Dialect/Transforms/DistributeVectors.cpp
   Dialect/Transforms/ExpandAtoms.cpp
+  Dialect/Transforms/ExpandFormats.cpp
+  Dialect/Transforms/ExpandMatrixAtoms.cpp
   Dialect/Transforms/FuseEpilogues.cpp
+  Dialect/Transforms/GatherExperts.cpp
+  Dialect/Transforms/Heuristics.cpp
+  Dialect/Transforms/LaneAccess.cpp
   Dialect/Transforms/OperandReads.cpp
   Dialect/Transforms/OutlineKernels.cpp
   Dialect/Transforms/Pack.cpp
   Dialect/Transforms/Prefetch.cpp
+  Dialect/Transforms/QuantizeBlock.cpp
   Dialect/Transforms/SelectSchedule.cpp
+  Dialect/Transforms/SliceProducts.cpp
   Dialect/Transforms/SpecializeStrides.cpp
+  Dialect/Transforms/SplitK.cpp
+  Dialect/Transforms/StageVectors.cpp
   Dialect/Transforms/Tile.cpp
   Dialect/Transforms/TileElementwise.cpp
   Dialect/Transforms/Utils.cpp
@@ -34,6 +45,7 @@ fp4_add_library(FP4Conversion
   Conversion/ExpandMath.cpp
   Conversion/FP4ToLLVM.cpp
   Conversion/FP4ToNVVM.cpp
+  Conversion/FP4ToROCDL.cpp
   Conversion/HostToLLVM.cpp
   Conversion/KernelsToLLVM.cpp
   LINK FP4Dialect FP4Target)
@@ -47,8 +59,9 @@ fp4_add_library(FP4Pipelines
 add_library(FP4Runtime STATIC
   Runtime/Call.cpp
   Runtime/CUDADevice.cpp
-  Runtime/CUDADriver.cpp
   Runtime/Device.cpp
+  Runtime/GPUDevice.cpp
+  Runtime/HIPDevice.cpp
   Runtime/HostDevice.cpp
   Runtime/ThreadPool.cpp)
 target_include_directories(FP4Runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
@@ -57,12 +70,24 @@ target_link_libraries(FP4Runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 fp4_add_library(FP4Compiler
   CAPI/Compiler.cpp
+  Compiler/Assemble.cpp
   Compiler/Codegen.cpp
   Compiler/CompiledModule.cpp
   Compiler/Embed.cpp
+  Compiler/JIT.cpp
   Compiler/Signature.cpp
   Compiler/Source.cpp
+  Simulator/AMDModels.cpp
+  Simulator/Memory.cpp
+  Simulator/NVIDIAModels.cpp
+  Simulator/Simulator.cpp
+  Simulator/Workgroup.cpp
   LINK FP4Pipelines FP4Runtime)
+
+# Code objects are linked in-process, so that no ROCm is needed.
+find_library(FP4_LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
+find_library(FP4_LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIR} REQUIRED)
+target_link_libraries(FP4Compiler PUBLIC ${FP4_LLD_ELF} ${FP4_LLD_COMMON})
 
 fp4_add_library(FP4Tools
   Tools/Array.cpp
@@ -71,6 +96,7 @@ fp4_add_library(FP4Tools
   Tools/Npy.cpp
   Tools/RandomInputs.cpp
   Tools/Reference.cpp
+  Tools/ReferenceFormats.cpp
   Tools/ReferenceScalars.cpp
   Tools/RunTool.cpp
   Tools/Tools.cpp

@@ -45,9 +45,9 @@ typedef struct fp4_function {
 typedef enum fp4_artifact {
   /// The kernels as LLVM IR.
   FP4_ARTIFACT_LLVM = 0,
-  /// The kernels as PTX or the host's assembly.
+  /// The kernels as PTX, or AMD's or the host's assembly.
   FP4_ARTIFACT_ASSEMBLY = 1,
-  /// The kernels as a cubin, which needs `ptxas`, or as a host object.
+  /// The kernels as a cubin, which needs `ptxas`, a code object or a host object.
   FP4_ARTIFACT_BINARY = 2,
   /// A host object with the kernels inside, to link with the runtime library.
   FP4_ARTIFACT_OBJECT = 3,
@@ -55,9 +55,10 @@ typedef enum fp4_artifact {
   FP4_ARTIFACT_HEADER = 4,
 } fp4_artifact;
 
-/// Compiles MLIR text or bytecode; diagnostics call it `name`.
+/// Compiles MLIR text or bytecode; diagnostics call it `name`. The output of
+/// `--fp4-pipeline` is taken too, but only for the simulator.
 ///
-/// `target` is a chip such as "cpu" or "sm_90"; or "cuda:N" for the chip and
+/// `target` is a chip such as "cpu" or "sm_90"; or "cuda:N" or "hip:N" for the chip and
 /// size of that device; or null for device 0 if there is one, else the CPU.
 fp4_status fp4_compile(const char *source, size_t size, const char *name,
                        const char *target, fp4_module **module);
@@ -74,6 +75,10 @@ const fp4_function *fp4_module_function(const fp4_module *module, size_t index);
 /// Makes the function called `name` callable in this process.
 fp4_status fp4_module_entry(fp4_module *module, const char *name,
                             fp4_entry *entry);
+
+/// The same, but the kernels run on the CPU, lane by lane, on host memory. A
+/// fault in a kernel fails the call with `FP4_DEVICE_ERROR`.
+fp4_status fp4_module_simulated_entry(fp4_module *module, const char *name, fp4_entry *entry);
 
 fp4_status fp4_module_emit(fp4_module *module, fp4_artifact artifact,
                            const char **data, size_t *size);

@@ -9,10 +9,6 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/FileUtilities.h"
-#include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/Process.h"
-#include "llvm/Support/Program.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/SubtargetFeature.h"
@@ -30,6 +26,10 @@ static void initializeBackends() {
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
+    LLVMInitializeAMDGPUTargetInfo();
+    LLVMInitializeAMDGPUTarget();
+    LLVMInitializeAMDGPUTargetMC();
+    LLVMInitializeAMDGPUAsmPrinter();
     return true;
   }();
 }
@@ -49,6 +49,13 @@ Expected<Codegen> Codegen::create(const Triple &triple, StringRef cpu,
   return codegen;
 }
 
+static std::string getHostFeatures() {
+  SubtargetFeatures features;
+  for (const auto &[name, isPresent] : sys::getHostCPUFeatures())
+    features.AddFeature(name, isPresent);
+  return features.getString();
+}
+
 Expected<Codegen> Codegen::forChip(const Chip &chip) {
   if (chip.backend == Backend::CUDA)
     // The oldest PTX that has our instructions suits the most drivers. LLVM
@@ -56,11 +63,15 @@ Expected<Codegen> Codegen::forChip(const Chip &chip) {
     return create(Triple("nvptx64-nvidia-cuda"), chip.name,
                   chip.has(Chip::ConvertE2M1) ? "" : "+ptx81",
                   CodeGenOptLevel::Aggressive);
-  SubtargetFeatures features;
-  for (const auto &[name, isPresent] : sys::getHostCPUFeatures())
-    features.AddFeature(name, isPresent);
-  return create(Triple(sys::getProcessTriple()), sys::getHostCPUName(),
-                features.getString(), CodeGenOptLevel::Default);
+  if (chip.backend == Backend::HIP)
+    return create(Triple("amdgcn-amd-amdhsa"), chip.name, "", CodeGenOptLevel::Aggressive);
+  return create(Triple(sys::getProcessTriple()), sys::getHostCPUName(), getHostFeatures(), CodeGenOptLevel::Default);
+}
+
+Expected<Codegen> Codegen::forSimulator() {
+  // These conversions to bf16 flush subnormals, which a GPU's do not.
+  Triple triple(sys::getProcessTriple());
+  return create(triple, "", getHostFeatures() + (triple.isX86() ? ",-avx512f,-avxneconvert" : ""), CodeGenOptLevel::None);
 }
 
 Expected<Codegen> Codegen::forLauncher() {
@@ -70,6 +81,9 @@ Expected<Codegen> Codegen::forLauncher() {
 void Codegen::adopt(Module &module) const {
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
+  // The oldest version that has these chips suits the most runtimes.
+  if (machine->getTargetTriple().isAMDGCN())
+    module.setModuleFlag(Module::Error, "amdhsa_code_object_version", 500);
   for (Function &function : module)
     if (!function.isDeclaration() && !machine->getTargetCPU().empty()) {
       function.addFnAttr("target-cpu", machine->getTargetCPU());
@@ -108,46 +122,4 @@ Expected<std::string> Codegen::emit(const Module &module,
     passes.run(*copy);
   }
   return std::string(buffer);
-}
-
-static ErrorOr<std::string> findPtxas() {
-  for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
-    if (std::optional<std::string> root = sys::Process::GetEnv(variable))
-      if (auto path = sys::findProgramByName("ptxas", {*root + "/bin"}))
-        return path;
-  if (auto path = sys::findProgramByName("ptxas"))
-    return path;
-  return sys::findProgramByName("ptxas", {"/usr/local/cuda/bin"});
-}
-
-Expected<std::string> mlir::fp4::assemblePTX(StringRef ptx, const Chip &chip) {
-  ErrorOr<std::string> ptxas = findPtxas();
-  if (!ptxas)
-    return createStringError("a cubin needs ptxas, which is not in CUDA_HOME, "
-                             "CUDA_PATH, PATH or /usr/local/cuda");
-  std::array<SmallString<128>, 3> paths;
-  std::array<FileRemover, 3> removers;
-  for (auto [path, remover, suffix] :
-       zip_equal(paths, removers, std::array{"ptx", "cubin", "log"})) {
-    if (std::error_code error =
-            sys::fs::createTemporaryFile("fp4", suffix, path))
-      return createFileError("a temporary file", error);
-    remover.setFile(path);
-  }
-  auto &[input, output, log] = paths;
-  if (Error error = writeToOutput(input, [&](raw_ostream &os) {
-        os << ptx;
-        return Error::success();
-      }))
-    return error;
-
-  int status = sys::ExecuteAndWait(
-      *ptxas, {"ptxas", "--gpu-name", chip.name, input, "-o", output},
-      std::nullopt, {StringRef(), log.str(), log.str()});
-  auto result = MemoryBuffer::getFile(status == 0 ? output : log);
-  if (!result)
-    return createFileError("the output of ptxas", result.getError());
-  if (status != 0)
-    return createStringError(*ptxas + " failed: " + (*result)->getBuffer());
-  return (*result)->getBuffer().str();
 }

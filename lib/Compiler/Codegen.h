@@ -23,6 +23,9 @@ public:
   /// For launching code, which runs on any machine of this architecture.
   static llvm::Expected<Codegen> forLauncher();
 
+  /// For a GPU's kernels in the simulator, compiled quickly.
+  static llvm::Expected<Codegen> forSimulator();
+
   /// Makes `module` one for this target.
   void adopt(llvm::Module &module) const;
   void optimize(llvm::Module &module) const;
@@ -38,8 +41,6 @@ private:
   std::unique_ptr<llvm::TargetMachine> machine;
 };
 
-/// Runs the `ptxas` of `CUDA_HOME`, `CUDA_PATH`, `PATH` or /usr/local/cuda.
-llvm::Expected<std::string> assemblePTX(StringRef ptx, const Chip &chip);
 
 } // namespace mlir::fp4
 

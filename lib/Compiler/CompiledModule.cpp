@@ -6,15 +6,16 @@
 
 #include "CompiledModule.h"
 
+#include "Assemble.h"
 #include "Embed.h"
+#include "fp4/Dialect/IR/FP4.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "Runtime/Device.h"
 #include "Source.h"
 #include "fp4/Conversion/Passes.h"
 #include "fp4/Pipelines/Pipeline.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
-#include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace mlir;
@@ -26,9 +27,36 @@ using llvm::Expected;
 CompiledModule::CompiledModule(const Chip &chip, Codegen codegen)
     : chip(chip), codegen(std::move(codegen)) {}
 
-CompiledModule::~CompiledModule() {
+CompiledModule::Loaded::~Loaded() {
   if (program)
     delete program->loaded.load();
+}
+
+static LogicalResult runPipeline(ModuleOp module, const Chip &chip, unsigned multiprocessors) {
+  for (Operation &op : module.getOps())
+    if (!isa<func::FuncOp>(op))
+      return op.emitOpError("cannot be compiled: expected only 'func.func' in a module");
+  PassManager passes(module.getContext());
+  PipelineOptions options;
+  options.target = chip.name.str();
+  options.multiprocessors = multiprocessors;
+  buildPipeline(passes, options);
+  return passes.run(module);
+}
+
+static LogicalResult readSignatures(ModuleOp module, const Chip &chip, std::deque<Signature> &signatures) {
+  const Chip *lowered = findChipOf(module);
+  if (!lowered)
+    return failure();
+  if (lowered != &chip)
+    return emitError(module.getLoc(), "expected IR lowered for ") << chip.name << ", found " << lowered->name;
+  if (auto types = module->getAttrOfType<DictionaryAttr>(FP4Dialect::SignaturesAttrHelper::getNameStr()))
+    for (NamedAttribute entry : types)
+      if (auto type = dyn_cast<TypeAttr>(entry.getValue()); type && isa<FunctionType>(type.getValue()))
+        signatures.emplace_back(entry.getName(), cast<FunctionType>(type.getValue()));
+  if (signatures.empty())
+    return emitError(module.getLoc(), "expected a public function, found none");
+  return success();
 }
 
 Expected<std::unique_ptr<CompiledModule>>
@@ -41,27 +69,9 @@ CompiledModule::compile(Source &source, const Chip &chip,
       new CompiledModule(chip, std::move(*codegen)));
 
   ModuleOp module = source.getModule();
-  for (Operation &op : module.getOps()) {
-    auto function = dyn_cast<func::FuncOp>(op);
-    if (!function) {
-      op.emitOpError(
-          "cannot be compiled: expected only 'func.func' in a module");
-      return source.takeError();
-    }
-    if (function.isPublic())
-      compiled->signatures.emplace_back(function);
-  }
-  if (compiled->signatures.empty()) {
-    emitError(module.getLoc(), "expected a public function, found none");
-    return source.takeError();
-  }
-
-  PassManager passes(source.getContext());
-  PipelineOptions options;
-  options.target = chip.name.str();
-  options.multiprocessors = multiprocessors;
-  buildPipeline(passes, options);
-  if (failed(passes.run(module)))
+  compiled->wasLoweredElsewhere = !module.getOps<gpu::GPUModuleOp>().empty();
+  if ((!compiled->wasLoweredElsewhere && failed(runPipeline(module, chip, multiprocessors))) ||
+      failed(readSignatures(module, chip, compiled->signatures)))
     return source.takeError();
 
   OwningOpRef<gpu::GPUModuleOp> kernels =
@@ -80,7 +90,7 @@ CompiledModule::compile(Source &source, const Chip &chip,
   return compiled;
 }
 
-Expected<std::string> CompiledModule::buildObject(bool exportsProgram) {
+Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
   Expected<Codegen> launcher = Codegen::forLauncher();
   if (!launcher)
     return launcher.takeError();
@@ -91,7 +101,9 @@ Expected<std::string> CompiledModule::buildObject(bool exportsProgram) {
     if (chip.isHost())
       return embedHostKernels(*module, chip, kernelNames,
                               llvm::CloneModule(*kernels));
-    Expected<StringRef> image = getArtifact(FP4_ARTIFACT_ASSEMBLY);
+    if (kind == ObjectKind::Simulated)
+      return embedImage(*module, chip, kernelNames, "");
+    Expected<StringRef> image = getArtifact(chip.backend == Backend::CUDA ? FP4_ARTIFACT_ASSEMBLY : FP4_ARTIFACT_BINARY);
     if (!image)
       return image.takeError();
     return embedImage(*module, chip, kernelNames, *image);
@@ -99,13 +111,15 @@ Expected<std::string> CompiledModule::buildObject(bool exportsProgram) {
   Expected<llvm::GlobalVariable *> embedded = embed();
   if (!embedded)
     return embedded.takeError();
-  if (exportsProgram)
+  if (kind != ObjectKind::Linked)
     (*embedded)->setLinkage(llvm::GlobalValue::ExternalLinkage);
   return (chip.isHost() ? codegen : *launcher)
       .emit(*module, CodeGenFileType::ObjectFile);
 }
 
 Expected<std::string> CompiledModule::build(fp4_artifact artifact) {
+  if (wasLoweredElsewhere)
+    return llvm::createStringError("expected functions on tensors, found lowered IR, which only the simulator takes");
   switch (artifact) {
   case FP4_ARTIFACT_LLVM: {
     std::string text;
@@ -117,11 +131,15 @@ Expected<std::string> CompiledModule::build(fp4_artifact artifact) {
   case FP4_ARTIFACT_BINARY: {
     if (chip.isHost())
       return codegen.emit(*kernels, CodeGenFileType::ObjectFile);
+    if (chip.backend == Backend::HIP) {
+      Expected<std::string> object = codegen.emit(*kernels, CodeGenFileType::ObjectFile);
+      return object ? linkCodeObject(*object) : object.takeError();
+    }
     Expected<StringRef> ptx = getArtifact(FP4_ARTIFACT_ASSEMBLY);
     return ptx ? assemblePTX(*ptx, chip) : ptx.takeError();
   }
   case FP4_ARTIFACT_OBJECT:
-    return buildObject(/*exportsProgram=*/false);
+    return buildObject(ObjectKind::Linked);
   case FP4_ARTIFACT_HEADER:
     return writeHeader(signatures, chip.name);
   }
@@ -139,56 +157,43 @@ Expected<StringRef> CompiledModule::getArtifact(fp4_artifact artifact) {
   return artifacts[artifact] = std::move(*built);
 }
 
-Error CompiledModule::loadIntoProcess() {
-  Expected<std::string> object = buildObject(/*exportsProgram=*/true);
+Error CompiledModule::load(Loaded &loaded, bool simulate) {
+  if (simulate)
+    if (Error error = createSimulator(*kernels, chip, kernelNames).moveInto(loaded.simulator))
+      return error;
+  Expected<std::string> object = buildObject(simulate ? ObjectKind::Simulated : ObjectKind::Loaded);
   if (!object)
     return object.takeError();
-  auto created = llvm::orc::LLJITBuilder()
-                     .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
-                     .create();
-  if (!created)
-    return created.takeError();
-  std::unique_ptr<llvm::orc::LLJIT> loader = std::move(*created);
-
-  llvm::orc::SymbolMap symbols;
-  auto define = [&](StringRef name, auto *function) {
-    symbols[loader->mangleAndIntern(name)] = {
-        llvm::orc::ExecutorAddr::fromPtr(function),
-        llvm::JITSymbolFlags::Exported};
-  };
-  define("fp4rt_allocate", runtime::fp4rt_allocate);
-  define("fp4rt_begin", runtime::fp4rt_begin);
-  define("fp4rt_bind", runtime::fp4rt_bind);
-  define("fp4rt_check", runtime::fp4rt_check);
-  define("fp4rt_end", runtime::fp4rt_end);
-  define("fp4rt_launch", runtime::fp4rt_launch);
-  define("fp4rt_result_size", runtime::fp4rt_result_size);
-  if (Error error = loader->getMainJITDylib().define(
-          llvm::orc::absoluteSymbols(std::move(symbols))))
+  using namespace runtime;
+#define FP4_SYMBOL(name) JIT::Symbol(#name, reinterpret_cast<void *>(name))
+  Expected<std::unique_ptr<JIT>> code = JIT::load(
+      *object, {FP4_SYMBOL(fp4rt_allocate), FP4_SYMBOL(fp4rt_begin), FP4_SYMBOL(fp4rt_bind), FP4_SYMBOL(fp4rt_check),
+                FP4_SYMBOL(fp4rt_end), FP4_SYMBOL(fp4rt_launch), FP4_SYMBOL(fp4rt_result_size)});
+#undef FP4_SYMBOL
+  if (!code)
+    return code.takeError();
+  if (Error error = (*code)->lookup<Program *>(programSymbol).moveInto(loaded.program))
     return error;
-  if (Error error =
-          loader->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(*object)))
-    return error;
-  auto address = loader->lookup(runtime::programSymbol);
-  if (!address)
-    return address.takeError();
-  program = address->toPtr<runtime::Program *>();
-  jit = std::move(loader);
+  loaded.code = std::move(*code);
+  if (simulate) {
+    loaded.program->platform = Platform::Simulator;
+    loaded.program->image = loaded.simulator.get();
+  }
   return Error::success();
 }
 
-Expected<fp4_entry> CompiledModule::getEntry(StringRef function) {
+Expected<fp4_entry> CompiledModule::getEntry(StringRef function, bool simulate) {
   if (llvm::none_of(signatures, [&](const Signature &signature) {
         return signature.get().name == function;
       }))
     return llvm::createStringError("expected a public function, found '" +
                                    function + "'");
   std::scoped_lock lock(mutex);
-  if (!jit)
-    if (Error error = loadIntoProcess())
+  // The CPU needs no simulation.
+  simulate &= !chip.isHost();
+  Loaded &loaded = simulate ? simulated : real;
+  if (!loaded.code)
+    if (Error error = load(loaded, simulate))
       return error;
-  auto address = jit->lookup(getEntrySymbol(function));
-  if (!address)
-    return address.takeError();
-  return address->toPtr<fp4_entry>();
+  return loaded.code->lookup<fp4_entry>(getEntrySymbol(function));
 }

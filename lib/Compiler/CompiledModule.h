@@ -8,20 +8,15 @@
 #define FP4_LIB_COMPILER_COMPILEDMODULE_H
 
 #include "Codegen.h"
+#include "JIT.h"
 #include "Signature.h"
+#include "Simulator/Simulator.h"
 #include "llvm/IR/LLVMContext.h"
 
 #include <map>
 #include <mutex>
 
-namespace llvm::orc {
-class LLJIT;
-} // namespace llvm::orc
-
 namespace mlir::fp4 {
-namespace runtime {
-struct Program;
-} // namespace runtime
 
 class Source;
 
@@ -30,21 +25,30 @@ public:
   /// `multiprocessors` may be 0, for the chip's usual number.
   static llvm::Expected<std::unique_ptr<CompiledModule>>
   compile(Source &source, const Chip &chip, unsigned multiprocessors);
-  ~CompiledModule();
 
   const Chip &getChip() const { return chip; }
   const std::deque<Signature> &getSignatures() const { return signatures; }
 
   /// The result lives as long as this module.
   llvm::Expected<StringRef> getArtifact(fp4_artifact artifact);
-  llvm::Expected<fp4_entry> getEntry(StringRef function);
+  llvm::Expected<fp4_entry> getEntry(StringRef function, bool simulate);
 
 private:
   CompiledModule(const Chip &chip, Codegen codegen);
 
   llvm::Expected<std::string> build(fp4_artifact artifact);
-  llvm::Expected<std::string> buildObject(bool exportsProgram);
-  llvm::Error loadIntoProcess();
+  /// Objects differ in what stands for the kernels, and in who may see them.
+  enum class ObjectKind : uint8_t { Linked, Loaded, Simulated };
+  llvm::Expected<std::string> buildObject(ObjectKind kind);
+
+  /// The launching code, in this process.
+  struct Loaded {
+    ~Loaded();
+    std::unique_ptr<JIT> code;
+    runtime::Program *program = nullptr;
+    std::unique_ptr<runtime::Device> simulator;
+  };
+  llvm::Error load(Loaded &loaded, bool simulate);
 
   const Chip &chip;
   Codegen codegen;
@@ -55,8 +59,9 @@ private:
 
   std::recursive_mutex mutex;
   std::map<fp4_artifact, std::string> artifacts;
-  std::unique_ptr<llvm::orc::LLJIT> jit;
-  runtime::Program *program = nullptr;
+  Loaded real, simulated;
+  /// Nothing has checked that the back end can select these kernels.
+  bool wasLoweredElsewhere = false;
 };
 
 } // namespace mlir::fp4

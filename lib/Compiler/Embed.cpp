@@ -6,7 +6,6 @@
 
 #include "Embed.h"
 
-#include "Runtime/ABI.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Linker/Linker.h"
 
@@ -14,9 +13,16 @@ using namespace llvm;
 using mlir::fp4::Chip;
 namespace runtime = mlir::fp4::runtime;
 
+runtime::Platform mlir::fp4::getPlatform(Backend backend) {
+  return backend == Backend::CUDA ? runtime::Platform::CUDA
+         : backend == Backend::HIP ? runtime::Platform::HIP : runtime::Platform::Host;
+}
+
 static Constant *addConstant(Module &module, Constant *value) {
-  return new GlobalVariable(module, value->getType(), /*isConstant=*/true,
-                            GlobalValue::PrivateLinkage, value);
+  auto *global = new GlobalVariable(module, value->getType(), /*isConstant=*/true, GlobalValue::PrivateLinkage, value);
+  // A code object is read in place, as an ELF file.
+  global->setAlignment(Align(16));
+  return global;
 }
 
 static Constant *addText(Module &module, StringRef text) {
@@ -35,7 +41,7 @@ static GlobalVariable *defineProgram(Module &host, const Chip &chip,
                                      Constant *image) {
   IRBuilder<> b(host.getContext());
   runtime::Platform platform =
-      chip.isHost() ? runtime::Platform::Host : runtime::Platform::CUDA;
+mlir::fp4::getPlatform(chip.backend);
   Constant *fields = ConstantStruct::getAnon(
       {b.getInt64(static_cast<uint64_t>(platform)), addText(host, chip.name),
        image, b.getInt64(names.size()),
@@ -62,25 +68,24 @@ GlobalVariable *mlir::fp4::embedImage(llvm::Module &host, const Chip &chip,
   return defineProgram(host, chip, names, addText(host, image));
 }
 
-/// A `runtime::HostKernel` that calls `kernel`, whose last argument is the
-/// workgroup.
-static Function *wrapKernel(Function &kernel) {
+Function *mlir::fp4::wrapKernel(Function &kernel, bool takesWorkgroup) {
   IRBuilder<> b(kernel.getContext());
   Function *wrapper = Function::Create(
-      FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty()}, false),
+      llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty()}, false),
       GlobalValue::InternalLinkage, kernel.getName() + ".unpack",
       kernel.getParent());
   wrapper->setAttributes(AttributeList::get(
       b.getContext(), kernel.getAttributes().getFnAttrs(), {}, {}));
   b.SetInsertPoint(BasicBlock::Create(b.getContext(), "", wrapper));
-  SmallVector<Value *> arguments;
-  for (Argument &argument : drop_end(kernel.args())) {
-    Value *slot = b.CreateConstGEP1_32(b.getPtrTy(), wrapper->getArg(0),
+  SmallVector<llvm::Value *> arguments;
+  for (Argument &argument : drop_end(kernel.args(), takesWorkgroup)) {
+    llvm::Value *slot = b.CreateConstGEP1_32(b.getPtrTy(), wrapper->getArg(0),
                                        argument.getArgNo());
     arguments.push_back(
         b.CreateLoad(argument.getType(), b.CreateLoad(b.getPtrTy(), slot)));
   }
-  arguments.push_back(wrapper->getArg(1));
+  if (takesWorkgroup)
+    arguments.push_back(wrapper->getArg(1));
   b.CreateCall(&kernel, arguments);
   b.CreateRetVoid();
   return wrapper;
@@ -96,7 +101,7 @@ mlir::fp4::embedHostKernels(llvm::Module &host, const Chip &chip,
   for (StringRef name : names) {
     Function *kernel = host.getFunction(name);
     kernel->setLinkage(GlobalValue::InternalLinkage);
-    wrappers.push_back(wrapKernel(*kernel));
+    wrappers.push_back(wrapKernel(*kernel, /*takesWorkgroup=*/true));
   }
   return defineProgram(host, chip, names, addPointers(host, wrappers));
 }

@@ -11,9 +11,8 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-Signature::Signature(func::FuncOp function) {
-  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
-                                            function.getResultTypes())) {
+Signature::Signature(StringRef name, FunctionType function) {
+  for (Type type : llvm::concat<const Type>(function.getInputs(), function.getResults())) {
     fp4_type &described = types.emplace_back();
     llvm::raw_string_ostream(texts.emplace_back())
         << getElementTypeOrSelf(type);
@@ -22,13 +21,11 @@ Signature::Signature(func::FuncOp function) {
     if (!tensor)
       continue;
     described.is_tensor = 1;
-    // The pipeline goes on to refuse a larger rank.
     for (int64_t size : tensor.getShape().take_front(FP4_MAX_RANK))
       described.sizes[described.rank++] =
           ShapedType::isDynamic(size) ? -1 : size;
   }
-  description = {texts.emplace_back(function.getName()).c_str(),
-                 function.getNumArguments(), function.getNumResults(),
+  description = {texts.emplace_back(name).c_str(), function.getNumInputs(), function.getNumResults(),
                  types.data()};
 }
 

@@ -8,7 +8,7 @@
 #define FP4_LIB_COMPILER_SIGNATURE_H
 
 #include "fp4-c/Compiler.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinTypes.h"
 
 #include <deque>
 
@@ -17,7 +17,7 @@ namespace mlir::fp4 {
 /// Owns an `fp4_function`, and so stays in place.
 class Signature {
 public:
-  explicit Signature(func::FuncOp function);
+  Signature(StringRef name, FunctionType function);
   Signature(const Signature &) = delete;
   Signature &operator=(const Signature &) = delete;
 

@@ -7,13 +7,21 @@
 #ifndef FP4_LIB_CONVERSION_COMMON_H
 #define FP4_LIB_CONVERSION_COMMON_H
 
+#include "Support/BitBuilder.h"
 #include "fp4/Dialect/IR/FP4.h"
+#include "fp4/Target/Chip.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 
 namespace mlir::fp4 {
 
-/// The address of the first element that `op` loads.
-Value getLoadAddress(OpBuilder &b, LoadOp op);
+/// The address of an element, in the LLVM address space that the target uses.
+Value getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer, ValueRange indices);
+
+/// The f32 values that `op` rounds.
+Value divideByScale(BitBuilder &b, EncodeOp op);
+
+/// The chip of `module` if it has `backend`, or else null after an error.
+const Chip *requireBackend(Operation *module, Backend backend, StringRef vendor);
 
 /// Applies `patterns` to the ops that they match, and to those they create.
 LogicalResult applyLowering(Operation *root, RewritePatternSet &&patterns);

@@ -119,7 +119,7 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   Type word = b.getIntegerType(std::max(width, 16U));
   SmallVector<Value> operands = {LLVM::AddrSpaceCastOp::create(
       b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/1),
-      getLoadAddress(b, op))};
+      getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices()))};
   SmallVector<std::string> registers;
   SmallVector<std::string> constraints(count, width == 32 ? "=r" : "=h");
   for (int64_t index : llvm::seq(count))
@@ -132,12 +132,15 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
     os << "@$" << count + 1 << " ";
     operands.push_back(op.getCondition());
     constraints.emplace_back("b");
+  }
+  if (op.getCondition() && !op.getUnpadded()) {
     // The results start as these zeros.
     operands.append(count, b.integer(word, 0));
     for (int64_t index : llvm::seq(count))
       constraints.push_back(std::to_string(index));
   }
-  os << "ld.global.nc" << (op.getStreaming() ? ".L1::no_allocate" : "")
+  // ptxas moves `.nc` loads above the wait for the kernel before.
+  os << "ld.global" << (op.getCoherent() ? "" : ".nc") << (op.getStreaming() ? ".L1::no_allocate" : "")
      << ".L2::128B";
   if (count > 1)
     os << ".v" << count;
@@ -153,24 +156,66 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+static LogicalResult lowerMultiplyTiles(MultiplyTilesOp op, PatternRewriter &rewriter) {
+  if (op.getMatrix().getType().getNumElements() != 8)
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  bool isF16 = op.getMatrix().getType().getElementType().isF16();
+  auto toRegisters = [&](TypedValue<VectorType> fragment) {
+    return llvm::map_to_vector(llvm::seq(fragment.getType().getNumElements() / 2), [&](int64_t index) {
+      Value pair = b.pick(fragment, 2, 2 * index, 1);
+      return isF16 ? pair : b.extract(b.reinterpret(pair, b.getI32Type()), 0);
+    });
+  };
+  SmallVector<Value> lhs = toRegisters(op.getMatrix()), rhs = toRegisters(op.getVectors());
+  SmallVector<Value> sums = llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t index) { return b.extract(op.getSums(), index); });
+  NVVM::MMATypes type = isF16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
+  Value result = NVVM::MmaOp::create(
+      b, LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(4, b.getF32Type())), lhs, rhs, sums,
+      ArrayRef<int64_t>{16, 8, 16}, std::nullopt, std::nullopt, std::array{type, type},
+      std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+  for (auto [index, sum] : llvm::enumerate(sums))
+    sum = LLVM::ExtractValueOp::create(b, result, static_cast<int64_t>(index));
+  rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, op.getType(), sums);
+  return success();
+}
+
+static LogicalResult lowerEncode(EncodeOp op, PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  Value values = divideByScale(b, op);
+  SmallVector<Value> bytes;
+  for (int64_t low = 0; low < 8; low += 2) {
+    // The first operand gives the high nibble.
+    Value high = b.extract(values, low + 1);
+    bytes.push_back(NVVM::ConvertF32x2ToF4x2Op::create(b, b.getI8Type(), high, b.extract(values, low), /*relu=*/false,
+                                                       Float4E2M1FNType::get(b.getContext())));
+  }
+  Value packed = vector::FromElementsOp::create(b, VectorType::get(4, b.getI8Type()), bytes);
+  rewriter.replaceOp(op, b.extract(b.reinterpret(packed, b.getI32Type()), 0));
+  return success();
+}
+
+static LogicalResult lowerAwaitInputs(AwaitInputsOp op, PatternRewriter &rewriter) {
+  NVVM::GriddepcontrolOp::create(rewriter, op.getLoc(), NVVM::GridDepActionKind::launch_dependents);
+  rewriter.replaceOpWithNewOp<NVVM::GriddepcontrolOp>(op, NVVM::GridDepActionKind::wait);
+  return success();
+}
+
 namespace {
 struct ConvertFP4ToNVVMPass
     : fp4::impl::ConvertFP4ToNVVMPassBase<ConvertFP4ToNVVMPass> {
   void runOnOperation() override {
-    const Chip *chip = findChipOf(getOperation());
+    const Chip *chip = requireBackend(getOperation(), Backend::CUDA, "NVIDIA");
     if (!chip)
       return signalPassFailure();
-    if (chip->backend != Backend::CUDA) {
-      emitError(getOperation().getLoc(), "expected an NVIDIA target, found ")
-          << chip->name;
-      return signalPassFailure();
-    }
     RewritePatternSet patterns(&getContext());
-    patterns.add(lowerLoad).add(lowerPositivePart).add(lowerDotBytes);
+    patterns.add(lowerLoad).add(lowerPositivePart).add(lowerDotBytes).add(lowerMultiplyTiles);
+    if (chip->has(Chip::OverlapLaunches))
+      patterns.add(lowerAwaitInputs);
     if (chip->has(Chip::ConvertE4M3))
       patterns.add(lowerE4M3);
     if (chip->has(Chip::ConvertE2M1))
-      patterns.add(lowerE2M1);
+      patterns.add(lowerE2M1).add(lowerEncode);
     if (failed(applyLowering(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

@@ -222,8 +222,8 @@ void HostLowering::lowerLaunch(gpu::LaunchFuncOp op) {
   }
   callRuntime("fp4rt_launch", {},
               {call, constant(kernelNumbers.lookup(op.getKernelName())),
-               toLLVM(op.getGridSizeX()), toLLVM(op.getBlockSizeX()),
-               pointers});
+               toLLVM(op.getGridSizeX()), toLLVM(op.getBlockSizeX()), pointers,
+   constant(op->hasAttr(FP4Dialect::OverlappedAttrHelper::getNameStr()))});
 }
 
 LogicalResult HostLowering::lowerOp(Operation *op) {

@@ -9,7 +9,12 @@
 #include "fp4/Target/Chip.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
+#include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
+#include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
+#include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
+#include "mlir/Dialect/AMDGPU/Utils/Chipset.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -66,16 +71,39 @@ static LogicalResult convertToHostFunction(gpu::GPUFuncOp kernel) {
   return success();
 }
 
-/// Tells ptxas its register budget. Left to guess, it may spill for the sake
-/// of more resident threads than the schedule counts on.
-static void setOccupancy(gpu::GPUFuncOp kernel) {
+static int64_t countThreads(gpu::GPUFuncOp kernel) {
   int64_t threads = 1;
   for (int32_t size : kernel.getKnownBlockSize().value_or(ArrayRef<int32_t>()))
     threads *= std::max(size, 1);
-  auto workgroups = static_cast<int32_t>(
-      std::max<int64_t>(Chip::residentThreads / threads, 1));
+  return threads;
+}
+
+/// Tells ptxas its register budget. Left to guess, it may spill for the sake
+/// of more resident threads than the schedule counts on.
+static void setOccupancy(gpu::GPUFuncOp kernel) {
+  auto workgroups = static_cast<int32_t>(std::max<int64_t>(Chip::residentThreads / countThreads(kernel), 1));
   kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                   Builder(kernel).getI32IntegerAttr(workgroups));
+}
+
+/// Upstream's patterns, less those for arith and math, which call a library.
+static void populateROCDLPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns, amdgpu::Chipset chipset) {
+  RewritePatternSet all(patterns.getContext());
+  populateGpuToROCDLConversionPatterns(converter, all, gpu::amd::Runtime::HIP, chipset);
+  populateAMDGPUToROCDLConversionPatterns(converter, all, chipset);
+  for (std::unique_ptr<RewritePattern> &pattern : all.getNativePatterns()) {
+    std::optional<OperationName> root = pattern->getRootKind();
+    if (!root || !llvm::is_contained({"arith", "math"}, root->getDialectNamespace()))
+      patterns.add(std::move(pattern));
+  }
+}
+
+/// Lets the back end keep the registers that so few threads leave.
+static void setFlatWorkgroupSize(gpu::GPUFuncOp kernel) {
+  if (DenseI32ArrayAttr size = kernel.getKnownBlockSizeAttr())
+    kernel->setAttr(ROCDL::ROCDLDialect::ReqdWorkGroupSizeAttrHelper::getNameStr(), size);
+  kernel->setAttr(ROCDL::ROCDLDialect::FlatWorkGroupSizeAttrHelper::getNameStr(),
+                  Builder(kernel).getStringAttr(Twine(countThreads(kernel)) + "," + Twine(countThreads(kernel))));
 }
 
 static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
@@ -97,6 +125,11 @@ static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
     configureGpuToNVVMTypeConverter(converter);
     // Below the patterns for arith and math, so that none calls libdevice.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
+    break;
+  case Backend::HIP:
+    llvm::for_each(kernels, setFlatWorkgroupSize);
+    amdgpu::populateCommonGPUTypeAndAttributeConversions(converter);
+    populateROCDLPatterns(converter, patterns, *amdgpu::Chipset::parse(chip.name));
     break;
   }
   return convertToLLVM(

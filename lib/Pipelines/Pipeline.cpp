@@ -27,13 +27,17 @@ static void addKernelPasses(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createSymbolDCEPass());
   OpPassManager &input = pm.nest<func::FuncOp>();
   input.addPass(createCheckSizesPass());
+  input.addPass(createExpandFormatsPass());
   input.addPass(createFuseEpiloguesPass());
   input.addPass(createCheckOpsPass());
 
   pm.addPass(createSelectSchedulePass(
       {options.target, options.multiprocessors, options.explain}));
   OpPassManager &tensors = pm.nest<func::FuncOp>();
+  tensors.addPass(createSplitKPass());
   tensors.addPass(createTileWorkgroupsPass());
+  tensors.addPass(createGatherExpertsPass());
+  tensors.addPass(createStageVectorsPass());
   tensors.addPass(createTileSubgroupsPass());
   tensors.addPass(createTileStepsPass());
   tensors.addPass(createVectorizePass());
@@ -54,6 +58,8 @@ static void addConversionPasses(OpPassManager &pm, Backend backend) {
   primitives.addPass(createExpandMathPass());
   if (backend == Backend::CUDA)
     primitives.addPass(createConvertFP4ToNVVMPass());
+  if (backend == Backend::HIP)
+    primitives.addPass(createConvertFP4ToROCDLPass());
   primitives.addPass(createConvertFP4ToLLVMPass());
 
   pm.addPass(memref::createFoldMemRefAliasOpsPass());
@@ -86,4 +92,15 @@ void fp4::registerPasses() {
   PassPipelineRegistration<PipelineOptions>(
       "fp4-pipeline", "Lower fp4 products to LLVM host code and kernels",
       buildPipeline);
+  PassPipelineRegistration<PipelineOptions>(
+      "fp4-kernel-pipeline", "The first half of --fp4-pipeline, up to a gpu.module of lane primitives",
+      addKernelPasses);
+  PassPipelineRegistration<PipelineOptions>(
+      "fp4-conversion-pipeline", "The second half of --fp4-pipeline",
+      [](OpPassManager &pm, const PipelineOptions &options) {
+        if (const Chip *chip = lookupChip(options.target))
+          addConversionPasses(pm, chip->backend);
+        else
+          pm.addPass(createSelectSchedulePass({options.target}));
+      });
 }

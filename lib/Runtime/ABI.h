@@ -24,7 +24,7 @@ namespace mlir::fp4::runtime {
 class Call;
 class LoadedProgram;
 
-enum class Platform : int64_t { Host, CUDA }; // NOLINT(performance-enum-size)
+enum class Platform : int64_t { Host, CUDA, HIP, Simulator }; // NOLINT(performance-enum-size)
 
 /// A kernel for the host. `arguments` points to each argument's value.
 using HostKernel = void (*)(void **arguments, int64_t workgroup);
@@ -33,7 +33,7 @@ using HostKernel = void (*)(void **arguments, int64_t workgroup);
 struct Program {
   Platform platform;
   const char *target;
-  /// PTX, or for the host an array of `HostKernel`.
+  /// PTX, a code object, an array of `HostKernel`, or the simulator's `Device`.
   const void *image;
   int64_t numKernels;
   const char *const *kernelNames;
@@ -69,7 +69,7 @@ void fp4rt_result_size(Call *call, fp4_buffer *buffer, int64_t index,
 /// Device memory that lasts until the call's kernels have run.
 void *fp4rt_allocate(Call *call, int64_t elements, int64_t elementBytes);
 void fp4rt_launch(Call *call, int64_t kernel, int64_t workgroups,
-                  int64_t threads, void **arguments);
+                  int64_t threads, void **arguments, int64_t overlapped);
 fp4_status fp4rt_end(Call *call);
 }
 

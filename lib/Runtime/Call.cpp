@@ -33,6 +33,11 @@ public:
       status = fail(FP4_INVALID_ARGUMENT, std::move(message));
   }
 
+  void record(const Allocation &allocation) {
+    if (program.platform == Platform::Simulator)
+      allocations.push_back(allocation);
+  }
+
   void *allocate(int64_t elements, int64_t elementBytes) {
     void *memory = nullptr;
     if (!prepareDevice() || elements == 0)
@@ -43,16 +48,17 @@ public:
              std::to_string(elements));
     else
       status = device->allocate(bytes, options.stream, memory);
-    if (status == FP4_SUCCESS)
+    if (status == FP4_SUCCESS) {
       temporaries.push_back(memory);
+      record({{memory, 1, {elements}, {1}}, elementBytes, -1, true});
+    }
     return memory;
   }
 
   void launch(int64_t kernel, int64_t workgroups, int64_t threads,
-              void **arguments) {
+              void **arguments, bool overlapped) {
     if (workgroups > 0 && prepareDevice())
-      status = device->launch({program, kernel, workgroups, threads, arguments},
-                              options.stream);
+      status = device->launch({program, kernel, workgroups, threads, arguments, overlapped, allocations}, options.stream);
   }
 
   fp4_status finish() {
@@ -65,6 +71,8 @@ private:
   bool prepareDevice() {
     if (status != FP4_SUCCESS || isQuery())
       return false;
+    if (program.platform == Platform::Simulator)
+      device = static_cast<Device *>(const_cast<void *>(program.image));
     if (!device)
       status = getDevice(program.platform, options.device, device);
     return status == FP4_SUCCESS;
@@ -75,6 +83,7 @@ private:
   fp4_status status = FP4_SUCCESS;
   Device *device = nullptr;
   std::vector<void *> temporaries;
+  std::vector<Allocation> allocations;
 };
 
 static std::string describeBuffer(int64_t index) {
@@ -129,13 +138,15 @@ const void *fp4rt_bind(Call *call, fp4_buffer *buffer, int64_t index,
                        const BufferSpec *spec) {
   if (call->isQuery() && spec->role == Role::Result) {
     buffer->rank = spec->rank;
-    std::copy(spec->sizes.begin(), spec->sizes.end(), buffer->sizes);
+    std::copy_n(spec->sizes.begin(), spec->rank, buffer->sizes);
     return nullptr;
   }
   bool needsMemory = !call->isQuery() || spec->role == Role::Scalar;
   if (checkShape(*call, *buffer, index, *spec) &&
-      (!needsMemory || checkMemory(*call, *buffer, index, *spec)))
+      (!needsMemory || checkMemory(*call, *buffer, index, *spec))) {
+    call->record({*buffer, spec->elementBytes, index, spec->role == Role::Result});
     return buffer->data;
+  }
   // Not zero, which the host's arithmetic on sizes might divide by.
   static constexpr int64_t placeholder = 1;
   return &placeholder;
@@ -160,8 +171,8 @@ void *fp4rt_allocate(Call *call, int64_t elements, int64_t elementBytes) {
 }
 
 void fp4rt_launch(Call *call, int64_t kernel, int64_t workgroups,
-                  int64_t threads, void **arguments) {
-  call->launch(kernel, workgroups, threads, arguments);
+                  int64_t threads, void **arguments, int64_t overlapped) {
+  call->launch(kernel, workgroups, threads, arguments, overlapped != 0);
 }
 
 fp4_status fp4rt_end(Call *call) {

@@ -20,10 +20,19 @@ fp4_status runtime::fail(fp4_status status, std::string message) {
   return status;
 }
 
+void runtime::publish(Program &program, std::unique_ptr<LoadedProgram> loaded) {
+  LoadedProgram *none = nullptr, *ours = loaded.release();
+  if (!program.loaded.compare_exchange_strong(none, ours))
+    delete ours;
+}
+
 fp4_status runtime::getDevice(Platform platform, int index, Device *&device) {
   if (platform == Platform::CUDA)
     return getCUDADevice(index, device);
-  device = &getHostDevice();
+  if (platform == Platform::HIP)
+    return getHIPDevice(index, device);
+  static auto *host = new HostDevice;
+  device = host;
   return FP4_SUCCESS;
 }
 

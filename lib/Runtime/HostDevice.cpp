@@ -11,55 +11,39 @@
 #include <cstdlib>
 #include <cstring>
 
-using namespace mlir::fp4;
 using namespace mlir::fp4::runtime;
 
-namespace {
-class HostDevice : public Device {
-public:
-  std::string getName() const override {
-    return "CPU, " + std::to_string(getNumThreads()) + " threads";
-  }
-  int getMultiprocessors() const override { return getNumThreads(); }
+std::string HostDevice::getName() const { return "the CPU, with " + std::to_string(getNumThreads()) + " threads"; }
 
-  fp4_status launch(const Launch &launch, void *) override {
-    HostKernel kernel =
-        static_cast<const HostKernel *>(launch.program.image)[launch.kernel];
-    parallelFor(launch.workgroups, [&](int64_t workgroup) {
-      kernel(launch.arguments, workgroup);
-    });
+int HostDevice::getMultiprocessors() const { return getNumThreads(); }
+
+fp4_status HostDevice::launch(const Launch &launch, void *) {
+  HostKernel kernel = static_cast<const HostKernel *>(launch.program.image)[launch.kernel];
+  parallelFor(launch.workgroups, [&](int64_t workgroup) { kernel(launch.arguments, workgroup); });
+  return FP4_SUCCESS;
+}
+
+fp4_status HostDevice::allocate(size_t bytes, void *, void *&memory) {
+  if (posix_memalign(&memory, 64, bytes) == 0)
     return FP4_SUCCESS;
-  }
+  return fail(FP4_OUT_OF_MEMORY, "could not allocate " + std::to_string(bytes) + " bytes");
+}
 
-  fp4_status allocate(size_t bytes, void *, void *&memory) override {
-    if (posix_memalign(&memory, 64, bytes) == 0)
-      return FP4_SUCCESS;
-    return fail(FP4_OUT_OF_MEMORY,
-                "could not allocate " + std::to_string(bytes) + " bytes");
-  }
-  void release(void *memory, void *) override { std::free(memory); }
+void HostDevice::release(void *memory, void *) { std::free(memory); }
 
-  fp4_status copy(void *to, const void *from, size_t bytes) override {
-    std::memcpy(to, from, bytes);
-    return FP4_SUCCESS;
-  }
+fp4_status HostDevice::copy(void *to, const void *from, size_t bytes) {
+  std::memcpy(to, from, bytes);
+  return FP4_SUCCESS;
+}
 
-  fp4_status measure(const Work &work, double &seconds) override {
-    return takeMedian(
-        [&](double &sample) {
-          auto start = std::chrono::steady_clock::now();
-          fp4_status status = work(nullptr);
-          std::chrono::duration<double> elapsed =
-              std::chrono::steady_clock::now() - start;
-          sample = elapsed.count();
-          return status;
-        },
-        seconds);
-  }
-};
-} // namespace
-
-Device &runtime::getHostDevice() {
-  static auto *device = new HostDevice;
-  return *device;
+fp4_status HostDevice::measure(const Work &work, double &seconds) {
+  return takeMedian(
+      [&](double &sample) {
+        auto start = std::chrono::steady_clock::now();
+        fp4_status status = work(nullptr);
+        std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+        sample = elapsed.count();
+        return status;
+      },
+      seconds);
 }

@@ -12,22 +12,27 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-static constexpr unsigned ampere = Chip::IntegerDot;
+static constexpr unsigned ampere = Chip::IntegerDot | Chip::MMA;
 static constexpr unsigned ada = ampere | Chip::ConvertE4M3;
-static constexpr unsigned blackwell =
-    ada | Chip::ConvertE2M1 | Chip::ExactCapability;
+static constexpr unsigned hopper = ada | Chip::OverlapLaunches;
+static constexpr unsigned blackwell = hopper | Chip::ConvertE2M1 | Chip::ExactCapability;
+// CDNA 3 converts a different E4M3, with another bias and no negative zero.
+static constexpr unsigned cdna3 = Chip::IntegerDot | Chip::MFMA | Chip::ExactCapability;
+static constexpr unsigned cdna4 = cdna3 | Chip::ConvertE2M1BF16 | Chip::ScaledMFMA | Chip::LoadToShared;
 
 ArrayRef<Chip> fp4::getChips() {
   static constexpr Chip chips[] = {
-      {"cpu", Backend::Host, 0, 1, Chip::None},
-      {"sm_80", Backend::CUDA, 80, 108, ampere},
-      {"sm_86", Backend::CUDA, 86, 82, ampere},
-      {"sm_89", Backend::CUDA, 89, 128, ada},
-      {"sm_90", Backend::CUDA, 90, 132, ada},
-      {"sm_100a", Backend::CUDA, 100, 148, blackwell},
-      {"sm_103a", Backend::CUDA, 103, 148, blackwell},
-      {"sm_120a", Backend::CUDA, 120, 170, blackwell},
-      {"sm_121a", Backend::CUDA, 121, 48, blackwell},
+      {"cpu", Backend::Host, 0, 1, 64, Chip::None},
+      {"sm_80", Backend::CUDA, 80, 108, 48, ampere},
+      {"sm_86", Backend::CUDA, 86, 82, 48, ampere},
+      {"sm_89", Backend::CUDA, 89, 128, 48, ada},
+      {"sm_90", Backend::CUDA, 90, 132, 48, hopper},
+      {"sm_100a", Backend::CUDA, 100, 148, 48, blackwell},
+      {"sm_103a", Backend::CUDA, 103, 148, 48, blackwell},
+      {"sm_120a", Backend::CUDA, 120, 170, 48, blackwell},
+      {"sm_121a", Backend::CUDA, 121, 48, 48, blackwell},
+      {"gfx942", Backend::HIP, 94, 304, 64, cdna3},
+      {"gfx950", Backend::HIP, 95, 256, 160, cdna4},
   };
   return chips;
 }
@@ -64,16 +69,14 @@ const Chip *fp4::findChipOf(Operation *op) {
 }
 
 bool fp4::runsOnCapability(const Chip &chip, int computeCapability) {
-  if (chip.backend != Backend::CUDA)
-    return false;
   return chip.has(Chip::ExactCapability)
              ? chip.computeCapability == computeCapability
              : chip.computeCapability <= computeCapability;
 }
 
-const Chip *fp4::findChipForCapability(int computeCapability) {
+const Chip *fp4::findChipForCapability(Backend backend, int computeCapability) {
   for (const Chip &chip : llvm::reverse(getChips()))
-    if (runsOnCapability(chip, computeCapability))
+    if (chip.backend == backend && runsOnCapability(chip, computeCapability))
       return &chip;
   return nullptr;
 }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Tools.h"
+#include "fp4/Target/Chip.h"
 #include "llvm/Support/Path.h"
 
 using namespace llvm;
@@ -26,9 +27,9 @@ static Error compile(const std::string &input, const std::string &target,
   bool isText =
       artifact == FP4_ARTIFACT_LLVM || artifact == FP4_ARTIFACT_ASSEMBLY;
   if (output.empty() && !isText) {
-    bool isCubin = artifact == FP4_ARTIFACT_BINARY && target != "cpu";
-    output = (input == "-" ? "a" : sys::path::stem(input).str()) +
-             (isCubin ? ".cubin" : ".o");
+    const Chip *chip = artifact == FP4_ARTIFACT_BINARY ? lookupChip(target) : nullptr;
+    output = input == "-" ? "a" : sys::path::stem(input).str();
+    output += !chip || chip->isHost() ? ".o" : chip->backend == Backend::CUDA ? ".cubin" : ".hsaco";
   }
   SmallString<128> header(output);
   sys::path::replace_extension(header, "h");

@@ -15,12 +15,12 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 static SmallVector<int64_t> chooseLoopRanges(ScaledMatvecOp op) {
-  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  SmallVector<int64_t> ranges = op.getStaticExtents();
   for (auto [loop, range] : llvm::enumerate(ranges))
     if (ShapedType::isDynamic(range))
       range = llvm::StringSwitch<int64_t>(op.getLoopName(loop))
                   .Case("L", 2)
-                  .Case("N", 3)
+                  .Cases({"N", "E"}, 3)
                   .Case("M", 67)
                   .Default(1056 / op.getBlockSize());
   return ranges;
@@ -34,10 +34,11 @@ static SmallVector<int64_t> chooseShape(func::FuncOp function, Value argument) {
   SmallVector<int64_t> model;
   for (auto op : function.getOps<ScaledMatvecOp>()) {
     SmallVector<int64_t> ranges = chooseLoopRanges(op);
-    model.assign(ArrayRef(ranges).drop_back());
+    model.assign(ArrayRef(ranges).take_front(op.getBlockLoop()));
     auto *operand =
         llvm::find_if(op->getOpOperands(), [&](OpOperand &candidate) {
-          return candidate.get() == argument;
+          auto quantized = dyn_cast_or_null<QuantizeOp>(candidate.get().getDefiningOp());
+          return (quantized ? quantized.getInput() : candidate.get()) == argument;
         });
     if (operand == op->getOpOperands().end())
       continue;
@@ -54,7 +55,7 @@ static SmallVector<int64_t> chooseShape(func::FuncOp function, Value argument) {
   return shape;
 }
 
-static uint64_t drawBits(Type type, std::mt19937_64 &random) {
+static uint64_t drawBits(Type type, bool isScalar, std::mt19937_64 &random) {
   if (isFP4(type) || type.isInteger(8))
     return random();
   if (isa<Float8E4M3FNType>(type))
@@ -64,7 +65,8 @@ static uint64_t drawBits(Type type, std::mt19937_64 &random) {
   auto real = dyn_cast<FloatType>(type);
   if (!real)
     return random() % (type.isInteger(1) ? 2 : 4);
-  APFloat value(std::normal_distribution<double>()(random));
+  // A scalar is often a global scale, which must be positive.
+  APFloat value(isScalar ? std::uniform_real_distribution<double>(0.5, 1)(random) : std::normal_distribution<double>()(random));
   bool losesInfo = false;
   value.convert(real.getFloatSemantics(), APFloat::rmNearestTiesToEven,
                 &losesInfo);
@@ -87,7 +89,7 @@ fp4::makeRandomInputs(func::FuncOp function, const fp4_function &signature) {
     Type element = getElementTypeOrSelf(argument);
     size_t size = format.getStorageBytes();
     for (size_t offset = 0; offset < array->bytes.size(); offset += size) {
-      uint64_t bits = drawBits(element, random);
+      uint64_t bits = drawBits(element, shape.empty(), random);
       std::memcpy(&array->bytes[offset], &bits, size);
     }
     arrays.push_back(std::move(*array));

@@ -4,9 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Reference.h"
-
-#include "fp4/Dialect/IR/FP4.h"
+#include "ReferenceTensor.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -15,27 +13,10 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
+using reference::stored;
+using reference::Tensor;
+
 namespace {
-/// Elements are found on demand, so a matrix stays packed. A scalar has rank 0.
-struct Tensor {
-  SmallVector<int64_t> shape;
-  std::function<Interval(int64_t)> at;
-
-  int64_t size() const { return ShapedType::getNumElements(shape); }
-  Interval atIndices(ArrayRef<int64_t> indices) const {
-    int64_t flat = 0;
-    for (auto [index, extent] : llvm::zip_equal(indices, shape))
-      flat = flat * extent + std::clamp<int64_t>(index, 0, extent - 1);
-    return at(flat);
-  }
-  std::vector<Interval> materialize() const {
-    std::vector<Interval> elements(size());
-    for (auto [index, element] : llvm::enumerate(elements))
-      element = at(static_cast<int64_t>(index));
-    return elements;
-  }
-};
-
 class Interpreter {
 public:
   FailureOr<SmallVector<Tensor>> call(func::FuncOp function,
@@ -73,11 +54,6 @@ static Tensor exactScalar(int64_t value) {
   return splat({}, {static_cast<double>(value), static_cast<double>(value)});
 }
 
-static Tensor stored(ArrayRef<int64_t> shape, std::vector<Interval> elements) {
-  auto shared = std::make_shared<std::vector<Interval>>(std::move(elements));
-  return {SmallVector<int64_t>(shape),
-          [=](int64_t index) { return (*shared)[index]; }};
-}
 
 /// Elements of `type`, from their bits. Narrow types go through a table.
 static Tensor decoded(ArrayRef<int64_t> shape, Type type,
@@ -112,8 +88,15 @@ Tensor Interpreter::evaluateMatvec(ScaledMatvecOp op) {
   std::vector<Interval> sums = init.materialize();
   for (auto [index, result] : llvm::enumerate(sums)) {
     int64_t vector = static_cast<int64_t>(index) / rows;
-    int64_t row =
-        vector / vectorsPerBatch * rows + static_cast<int64_t>(index) % rows;
+    int64_t batch = vector / vectorsPerBatch;
+    if (op.getExperts()) {
+      Tensor experts = get(op.getExperts());
+      double expert = experts.at(experts.shape.size() == 1 ? batch : vector).low;
+      if (expert < 0 || expert >= static_cast<double>(matrix.shape.front()))
+        continue;
+      batch = static_cast<int64_t>(expert);
+    }
+    int64_t row = batch * rows + static_cast<int64_t>(index) % rows;
     double magnitude = std::max(std::abs(result.low), std::abs(result.high));
     for (int64_t first = 0; first < k; first += block) {
       double scale = scales.at((row * k + first) / block).low;
@@ -259,6 +242,17 @@ LogicalResult Interpreter::evaluate(Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](ScaledMatvecOp op) { return define(evaluateMatvec(op)); })
       .Case([&](FromBytesOp op) { return define(evaluateFromBytes(op)); })
+      .Case([&](ToBytesOp op) { return define(reference::toBytes(get(op.getCodes()))); })
+      .Case([&](DequantizeOp op) { return define(reference::dequantize(op, get(op.getCodes()), get(op.getScales()))); })
+      .Case([&](SwizzleOp op) { return define(reference::swizzle(op, get(op.getSource()))); })
+      .Case([&](UnswizzleOp op) { return define(reference::unswizzle(op, get(op.getStorage()), getIntegers(op.getMixedSizes()))); })
+      .Case([&](QuantizeOp op) {
+        auto results = reference::quantize(op, get(op.getInput()), op.getGlobalScale() ? get(op.getGlobalScale()).at(0).low : 1);
+        if (failed(results))
+          return failure();
+        values[op.getScales()] = results->back();
+        return define(results->front());
+      })
       .Case([&](linalg::LinalgOp op) { return evaluateLinalg(op); })
       .Case([&](linalg::IndexOp op) {
         return define(exactScalar(loopIndices[op.getDim()]));

@@ -127,7 +127,7 @@ fp4::evaluateScalarOp(Operation *op, ArrayRef<Interval> operands) {
       samples.push_back(operand.high);
     if (operand.low < 0 && operand.high > 0)
       samples.push_back(0);
-    for (SmallVector<double, 3> point : std::exchange(points, {}))
+    for (const SmallVector<double, 3> &point : std::exchange(points, {}))
       for (double sample : samples)
         points.emplace_back(point).push_back(sample);
   }

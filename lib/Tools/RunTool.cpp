@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Compiler/Embed.h"
 #include "Compiler/Source.h"
 #include "Execution.h"
 #include "RandomInputs.h"
@@ -21,26 +22,11 @@ using llvm::Expected;
 namespace cl = llvm::cl;
 
 namespace {
+/// Kept apart from the flags, which linking a code object resets.
 struct Options {
-  cl::OptionCategory category{"fp4-run options"};
-  cl::opt<std::string> source{cl::Positional, cl::desc("<input.mlir>"),
-                              cl::init("-"), cl::cat(category)};
-  cl::opt<std::string> entry{"entry",
-                             cl::desc("The function, if there are several"),
-                             cl::cat(category)};
-  cl::opt<std::string> target{
-      "target", cl::desc("The chip (default: the best device present)"),
-      cl::cat(category)};
-  cl::list<std::string> inputs{
-      "input", cl::desc("A .npy file for each argument (default: random)"),
-      cl::cat(category)};
-  cl::list<std::string> outputs{
-      "output", cl::desc("A .npy file for each result"), cl::cat(category)};
-  cl::opt<bool> check{"check", cl::desc("Compare with a float64 reference"),
-                      cl::cat(category)};
-  cl::opt<bool> benchmark{"benchmark",
-                          cl::desc("Time a call, with cold caches"),
-                          cl::cat(category)};
+  std::string source, entry, target;
+  std::vector<std::string> inputs, outputs;
+  bool simulate, check, benchmark;
 };
 } // namespace
 
@@ -60,14 +46,12 @@ static Expected<const fp4_function &> findFunction(fp4_module *module,
                            (name.empty() ? "none" : "'" + name + "'"));
 }
 
-static Expected<runtime::Device &> findDevice(const Chip &chip) {
-  runtime::Device *device = &runtime::getHostDevice();
-  if (chip.isHost())
-    return *device;
-  if (runtime::getCUDADevice(0, device))
+static Expected<runtime::Device &> findDevice(const Chip &chip, bool simulate) {
+  runtime::Device *device = nullptr;
+  if (runtime::getDevice(getPlatform(simulate ? Backend::Host : chip.backend), 0, device))
     return createStringError("cannot run " + chip.name +
-                             " here: " + fp4_last_error());
-  if (!runsOnCapability(chip, device->getComputeCapability()))
+                             " here: " + fp4_last_error() + "; --simulate runs it on the CPU");
+  if (!simulate && !chip.isHost() && !runsOnCapability(chip, device->getComputeCapability()))
     return createStringError("expected a device that runs " + chip.name +
                              ", found " + device->getName());
   return *device;
@@ -135,6 +119,8 @@ static Error benchmark(Execution &execution) {
 }
 
 static Error run(const Options &options) {
+  if (options.simulate && options.benchmark)
+    return createStringError("expected a device for --benchmark, found --simulate");
   Expected<CompiledFile> file =
       CompiledFile::open(options.source, options.target);
   if (!file)
@@ -149,11 +135,11 @@ static Error run(const Options &options) {
                                  options.outputs.size()))
       return error;
   const Chip &chip = *lookupChip(fp4_module_target(module));
-  Expected<runtime::Device &> device = findDevice(chip);
+  Expected<runtime::Device &> device = findDevice(chip, options.simulate);
   if (!device)
     return device.takeError();
   fp4_entry entry = nullptr;
-  if (Error error = toError(fp4_module_entry(module, signature->name, &entry)))
+  if (Error error = toError((options.simulate ? fp4_module_simulated_entry : fp4_module_entry)(module, signature->name, &entry)))
     return error;
 
   // The reference reads the IR as it was written.
@@ -163,13 +149,15 @@ static Error run(const Options &options) {
     return source.takeError();
   auto function =
       (*source)->getModule().lookupSymbol<func::FuncOp>(signature->name);
+  if (!function && (options.check || options.benchmark))
+    return createStringError("expected a function on tensors to check or time, found lowered IR");
   Expected<SmallVector<Array, 0>> arguments =
       getInputs(options, function, *signature);
   if (!arguments)
     return arguments.takeError();
 
   llvm::outs() << "running @" << signature->name << " for " << chip.name
-               << " on " << device->getName() << "\n";
+               << " on " << (options.simulate && !chip.isHost() ? "the simulator" : device->getName()) << "\n";
   Execution execution(*device, *signature, entry, *arguments);
   if (Error error = execution.run())
     return error;
@@ -184,7 +172,16 @@ static Error run(const Options &options) {
 }
 
 int fp4::runMain(int argc, char **argv) {
-  static Options options;
-  return runTool(argc, argv, options.category, "Compiles and runs fp4 IR\n",
-                 [] { return run(options); });
+  static cl::OptionCategory category("fp4-run options");
+  cl::cat inCategory(category);
+  static cl::opt<std::string> source(cl::Positional, cl::desc("<input.mlir>"), cl::init("-"), inCategory);
+  static cl::opt<std::string> entry("entry", cl::desc("The function, if there are several"), inCategory);
+  static cl::opt<std::string> target("target", cl::desc("The chip (default: the best device present)"), inCategory);
+  static cl::list<std::string> inputs("input", cl::desc("A .npy file for each argument (default: random)"), inCategory);
+  static cl::list<std::string> outputs("output", cl::desc("A .npy file for each result"), inCategory);
+  static cl::opt<bool> simulate("simulate", cl::desc("Run a GPU's kernels on the CPU"), inCategory);
+  static cl::opt<bool> check("check", cl::desc("Compare with a float64 reference"), inCategory);
+  static cl::opt<bool> benchmark("benchmark", cl::desc("Time a call, with cold caches"), inCategory);
+  return runTool(argc, argv, category, "Compiles and runs fp4 IR\n",
+                 [] { return run({source, entry, target, inputs, outputs, simulate, check, benchmark}); });
 }

@@ -69,6 +69,13 @@ class View(NamedTuple):
     def has_contiguous_rows(self) -> bool:
         return not self.shape or 0 in self.shape or self.shape[-1] == 1 or self.strides[-1] == 1
 
+    @property
+    def is_contiguous(self) -> bool:
+        return bool(self.array.is_contiguous() if self.place.is_torch else self.array.flags.c_contiguous)
+
+    def with_contiguous_rows(self) -> "View":
+        return self if self.has_contiguous_rows else self.copy_as(self.dtype)
+
     def may_overlap(self, other: "View") -> bool:
         (start, end), (other_start, other_end) = self._extent(), other._extent()
         return start < other_end and other_start < end
@@ -100,7 +107,7 @@ def dtype_name(dtype: Any) -> str:
     """The name that NumPy and PyTorch share, for a dtype of either."""
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
-    return np.dtype(dtype).name
+    return str(np.dtype(dtype).name)
 
 
 def view(array: Array, name: str) -> View:

@@ -1,108 +1,124 @@
-"""The IR that `fp4.matvec` compiles."""
+"""A small builder of MLIR text."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+from ._formats import FP4, Layout
 
 Shape = tuple[int | None, ...]
 """None is a dynamic extent."""
 
 
-def _tensor(shape: Shape, element: str) -> str:
-    sizes = ["?" if size is None else str(size) for size in shape]
-    return f"tensor<{'x'.join([*sizes, element])}>"
-
-
-class Term(NamedTuple):
-    """An operand of the epilogue, which multiplies the sum or is added to it."""
-
-    op: str
+class Value(NamedTuple):
+    name: str
+    shape: Shape | None
+    """None for a scalar."""
     element: str
-    axes: tuple[int, ...] | None
-    """The axes of the result that it runs along; None for a number."""
-
-
-class Product(NamedTuple):
-    """All that decides the code of one product. Arguments are in the order of the fields."""
-
-    matrix: Shape
-    block: int
-    scale_element: str
-    vector: Shape
-    vector_element: str
-    terms: tuple[Term, ...]
-    result_element: str
 
     @property
-    def result(self) -> Shape:
-        return (*self.vector[:-1], self.matrix[-2])
-
-    def to_mlir(self) -> str:
-        matrix = self._operand("a", self.matrix, "f4E2M1FN")
-        vector = self._operand("x", self.vector, self.vector_element)
-        terms = {f"%term{index}": self._term_type(term) for index, term in enumerate(self.terms)}
-        arguments = ", ".join(f"{k}: {v}" for k, v in (matrix | vector | terms).items())
-        sums, result = _tensor(self.result, "f32"), _tensor(self.result, self.result_element)
-        dynamic = [axis for axis, size in enumerate(self.result) if size is None]
-        sizes = ", ".join(f"%size{axis}" for axis in dynamic)
-
-        lines = [f"func.func @matvec({arguments}) -> {result} {{"]
-        for axis in dynamic:
-            lines.append(f"%axis{axis} = arith.constant {axis} : index")
-            lines.append(f"%size{axis} = tensor.dim %x, %axis{axis} : {vector['%x']}")
-        lines += [
-            "%zero = arith.constant 0.0 : f32",
-            f"%zeros = tensor.splat %zero{f'[{sizes}]' if sizes else ''} : {sums}",
-            f"%sums = fp4.scaled_matvec matrix({_typed(matrix)}) vector({_typed(vector)})",
-            f"    outs(%zeros : {sums}) -> {sums}",
-            f"%empty = tensor.empty({sizes}) : {result}",
-            *self._epilogue({"%sums": sums} | terms, result),
-            f"return %y : {result}",
-            "}",
-        ]
-        return "\n".join(lines)
-
-    def _operand(self, name: str, shape: Shape, element: str) -> dict[str, str]:
-        operand = {f"%{name}": _tensor(shape, element)}
-        if element == "f4E2M1FN":
-            blocks = None if shape[-1] is None else shape[-1] // self.block
-            operand[f"%s{name}"] = _tensor((*shape[:-1], blocks), self.scale_element)
-        return operand
-
-    def _term_type(self, term: Term) -> str:
-        if term.axes is None:
-            return term.element
-        return _tensor(tuple(self.result[axis] for axis in term.axes), term.element)
-
-    def _epilogue(self, inputs: dict[str, str], result: str) -> list[str]:
-        loops = tuple(range(len(self.result)))
-        maps = ", ".join(
-            f"affine_map<({_dims(loops)}) -> ({_dims(axes)})>"
-            for axes in (loops, *(term.axes or () for term in self.terms), loops)
-        )
-        iterators = ", ".join('"parallel"' for _ in loops)
-        elements = "".join(f"%t{index}: {term.element}, " for index, term in enumerate(self.terms))
-        lines = [
-            f"%y = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}",
-            f"    ins({_typed(inputs)}) outs(%empty : {result}) {{",
-            f"^bb0(%v0: f32, {elements}%unused: {self.result_element}):",
-        ]
-        for index, term in enumerate(self.terms):
-            operand = _convert(lines, f"%t{index}", term.element, "f32")
-            lines.append(f"%v{index + 1} = arith.{term.op} %v{index}, {operand} : f32")
-        value = _convert(lines, f"%v{len(self.terms)}", "f32", self.result_element)
-        return [*lines, f"linalg.yield {value} : {self.result_element}", f"}} -> {result}"]
+    def type(self) -> str:
+        if self.shape is None:
+            return self.element
+        sizes = ["?" if size is None else str(size) for size in self.shape]
+        return f"tensor<{'x'.join([*sizes, self.element])}>"
 
 
-def _typed(values: dict[str, str]) -> str:
-    return f"{', '.join(values)} : {', '.join(values.values())}"
+def typed(*values: Value) -> str:
+    return f"{', '.join(v.name for v in values)} : {', '.join(v.type for v in values)}"
 
 
-def _dims(axes: tuple[int, ...]) -> str:
-    return ", ".join(f"d{axis}" for axis in axes)
+class Function:
+    """The function @f."""
 
+    def __init__(self, arguments: Sequence[Value]) -> None:
+        self._arguments = arguments
+        self._lines: list[str] = []
 
-def _convert(lines: list[str], value: str, source: str, target: str) -> str:
-    if source == target:
+    def finish(self, *results: Value) -> str:
+        arguments = ", ".join(f"{value.name}: {value.type}" for value in self._arguments)
+        head = f"func.func @f({arguments}) -> ({', '.join(value.type for value in results)}) {{"
+        return "\n".join([head, *self._lines, f"return {typed(*results)}", "}"])
+
+    def op(self, text: str, shape: Shape | None, element: str) -> Value:
+        """Adds an op with one result, whose type stands for `$type` in `text`."""
+        value = Value(f"%{len(self._lines)}", shape, element)
+        self._lines.append(f"{value.name} = {text.replace('$type', value.type)}")
         return value
-    op = "extf" if int(source[-2:]) < int(target[-2:]) else "truncf"
-    lines.append(f"{value}_{target} = arith.{op} {value} : {source} to {target}")
-    return f"{value}_{target}"
+
+    def apply(self, name: str, *operands: Value | float) -> Value:
+        """An op whose operands and result have one type. Numbers become constants."""
+        model = next(operand for operand in operands if isinstance(operand, Value))
+        values = [o if isinstance(o, Value) else self.constant(o, model.element) for o in operands]
+        return self.op(f"{name} {', '.join(v.name for v in values)} : $type", *model[1:])
+
+    def select(self, condition: Value, value: Value) -> Value:
+        """`value` if `condition` holds, and else zero."""
+        names = ", ".join(v.name for v in (condition, value, self.constant(0, value.element)))
+        return self.op(f"arith.select {names} : $type", None, value.element)
+
+    def constant(self, number: float, element: str) -> Value:
+        literal = f"{number:.9e}" if "f" in element else int(number)
+        return self.op(f"arith.constant {literal} : $type", None, element)
+
+    def convert(self, value: Value, element: str) -> Value:
+        """Between f32 and another floating-point type."""
+        if value.element == element:
+            return value
+        name = "extf" if int(value.element[-2:]) < int(element[-2:]) else "truncf"
+        return self.op(f"arith.{name} {typed(value)} to $type", value.shape, element)
+
+    def dynamic_sizes(self, shape: Shape, source: Value) -> str:
+        """The extents that `shape` leaves open, from the same axes of `source`."""
+        axes = [self.constant(axis, "index") for axis, size in enumerate(shape) if size is None]
+        dims = [f"tensor.dim {source.name}, {axis.name} : {source.type}" for axis in axes]
+        return ", ".join(self.op(dim, None, "index").name for dim in dims)
+
+    def extract(self, tensor: Value, indices: Sequence[Value]) -> Value:
+        """An element of `tensor`, which may also be a scalar already."""
+        if tensor.shape is None:
+            return tensor
+        position = ", ".join(index.name for index in indices)
+        return self.op(f"tensor.extract {tensor.name}[{position}] : {tensor.type}", None, tensor.element)
+
+    def index(self, axis: int) -> Value:
+        return self.op(f"linalg.index {axis} : index", None, "index")
+
+    def map(self, body: Callable[..., Value], element: str, *inputs: Value) -> Value:
+        """A `linalg.generic` of `element`s, over `inputs` of one shape."""
+        shape = inputs[0].shape or ()
+        empty = self.op(f"tensor.empty({self.dynamic_sizes(shape, inputs[0])}) : $type", shape, element)
+        loops = ", ".join(f"d{axis}" for axis in range(len(shape)))
+        maps = ", ".join([f"affine_map<({loops}) -> ({loops})>"] * (len(inputs) + 1))
+        iterators = ", ".join(['"parallel"'] * len(shape))
+        result = self.op(
+            f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}} "
+            f"ins({typed(*inputs)}) outs({typed(empty)}) {{",
+            shape,
+            element,
+        )
+        arguments = [Value(f"%in{i}", None, v.element) for i, v in enumerate((*inputs, empty))]
+        self._lines.append(f"^bb0({', '.join(f'{v.name}: {v.type}' for v in arguments)}):")
+        yielded = body(*arguments[:-1])
+        self._lines.append(f"linalg.yield {typed(yielded)} }} -> {result.type}")
+        return result
+
+    def unswizzle(self, storage: Value, layout: Layout | None, shape: Shape) -> Value:
+        if layout is None:
+            return storage
+        text = f"fp4.unswizzle {storage.name} layout({layout.ir_name}) : {storage.type} to $type"
+        return self.op(text, shape, storage.element)
+
+    def quantize(
+        self, x: Value, scales: Value, rule: str | None, global_scale: Value | None
+    ) -> tuple[Value, Value]:
+        """`scales` gives only the type of the second result."""
+        options = f"rule({rule})" if rule else ""
+        if global_scale:
+            scalar = self.convert(self.extract(global_scale, []), "f32")
+            options = f"global_scale({scalar.name})"
+        results = Value("%q_codes", x.shape, FP4), scales._replace(name="%q_scales")
+        self._lines.append(
+            f"{results[0].name}, {results[1].name} = fp4.quantize {x.name} {options} "
+            f": {x.type} to {results[0].type}, {results[1].type}"
+        )
+        return results

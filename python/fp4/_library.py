@@ -55,6 +55,7 @@ library.fp4_module_target.restype = c_char_p
 library.fp4_module_function.argtypes = (c_void_p, c_size_t)
 library.fp4_module_function.restype = POINTER(Function)
 library.fp4_module_entry.argtypes = (c_void_p, c_char_p, POINTER(Entry))
+library.fp4_module_simulated_entry.argtypes = library.fp4_module_entry.argtypes
 
 _ERRORS = {1: ValueError, 2: CompileError, 3: RuntimeError, 4: MemoryError}
 

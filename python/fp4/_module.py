@@ -1,6 +1,8 @@
 """Compiled IR, and calls of its functions."""
 
 import ctypes
+import functools
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -29,7 +31,8 @@ class _Type(NamedTuple):
 class Binary:
     """One source, compiled for one target."""
 
-    def __init__(self, source: bytes, target: str) -> None:
+    def __init__(self, source: bytes, target: str, simulate: bool) -> None:
+        self._simulate = simulate
         if not isinstance(target, str):
             raise TypeError(f"expected target to be a str, found {type(target).__name__}")
         self.handle = ctypes.c_void_p()
@@ -48,13 +51,21 @@ class Binary:
 
     def call(self, name: str, views: Sequence[View], place: Place) -> None:
         """Runs a function on its arguments and results."""
-        if (self.target == "cpu") != (place.device is None):
-            memory = "the CPU" if self.target == "cpu" else "a CUDA device"
+        is_on_host = self.target == "cpu" or self._simulate
+        if is_on_host != (place.device is None):
+            memory = "the CPU" if is_on_host else "a GPU, or simulate=True,"
             raise ValueError(f"expected arrays on {memory} for {self.target}, found {place}")
         options = _library.CallOptions(place.current_stream(), place.device or 0)
         check(self._entry(name)(_to_buffers(views, len(views)), options))
 
-    def result_shapes(self, name: str, arguments: Sequence[View]) -> list[tuple[int, ...]]:
+    def run(self, name: str, arguments: Sequence[View], place: Place) -> list[Array]:
+        """Runs a function into new arrays."""
+        shapes, types = self._result_shapes(name, arguments), self.signatures[name][1]
+        results = [place.empty(s, DTYPES[t.element][0]) for s, t in zip(shapes, types, strict=True)]
+        self.call(name, [*arguments, *(_arrays.view(array, "a result") for array in results)], place)
+        return results
+
+    def _result_shapes(self, name: str, arguments: Sequence[View]) -> list[tuple[int, ...]]:
         results = self.signatures[name][1]
         if all(size >= 0 for result in results for size in result.shape):
             return [result.shape for result in results]
@@ -65,9 +76,8 @@ class Binary:
     def _entry(self, name: str) -> Any:
         if name not in self._entries:
             entry = _library.Entry()
-            check(
-                library.fp4_module_entry(self.handle, name.encode(errors="surrogateescape"), entry)
-            )
+            find = library.fp4_module_simulated_entry if self._simulate else library.fp4_module_entry
+            check(find(self.handle, name.encode(errors="surrogateescape"), entry))
             self._entries[name] = entry
         return self._entries[name]
 
@@ -81,8 +91,26 @@ def _to_buffers(views: Sequence[View], count: int) -> Any:
     return buffers
 
 
-def default_target(place: Place) -> str:
-    return "cpu" if place.device is None else f"cuda:{place.device}"
+def choose_target(target: str | None, place: Place) -> str:
+    if target is not None:
+        return target
+    if place.device is None:
+        return "cpu"
+    # PyTorch calls an AMD GPU "cuda" too.
+    return f"{'hip' if sys.modules['torch'].version.hip else 'cuda'}:{place.device}"
+
+
+# Never evicted: a captured graph may still launch the kernels.
+@functools.cache
+def compile_cached(source: str, target: str, simulate: bool) -> Binary:
+    return Binary(source.encode(), target, simulate)
+
+
+def run_cached(
+    source: str, views: Sequence[View], place: Place, target: str | None = None, simulate: bool = False
+) -> list[Array]:
+    """Runs the function @f of `source`."""
+    return compile_cached(source, choose_target(target, place), simulate).run("f", views, place)
 
 
 def scalar_view(value: Any, element: str, name: str) -> View:
@@ -118,13 +146,13 @@ class Module:
     A captured CUDA graph must not outlive the module whose kernels it launches.
     """
 
-    def __init__(self, source: str | bytes, target: str | None = None) -> None:
+    def __init__(self, source: str | bytes, target: str | None = None, *, simulate: bool = False) -> None:
         if not isinstance(source, str | bytes):
             raise TypeError(f"expected MLIR as str or bytes, found {type(source).__name__}")
         self._source = source.encode() if isinstance(source, str) else source
-        self._target = target
+        self._target, self._simulate = target, simulate
         first = "cpu" if target is None else target
-        binary = Binary(self._source, first)
+        binary = Binary(self._source, first, simulate)
         self._binaries = {first: binary}
         self._signatures = binary.signatures
 
@@ -146,7 +174,7 @@ class Module:
         return f"expected one of the functions {names}; found {name!r}"
 
     def _call(self, name: str, values: Sequence[Any]) -> Array | tuple[Array, ...]:
-        arguments, results = self._signatures[name]
+        arguments = self._signatures[name][0]
         if len(values) != len(arguments):
             raise TypeError(f"expected {len(arguments)} arguments for {name}, found {len(values)}")
         views, place = [], None
@@ -157,27 +185,23 @@ class Module:
                 _arrays.check_place(views[-1], place, f"argument {index}")
         place = place or Place(is_torch=False)
 
-        target = self._target or default_target(place)
+        target = choose_target(self._target, place)
         if target not in self._binaries:
-            self._binaries.setdefault(target, Binary(self._source, target))
-        binary = self._binaries[target]
-        outputs = [
-            place.empty(shape, DTYPES[result.element][0])
-            for shape, result in zip(binary.result_shapes(name, views), results, strict=True)
-        ]
-        binary.call(name, views + [_arrays.view(output, "a result") for output in outputs], place)
+            self._binaries.setdefault(target, Binary(self._source, target, self._simulate))
+        outputs = self._binaries[target].run(name, views, place)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def compile(source: str | bytes, target: str | None = None) -> Module:
+def compile(source: str | bytes, target: str | None = None, *, simulate: bool = False) -> Module:
     """Compiles MLIR text or bytecode.
 
     Args:
         source: A module of functions on tensors.
         target: A chip, such as "cpu" or "sm_90". By default each call runs where its arrays are.
+        simulate: Run a GPU target's kernels on the CPU, lane by lane.
 
     Raises:
         CompileError: The IR is invalid, or cannot be compiled for the target.
         ValueError: The target is unknown.
     """
-    return Module(source, target)
+    return Module(source, target, simulate=simulate)

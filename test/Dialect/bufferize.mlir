@@ -22,7 +22,7 @@ func.func @from_bytes(
 func.func @foreign(
     %a: tensor<8x64xf4E2M1FN>, %sa: tensor<8x4xf8E4M3FN>,
     %x: tensor<64xf16>, %init: tensor<8xf32>) -> tensor<8xf32> {
-  // expected-error @+2 {{expected the matrix to come from 'fp4.from_bytes'}}
+  // expected-error @+2 {{expected operand 0 to come from 'fp4.from_bytes'}}
   // expected-error @+1 {{failed to bufferize op}}
   %y = fp4.scaled_matvec
       matrix(%a, %sa : tensor<8x64xf4E2M1FN>, tensor<8x4xf8E4M3FN>)

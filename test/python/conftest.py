@@ -5,8 +5,20 @@ import pytest
 from devices import Device
 
 
-@pytest.fixture(params=["cpu", "sm_80", "sm_90"])
+HARDWARE = ["cpu", "sm_80", "sm_90"]
+SIMULATED = ["sm_90", "sm_100a", "gfx942", "gfx950"]
+TARGETS = [pytest.param((target, False), id=target) for target in HARDWARE]
+TARGETS += [pytest.param((target, True), id=f"simulated {target}") for target in SIMULATED]
+
+
+@pytest.fixture(params=TARGETS)
 def device(request):
+    return Device(*request.param)
+
+
+@pytest.fixture(params=HARDWARE)
+def hardware(request):
+    """For sizes that would take the simulator long."""
     return Device(request.param)
 
 

@@ -25,9 +25,12 @@ def require_gpu():
 
 
 class Device:
-    def __init__(self, target):
+    def __init__(self, target, simulate=False):
         self.target = target
-        self.is_gpu = target != "cpu"
+        self.options = {"target": target, "simulate": simulate}
+        self.flags = [f"--target={target}", *["--simulate"] * simulate]
+        self.lanes = 1 if target == "cpu" else 32 if target.startswith("sm") else 64
+        self.is_gpu = target != "cpu" and not simulate
         if self.is_gpu:
             require_gpu()
             if compute_capability() < divmod(int(target[3:]), 10):
@@ -36,13 +39,21 @@ class Device:
     def put(self, array, offset=0, padding=0):
         """A copy that starts `offset` elements past an aligned address, with gaps between rows."""
         if isinstance(array, FP4):
-            codes, scales = (self.put(a, offset, padding) for a in (array.codes, array.scales))
-            return fp4.BlockScaled(codes, scales, array.format)
+            array = fp4.BlockScaled(array.codes, array.scales, array.format)
+        if isinstance(array, fp4.BlockScaled):
+            layouts = {"code_layout": array.code_layout, "scale_layout": array.scale_layout}
+            codes, scales = (
+                self.put(stored, offset, padding if layout == "plain" else 0)
+                for stored, layout in zip((array.codes, array.scales), layouts.values(), strict=True)
+            )
+            scale = self.put(array.global_scale)
+            return fp4.BlockScaled(codes, scales, array.format, global_scale=scale, **layouts)
         if not isinstance(array, np.ndarray):
             return array
         padded = (*array.shape[:-1], array.shape[-1] + padding) if array.ndim else ()
         count, start = int(np.prod(padded)), 256 + offset
-        memory = np.full((start + count + 256) * array.itemsize, 0xFF, np.uint8)
+        memory = np.full((start + count + 256) * array.itemsize + 64, 0xFF, np.uint8)
+        memory = memory[-memory.ctypes.data % 64 :][: len(memory) - 64]
 
         def select(elements):
             block = elements[start : start + count].reshape(padded)
@@ -64,19 +75,28 @@ class Device:
             return array.cpu().view(torch.int16).numpy().view(ml_dtypes.bfloat16)
         return array.cpu().numpy()
 
+    def call(self, function, *arguments, **options):
+        """A function of the package, on copies of NumPy data."""
+        options = {name: self.put(value) for name, value in options.items()}
+        result = function(*map(self.put, arguments), **options, **self.options)
+        if not isinstance(result, fp4.BlockScaled):
+            return self.get(result)
+        scale = None if result.global_scale is None else float(result.global_scale)
+        return FP4(self.get(result.codes), self.get(result.scales), result.format), scale
+
     def matvec(self, w, x, dtype=np.float32, **placement):
         """Also checks that nothing around the result is written."""
         w, x = self.put(w, **placement), self.put(x, **placement)
         rows = w.shape[-2]
         guarded = self.put(np.full((*x.shape[:-1], rows + 16), -7, dtype))
-        fp4.matvec(w, x, out=guarded[..., 8 : 8 + rows], target=self.target)
+        fp4.matvec(w, x, out=guarded[..., 8 : 8 + rows], **self.options)
         guarded = self.get(guarded)
         assert (np.delete(guarded, slice(8, 8 + rows), -1) == -7).all()
         return guarded[..., 8 : 8 + rows]
 
     def compile(self, source):
         """The function @f of `source`, on NumPy arrays. FP4 stands for its codes and scales."""
-        function = fp4.compile(source, self.target).f
+        function = fp4.compile(source, **self.options).f
 
         def call(*values, **placement):
             arrays = [

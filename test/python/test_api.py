@@ -58,7 +58,7 @@ def test_global_scales_and_bias(device, rng, batch, scale_shape, bias_shape):
         block_scaled(device.put(w), global_scale=device.put(scale)),
         block_scaled(device.put(x), global_scale=0.25),
         bias=device.put(bias),
-        target=device.target,
+        **device.options,
     )
     matrix = to_float64(w) * scale.astype(float).reshape(
         scale_shape + (1,) * (len(batch) + 2 - scale.ndim)
@@ -70,7 +70,7 @@ def test_global_scales_and_bias(device, rng, batch, scale_shape, bias_shape):
 def test_global_scale_applies_before_narrowing(device):
     codes, scales = np.full((1, 32), 0x77, np.uint8), np.full((1, 4), 0x7E, np.uint8)
     w = fp4.BlockScaled(device.put(codes), device.put(scales), "nvfp4", global_scale=2.0**-10)
-    y = fp4.matvec(w, w, out_dtype=np.float16, target=device.target)
+    y = fp4.matvec(w, w, out_dtype=np.float16, **device.options)
     assert device.get(y) == 64 * (6 * 448) ** 2 * 2.0**-20
 
 
@@ -119,7 +119,7 @@ def test_reversed_and_broadcast_rows(w):
         (lambda w: fp4.matvec(w, X, out=np.broadcast_to(X[:8], 8)), ValueError, "writable"),
         (lambda w: fp4.matvec(w, X, out_dtype=np.int8), TypeError, "found int8"),
         (lambda w: fp4.matvec(w, X, target="sm_1"), ValueError, "one of cpu, .* found 'sm_1'"),
-        (lambda w: fp4.matvec(w, X, target="sm_90"), ValueError, "CUDA device .* found a NumPy"),
+        (lambda w: fp4.matvec(w, X, target="sm_90"), ValueError, "on a GPU, .* found a NumPy"),
     ],
 )
 def test_bad_arguments(w, call, error, message):

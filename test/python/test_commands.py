@@ -36,7 +36,7 @@ def files(tmp_path, rng):
 def test_run_on_files(device, files, tmp_path):
     flags, expected = files
     output = tmp_path / "résultat y.npy"
-    text = run("fp4-run", f"--target={device.target}", *flags, f"--output={output}", stdin=SOURCE)
+    text = run("fp4-run", *device.flags, *flags, f"--output={output}", stdin=SOURCE)
     assert f"running @f for {device.target} on" in text
     assert_within_bound(np.load(output), *expected)
 
@@ -88,7 +88,7 @@ def test_absent_device():
     assert ("a device that runs" if compute_capability() else "NVIDIA driver") in text
 
 
-def test_check_and_benchmark(device):
+def test_check_and_benchmark(hardware):
     body = f"""%y = PRODUCT(%init)
       %t = math.tanh %y : {T}
       %e = tensor.splat %g : {T}
@@ -98,7 +98,7 @@ def test_check_and_benchmark(device):
       %z = arith.truncf %s : {T} to tensor<40xbf16>
       return %z : tensor<40xbf16>"""
     source = function(body, f", %init: {T}, %g: f32", "tensor<40xbf16>")
-    flags = ["--check", f"--target={device.target}"]
+    flags = ["--check", *hardware.flags]
     assert "check passed: 40 values" in run("fp4-run", *flags, stdin=source)
     text = run("fp4-run", *flags, "--benchmark", stdin=product_source("???", "???"))
     assert "check passed: 402 values" in text

@@ -38,7 +38,7 @@ def test_outs_is_added_and_left_unchanged(device, data):
     source = function(f"%y = PRODUCT(%init) return %y : {T}", f", %init: {T}")
     values = np.arange(40, dtype=np.float32)
     matrix, init = device.put(w), device.put(values)
-    y = fp4.compile(source, device.target).f(matrix.codes, matrix.scales, device.put(x), init)
+    y = fp4.compile(source, **device.options).f(matrix.codes, matrix.scales, device.put(x), init)
     np.testing.assert_array_equal(device.get(y), sums + values)
     np.testing.assert_array_equal(device.get(init), values)
 

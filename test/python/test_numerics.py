@@ -37,7 +37,7 @@ def as_vector(x, kind):
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize(("m", "k", "batches"), CONTEST_SHAPES)
-def test_contest_shapes_over_every_finite_scale(device, rng, format, m, k, batches):
+def test_contest_shapes_over_every_finite_scale(hardware, rng, format, m, k, batches):
     if format == "nvfp4":
         finite = [code for code in range(256) if code & 0x7F != 0x7F]
         w, x = (random_fp4(rng, shape, format, finite) for shape in [(batches, m, k), (batches, k)])
@@ -49,7 +49,7 @@ def test_contest_shapes_over_every_finite_scale(device, rng, format, m, k, batch
         # Nor may a scaled element overflow: from 2^126 on, only codes up to 1.5 are safe.
         for operand in w, x:
             operand.codes[(operand.scales >= 253).repeat(16, -1)] &= 0xBB
-    assert_within_bound(device.matvec(w, x), *product(w, x))
+    assert_within_bound(hardware.matvec(w, x), *product(w, x))
 
 
 @pytest.mark.parametrize("kind", VECTORS)
@@ -61,15 +61,28 @@ def test_every_pair_of_codes_at_every_position(device, format, kind):
     np.testing.assert_array_equal(device.matvec(w, as_vector(x, kind)), product(w, x)[0])
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_every_four_codes_in_both_halves_of_a_word(device, format):
+def test_every_four_codes_in_both_halves_of_a_word(device):
     """The integer atom decodes four codes at a time, in the matrix and in the vector."""
     quads = np.arange(1 << 16)[:, None] >> np.arange(0, 16, 4) & 15
-    many = with_unit_scales(np.pad(np.hstack([quads, quads[::-1]]), [(0, 0), (0, 24)]), format)
-    probes = with_unit_scales(np.eye(8, 32, dtype=np.uint8) * 2, format)
-    expected = product(many, probes)[0]
-    np.testing.assert_array_equal(device.matvec(many, probes), expected)
-    np.testing.assert_array_equal(device.matvec(probes, many), expected.T)
+    words = with_unit_scales(np.hstack([quads, quads[::-1]]).reshape(-1, 2048), "nvfp4")
+    # The probe has no zeros, so a wrong code changes its row's exact sum.
+    probe = with_unit_scales(np.random.default_rng(0).integers(1, 8, 2048), "nvfp4")
+    expected = product(words, probe)[0]
+    np.testing.assert_array_equal(device.matvec(words, probe), expected)
+    probes = FP4(*(np.tile(array, (256, 1, 1)) for array in (probe.codes, probe.scales)), "nvfp4")
+    np.testing.assert_array_equal(device.matvec(probes, words)[:, 0], expected)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("kind", VECTORS)
+def test_every_scale_of_the_matrix(device, format, kind):
+    """With one vector, which takes other atoms than several do."""
+    scales = np.full((256, 1024 // BLOCKS[format]), ONE[format], np.uint8)
+    scales[:, 1] = np.arange(256)
+    nibbles = np.zeros((256, 1024), np.uint8)
+    nibbles[:, BLOCKS[format]] = 2
+    w, x = FP4(pack(nibbles), scales, format), with_unit_scales(np.full(1024, 2), format)
+    np.testing.assert_array_equal(device.matvec(w, as_vector(x, kind)), product(w, x)[0])
 
 
 @pytest.mark.parametrize("format", FORMATS)

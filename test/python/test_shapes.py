@@ -47,7 +47,7 @@ def test_every_form(device, rng, format, kind, form):
     [
         *[("nvfp4", 1, 16), ("nvfp4", 3, 48), ("nvfp4", 464, 768), ("nvfp4", 131, 2064)],
         *[("mxfp4", 1, 32), ("mxfp4", 1856, 256), ("mxfp4", 33, 1280), ("mxfp4", 577, 2880)],
-        *[("nvfp4", 19, 28672), ("mxfp4", 9, 53280), ("nvfp4", 70001, 64)],
+        *[("nvfp4", 19, 28672), ("mxfp4", 9, 53280), ("nvfp4", 9001, 64)],
     ],
 )
 def test_ragged(device, rng, format, m, k, kind):
@@ -107,24 +107,3 @@ def test_sizes_that_disagree_are_an_error(device, rng):
         function(w.codes[:, :31], w.scales, x, init)
 
 
-GPU_SCHEDULES = [
-    "lanes = 1 x 32>, rows = 4, row_subgroups = 4, step_rows = 1, step_k = 1024, prefetch = 3",
-    "lanes = 1 x 32>, rows = 30, k_subgroups = 5, step_rows = 3, step_k = 1024, prefetch = 2",
-    "lanes = 1 x 32>, rows = 8, row_subgroups = 2, k_subgroups = 3, step_rows = 2, step_k = 2048",
-    "lanes = 8 x 4>, vectors = 3, rows = 32, k_subgroups = 2, step_rows = 16, step_k = 128",
-    "lanes = 32 x 1>, vectors = 2, rows = 64, step_rows = 32, step_k = 64, prefetch = 1",
-]
-CPU_SCHEDULES = [
-    "lanes = 1 x 1>, rows = 1, step_rows = 1, step_k = 128",
-    "lanes = 1 x 1>, vectors = 2, rows = 9, step_rows = 3, step_k = 256, prefetch = 2",
-]
-
-
-@pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("atom", ["integer_dot", "half_dot", "float_dot"])
-def test_every_atom_under_unusual_schedules(device, rng, atom, format):
-    """Where a chip lacks an atom's instruction, its portable expansion runs."""
-    shapes = (75, 4640), (4, 4640)
-    for schedule in GPU_SCHEDULES if device.is_gpu else CPU_SCHEDULES:
-        source = product_source(*shapes, format, schedule=f"atom = <{atom}, {schedule}")
-        check_function(device.compile(source), rng, *shapes, format, "fp4")

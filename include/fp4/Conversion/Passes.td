@@ -30,6 +30,17 @@ def ConvertFP4ToNVVMPass : Pass<"convert-fp4-to-nvvm", "::mlir::gpu::GPUModuleOp
                            "::mlir::vector::VectorDialect"];
 }
 
+def ConvertFP4ToROCDLPass
+    : Pass<"convert-fp4-to-rocdl", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Lower lane primitives to AMD instructions";
+  let description = [{
+    Converts only what the target chip has an instruction for, and leaves the
+    rest to `--convert-fp4-to-llvm`.
+  }];
+  let dependentDialects = ["::mlir::ROCDL::ROCDLDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
 def ConvertFP4ToLLVMPass : Pass<"convert-fp4-to-llvm", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Lower lane primitives to portable ops";
   let description = [{
@@ -50,6 +61,7 @@ def ConvertKernelsToLLVMPass
     workgroup memory moves to the stack.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::NVVM::NVVMDialect",
+                           "::mlir::ROCDL::ROCDLDialect", "::mlir::amdgpu::AMDGPUDialect",
                            "::mlir::func::FuncDialect"];
 }
 

@@ -16,17 +16,26 @@
 
 namespace mlir::fp4 {
 
-enum class Backend : uint8_t { Host, CUDA };
+enum class Backend : uint8_t { Host, CUDA, HIP };
 
 struct Chip {
-  enum Feature : uint8_t {
+  enum Feature : uint16_t {
     None = 0,
     /// A byte permute and a four-way integer dot.
     IntegerDot = 1 << 0,
     ConvertE4M3 = 1 << 1,
+    /// Conversions between FP4 and f16.
     ConvertE2M1 = 1 << 2,
+    /// Conversions between FP4 and bf16.
+    ConvertE2M1BF16 = 1 << 3,
+    MMA = 1 << 4,
+    MFMA = 1 << 5,
+    ScaledMFMA = 1 << 6,
+    LoadToShared = 1 << 7,
+    /// A kernel can start before the one before it ends.
+    OverlapLaunches = 1 << 8,
     /// The chip's code runs on this compute capability alone.
-    ExactCapability = 1 << 3,
+    ExactCapability = 1 << 9,
   };
 
   /// Threads that keep a GPU multiprocessor's loads in flight, and still get
@@ -35,18 +44,20 @@ struct Chip {
 
   StringLiteral name;
   Backend backend;
-  /// Ten times the major version plus the minor one, on NVIDIA.
+  /// Ten times the driver's major version of the chip, plus the minor one.
   int computeCapability;
   /// Of the chip's most common product.
   int multiprocessors;
+  /// Shared memory that a kernel can declare.
+  int sharedKiB;
   unsigned features;
 
   bool has(Feature feature) const { return (features & feature) != 0; }
   bool isHost() const { return backend == Backend::Host; }
   /// A CPU is a subgroup of one lane.
-  int64_t getSubgroupSize() const { return isHost() ? 1 : 32; }
+  int64_t getSubgroupSize() const { return isHost() ? 1 : backend == Backend::CUDA ? 32 : 64; }
   int64_t getMaxWorkgroupSize() const { return isHost() ? 1 : 1024; }
-  int64_t getMaxSharedBytes() const { return int64_t{48} * 1024; }
+  int64_t getMaxSharedBytes() const { return int64_t{sharedKiB} * 1024; }
   /// Elements of an elementwise op that are worth a workgroup.
   int64_t getElementsPerWorkgroup() const { return isHost() ? 16384 : 256; }
   int64_t getMaxLoadBytes() const { return isHost() ? 64 : 16; }
@@ -68,10 +79,10 @@ const Chip *findChip(StringRef name, Location loc);
 /// The chip that the module around `op` targets, or null after an error.
 const Chip *findChipOf(Operation *op);
 
-/// The newest chip whose code runs on an NVIDIA GPU, or null.
-const Chip *findChipForCapability(int computeCapability);
+/// The newest chip whose code runs on a GPU, or null.
+const Chip *findChipForCapability(Backend backend, int computeCapability);
 
-/// Whether `chip`'s code runs on an NVIDIA GPU.
+/// Whether `chip`'s code runs on a GPU of its vendor.
 bool runsOnCapability(const Chip &chip, int computeCapability);
 
 } // namespace mlir::fp4

@@ -39,7 +39,7 @@ void FP4Dialect::initialize() {
   registerAttributes();
   addInterfaces<FP4InlinerInterface>();
   declarePromisedInterfaces<bufferization::BufferizableOpInterface,
-                            ScaledMatvecOp, FromBytesOp>();
+                            ScaledMatvecOp, FromBytesOp, UnswizzleOp, StoreBlocksOp>();
 }
 
 int64_t fp4::getBlockSize(Type scaleType) {

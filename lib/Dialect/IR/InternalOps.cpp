@@ -32,8 +32,8 @@ static LogicalResult verifyContraction(OpT op, int64_t rows, int64_t vectors,
       (isScaled && op.getVectorScales().getType().getElementType() != scale))
     return op.emitOpError("expected vector scales of ")
            << scale << " with an FP4 vector, and none with any other";
-  if (!isScaled && op.getSchedule().getAtom().needsScaledVector())
-    return op.emitOpError("expected an FP4 vector for the atom, found ")
+  if (const char *need = op.getSchedule().getAtom().getUnmetNeed(op.getVector().getType().getElementType(), scale))
+    return op.emitOpError("expected ") << need << " for the atom, found "
            << op.getVector().getType();
 
   auto verifyInput = [&](StringRef name, Value value, int64_t count,
@@ -77,17 +77,60 @@ LogicalResult SumPartialsOp::verify() {
   if (failed(verifyShape(*this, "partial sums", getPartials(),
                          {shape[0], shape[1], partials})))
     return failure();
-  bool dropsVectors = getType().getRank() == 1 && shape[0] == 1;
+  bool dropsVectors = getType().getRank() == 1;
   return verifyShape(*this, "a result", getResult(),
                      shape.drop_back().drop_front(dropsVectors ? 1 : 0));
 }
 
-LogicalResult LoadOp::verify() {
-  int64_t rank = getBuffer().getType().getRank();
-  if (static_cast<int64_t>(getIndices().size()) != rank)
-    return emitOpError("expected ")
-           << rank << " indices, found " << getIndices().size();
+template <typename OpT>
+static LogicalResult verifyIndices(OpT op) {
+  size_t rank = op.getBuffer().getType().getRank();
+  if (op.getIndices().size() != rank)
+    return op.emitOpError("expected ") << rank << " indices, found " << op.getIndices().size();
+  if (op.getUniformDims() >= rank)
+    return op.emitOpError("expected fewer than ") << rank << " uniform dimensions, found " << op.getUniformDims();
   return success();
+}
+
+LogicalResult LoadOp::verify() { return verifyIndices(*this); }
+
+LogicalResult LoadToSharedOp::verify() { return verifyIndices(*this); }
+
+LogicalResult MultiplyTilesOp::verify() {
+  VectorType matrix = getMatrix().getType(), vectors = getVectors().getType();
+  bool isScaled = isFP4(matrix);
+  if (matrix.getElementType() != vectors.getElementType() ||
+      isScaled != (matrix.getNumElements() == 32) || isScaled != (vectors.getNumElements() == 32) ||
+      isScaled != static_cast<bool>(getMatrixScale()))
+    return emitOpError("expected 16-bit fragments of one type, or 32 FP4 elements "
+                       "with a scale on each side; found ") << getOperandTypes();
+  return success();
+}
+
+LogicalResult StoreBlocksOp::verify() {
+  ShapedType source = getSource().getType();
+  auto matches = [&](Value output) {
+    return cast<ShapedType>(output.getType()).getRank() == source.getRank();
+  };
+  if (source.getRank() == 0 || getOutputs().empty() || getOutputs().size() > 2 ||
+      !llvm::all_of(getOutputs(), matches))
+    return emitOpError("expected one or two outputs of the source's rank, found ") << getOutputs().getTypes();
+  Type first = getElementTypeOrSelf(getOutputs().front());
+  bool isValid = quantizes()
+          ? first.isInteger(8) && isa<Float16Type, BFloat16Type, Float32Type>(source.getElementType()) &&
+                getBlockSize(getElementTypeOrSelf(getOutputs().back())) == getBlockAttr().getInt()
+          : first == source.getElementType() && !isFP4(first);
+  if (!isValid)
+    return emitOpError("expected a copy of whole bytes, or floats into bytes and the block's scales; found ") << getOperandTypes();
+  return success();
+}
+
+void StoreBlocksOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (hasPureTensorSemantics())
+    return;
+  effects.emplace_back(MemoryEffects::Read::get(), &getSourceMutable());
+  for (OpOperand &output : getOutputsMutable())
+    effects.emplace_back(MemoryEffects::Write::get(), &output);
 }
 
 LogicalResult CheckSizeOp::canonicalize(CheckSizeOp op,

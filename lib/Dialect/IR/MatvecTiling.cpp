@@ -22,6 +22,11 @@ static Operation *sliceOperand(OpBuilder &b, ScaledMatvecOp op,
   Location loc = op.getLoc();
   SmallVector<OpFoldResult> offsets, sizes;
   for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(operand))) {
+    if (loop == op.getExpertAxis()) {
+      offsets.push_back(b.getIndexAttr(0));
+      sizes.push_back(linalg::createFoldedDimOp(b, loc, operand.get(), 0));
+      continue;
+    }
     int64_t unit = op.getElementsPerIteration(operand, dim);
     auto toElements = [&](OpFoldResult iterations) {
       return unit == 1

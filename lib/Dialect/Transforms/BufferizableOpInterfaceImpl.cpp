@@ -16,42 +16,43 @@ using namespace mlir::fp4;
 
 /// Whether `buffer` is known to hold two elements a byte.
 static bool isViewOfBytes(Value buffer) {
-  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>()) {
-    if (isa<FromBytesOp>(view))
+  while (isa_and_nonnull<ViewLikeOpInterface, UnswizzleOp>(buffer.getDefiningOp())) {
+    if (buffer.getDefiningOp<FromBytesOp>())
       return true;
-    buffer = view.getViewSource();
+    buffer = buffer.getDefiningOp()->getOperand(0);
   }
   return false;
 }
 
 namespace {
-struct ScaledMatvecModel
-    : DstBufferizableOpInterfaceExternalModel<ScaledMatvecModel,
-                                              ScaledMatvecOp> {
+/// An op that works in place on its outputs.
+template <typename OpT>
+struct InPlaceModel : DstBufferizableOpInterfaceExternalModel<InPlaceModel<OpT>, OpT> {
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const BufferizationOptions &options,
                           BufferizationState &state) const {
-    SmallVector<Value> buffers;
-    for (OpOperand &operand : op->getOpOperands()) {
-      FailureOr<Value> buffer =
-          getBuffer(rewriter, operand.get(), options, state);
+    SmallVector<Value> buffers = op->getOperands();
+    for (auto [index, operand] : llvm::enumerate(buffers)) {
+      if (!isa<TensorType>(operand.getType()))
+        continue;
+      FailureOr<Value> buffer = getBuffer(rewriter, operand, options, state);
       if (failed(buffer))
         return failure();
       if (isFP4(buffer->getType()) && !isViewOfBytes(*buffer))
-        return op->emitOpError("expected the ")
-               << cast<ScaledMatvecOp>(op).getOperandName(operand)
-               << " to come from 'fp4.from_bytes', found " << buffer->getType()
+        return op->emitOpError("expected operand ")
+               << index << " to come from 'fp4.from_bytes', found " << buffer->getType()
                << ", whose packing is unknown";
-      buffers.push_back(*buffer);
+      operand = *buffer;
     }
     mlir::clone(rewriter, op, TypeRange(), buffers);
-    replaceOpWithBufferizedValues(rewriter, op, buffers.back());
+    replaceOpWithBufferizedValues(rewriter, op, ValueRange(buffers).take_back(op->getNumResults()));
     return success();
   }
 };
 
-struct FromBytesModel
-    : BufferizableOpInterface::ExternalModel<FromBytesModel, FromBytesOp> {
+/// A view of its first operand that no strides describe.
+template <typename OpT>
+struct OpaqueViewModel : BufferizableOpInterface::ExternalModel<OpaqueViewModel<OpT>, OpT> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &,
                               const AnalysisState &) const {
     return false;
@@ -67,7 +68,7 @@ struct FromBytesModel
     return {{op->getResult(0), BufferRelation::Unknown}};
   }
 
-  /// Upstream's stores would write a byte an element.
+  /// Upstream's stores would not find the right bits.
   bool isWritable(Operation *, Value, const AnalysisState &) const {
     return false;
   }
@@ -80,8 +81,7 @@ struct FromBytesModel
         op->getOperand(0), options, state, invocationStack);
     if (failed(bytes))
       return failure();
-    // The view's strides are those of the bytes, so its own stay opaque.
-    return cast<BufferLikeType>(getMemRefTypeWithFullyDynamicLayout(
+    return cast<BufferLikeType>(getMemRefTypeWithStaticIdentityLayout(
         cast<TensorType>(value.getType()),
         cast<BaseMemRefType>(*bytes).getMemorySpace()));
   }
@@ -95,7 +95,9 @@ struct FromBytesModel
         bufferization::getBufferType(op->getResult(0), options, state);
     if (failed(bytes) || failed(type))
       return failure();
-    replaceOpWithNewBufferizedOp<FromBytesOp>(rewriter, op, *type, *bytes);
+    SmallVector<Value> operands = op->getOperands();
+    operands.front() = *bytes;
+    replaceOpWithBufferizedValues(rewriter, op, mlir::clone(rewriter, op, Type(*type), operands)->getResults());
     return success();
   }
 };
@@ -104,7 +106,9 @@ struct FromBytesModel
 void fp4::registerBufferizableOpInterfaceExternalModels(
     DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, FP4Dialect *) {
-    ScaledMatvecOp::attachInterface<ScaledMatvecModel>(*context);
-    FromBytesOp::attachInterface<FromBytesModel>(*context);
+    ScaledMatvecOp::attachInterface<InPlaceModel<ScaledMatvecOp>>(*context);
+    StoreBlocksOp::attachInterface<InPlaceModel<StoreBlocksOp>>(*context);
+    FromBytesOp::attachInterface<OpaqueViewModel<FromBytesOp>>(*context);
+    UnswizzleOp::attachInterface<OpaqueViewModel<UnswizzleOp>>(*context);
   });
 }

@@ -36,8 +36,10 @@ static bool isArithmeticType(Type type) {
 
 static bool isScaleType(Type type) { return getBlockSize(type) != 0; }
 
+static bool isNibble(Type type) { return type.isSignlessInteger(4) || isa<Float4E2M1FNType>(type); }
+
 static LogicalResult checkType(Location loc, Type type) {
-  if (isArithmeticType(type) || isScaleType(type))
+  if (isArithmeticType(type) || isScaleType(type) || isNibble(type))
     return success();
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor || tensor.getEncoding() || tensor.getRank() > FP4_MAX_RANK)
@@ -72,7 +74,7 @@ static bool isSmallPower(Operation *op) {
 static bool isSupportedScalarOp(Operation *op) {
   if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))
     return false;
-  if (isa<arith::ExtFOp, arith::BitcastOp, arith::ConstantOp>(op))
+  if (isa<arith::ExtFOp, arith::BitcastOp, arith::ConstantOp, arith::SelectOp, arith::TruncIOp>(op))
     return true;
   if (!llvm::all_of(op->getOperandTypes(), isArithmeticType) ||
       !llvm::all_of(op->getResultTypes(), isArithmeticType))
@@ -117,10 +119,12 @@ static LogicalResult checkLinalgOp(linalg::LinalgOp op) {
 static LogicalResult checkOp(Operation *op) {
   if (isa<linalg::YieldOp, linalg::IndexOp, func::ReturnOp>(op))
     return success();
+  if (auto extract = dyn_cast<tensor::ExtractOp>(op); extract && isFP4(extract.getType()))
+    return cannotPlace(op) << "FP4 elements to be used by fp4 ops alone, found " << extract.getTensor().getType();
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
     if (failed(checkLinalgOp(linalgOp)))
       return failure();
-  } else if (!isa<ScaledMatvecOp, FromBytesOp, CheckSizeOp, arith::ConstantOp,
+  } else if (!isa<ScaledMatvecOp, QuantizeOp, UnswizzleOp, FromBytesOp, ToBytesOp, CheckSizeOp, arith::ConstantOp,
                   tensor::CastOp, tensor::CollapseShapeOp, tensor::DimOp,
                   tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractOp,
                   tensor::ExtractSliceOp>(op) &&
@@ -145,6 +149,8 @@ static LogicalResult checkSignature(func::FuncOp function) {
                        "expected FP4 data as a tensor, or as bytes given to "
                        "'fp4.from_bytes'; found ")
              << type << ", whose packing is unknown";
+    if (isNibble(type))
+      return emitError(argument.getLoc(), "expected a number of whole bytes, found ") << type;
     if (failed(checkType(argument.getLoc(), type)))
       return failure();
   }

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Utils.h"
+#include "fp4/Dialect/IR/StorageLayout.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -28,7 +29,7 @@ public:
   explicit SizeChecker(Operation *op) : b(op), loc(op->getLoc()) {}
 
   void checkMatvec(ScaledMatvecOp op) {
-    SmallVector<OpFoldResult> ranges(op.getNumLoops());
+    SmallVector<OpFoldResult> ranges(op.getExpertAxis() + 1);
     AffineExpr size = b.getAffineSymbolExpr(0);
     for (OpOperand &operand : op->getOpOperands())
       for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(operand))) {
@@ -45,6 +46,48 @@ public:
         checkEqual(what + " modulo " + Twine(unit), b.getIndexAttr(0),
                    apply(size % unit, found));
       }
+    // A workgroup with no expert still reads the first.
+    if (OpFoldResult experts = ranges[op.getExpertAxis()]) {
+      Value count = getValueOrCreateConstantIndexOp(b, loc, experts);
+      Value one = arith::ConstantIndexOp::create(b, loc, 1);
+      checkEqual("the smaller of 1 and the number of experts", one,
+                 b.createOrFold<arith::MinUIOp>(loc, count, one));
+    }
+  }
+
+  void checkBlocks(StringRef name, Value elements, int64_t block) {
+    checkEqual("the last dimension of " + name + " modulo " + Twine(block), b.getIndexAttr(0),
+               apply(b.getAffineSymbolExpr(0) % block, getSizes(elements).back()));
+  }
+
+  void checkDequantize(DequantizeOp op) {
+    checkBlocks("fp4.dequantize's codes", op.getCodes(), op.getBlockSize());
+    SmallVector<OpFoldResult> sizes = getSizes(op.getCodes());
+    sizes.back() = apply(b.getAffineSymbolExpr(0).floorDiv(op.getBlockSize()), sizes.back());
+    checkShape("fp4.dequantize's scales", sizes, op.getScales());
+  }
+
+  void checkSwizzled(Layout kind, ArrayRef<OpFoldResult> sizes, Type element) {
+    StorageLayout layout = StorageLayout::get(kind);
+    if (!layout.holdsCodes)
+      return;
+    std::array multiples = {layout.rowMultiple, layout.columnMultiple * (isFP4(element) ? 2 : 1)};
+    for (auto [size, multiple, name] : llvm::zip(sizes.take_back(2), multiples, std::array{"M", "K"}))
+      checkEqual(name + (" of " + stringifyLayout(kind)) + " modulo " + Twine(multiple),
+                 b.getIndexAttr(0), apply(b.getAffineSymbolExpr(0) % multiple, size));
+  }
+
+  void checkSwizzle(SwizzleOp op) {
+    checkSwizzled(op.getLayout(), getSizes(op.getSource()), op.getType().getElementType());
+  }
+
+  void checkUnswizzle(UnswizzleOp op) {
+    SmallVector<OpFoldResult> sizes = op.getMixedSizes();
+    Type element = op.getType().getElementType();
+    checkSwizzled(op.getLayout(), sizes, element);
+    SmallVector<OpFoldResult> expected(ArrayRef(sizes).take_front(op.getStorage().getType().getRank() - 1));
+    expected.push_back(getStorageSize(b, loc, op.getLayout(), element, sizes));
+    checkShape("fp4.unswizzle's storage", expected, op.getStorage());
   }
 
   void checkLinalg(linalg::LinalgOp op) {
@@ -81,6 +124,13 @@ public:
   }
 
 private:
+  void checkShape(StringRef name, ArrayRef<OpFoldResult> expected, Value shaped) {
+    for (auto [dim, size] : llvm::enumerate(expected))
+      checkEqual("dimension " + Twine(dim) + " of " + name, size, getSize(shaped, dim));
+  }
+
+  SmallVector<OpFoldResult> getSizes(Value tensor) { return tensor::getMixedSizes(b, loc, tensor); }
+
   /// Checks that all dimensions indexed by the same loop agree.
   void checkLoops(Operation *op, ArrayRef<AffineMap> maps) {
     DenseMap<AffineExpr, OpFoldResult> ranges;
@@ -121,6 +171,10 @@ struct CheckSizesPass : fp4::impl::CheckSizesPassBase<CheckSizesPass> {
       SizeChecker checker(&op);
       TypeSwitch<Operation *>(&op)
           .Case([&](ScaledMatvecOp op) { checker.checkMatvec(op); })
+          .Case([&](QuantizeOp op) { checker.checkBlocks("fp4.quantize's input", op.getInput(), op.getBlockSize()); })
+          .Case([&](DequantizeOp op) { checker.checkDequantize(op); })
+          .Case([&](SwizzleOp op) { checker.checkSwizzle(op); })
+          .Case([&](UnswizzleOp op) { checker.checkUnswizzle(op); })
           .Case([&](linalg::LinalgOp op) { checker.checkLinalg(op); })
           .Case([&](tensor::CastOp op) { checker.checkCast(op); })
           .Case([&](tensor::ExpandShapeOp op) { checker.checkExpandShape(op); })

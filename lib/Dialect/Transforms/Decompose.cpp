@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "fp4/Dialect/IR/FP4.h"
+#include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -35,7 +35,8 @@ static Value splitBlocks(OpBuilder &b, Location loc, Value tensor,
   return tensor::ExpandShapeOp::create(b, loc, type, tensor, groups, sizes);
 }
 
-static void buildTerm(OpBuilder &b, Location loc, ValueRange args) {
+/// The product of the matrix's element and scale and the vector's.
+static Value buildTerm(OpBuilder &b, Location loc, ValueRange args) {
   auto widen = [&](Value value) -> Value {
     if (value.getType().isF32())
       return value;
@@ -49,17 +50,30 @@ static void buildTerm(OpBuilder &b, Location loc, ValueRange args) {
     return arith::MulFOp::create(b, loc, element, widen(factors.back()));
   };
   Value matrix = scaled(args.take_front(2));
-  Value vector = scaled(args.drop_front(2).drop_back());
-  Value term = arith::MulFOp::create(b, loc, matrix, vector);
-  Value sum = arith::AddFOp::create(b, loc, args.back(), term);
-  linalg::YieldOp::create(b, loc, sum);
+  return arith::MulFOp::create(b, loc, matrix, scaled(args.drop_front(2)));
+}
+
+/// The same for the matrix of `expert`, whose elements and scales are `tables`.
+static Value buildExpertTerm(OpBuilder &b, ScaledMatvecOp op, ValueRange tables, Value expert,
+                             ValueRange vector) {
+  Location loc = op.getLoc();
+  auto [index, isValid] = clampExpert(b, loc, expert, op.getMatrix());
+  SmallVector<Value> position = createIndices(b, loc, op.getNumLoops() + 1);
+  position.erase(position.begin(), position.end() - 3);
+  position.insert(position.begin(), index);
+  SmallVector<Value> args = {
+      tensor::ExtractOp::create(b, loc, tables[0], position),
+      tensor::ExtractOp::create(b, loc, tables[1], ValueRange(position).drop_back())};
+  llvm::append_range(args, vector);
+  Value zero = arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
+  return arith::SelectOp::create(b, loc, isValid, buildTerm(b, loc, args), zero);
 }
 
 static LogicalResult decompose(ScaledMatvecOp op, PatternRewriter &rewriter) {
   if (!op.hasPureTensorSemantics())
     return rewriter.notifyMatchFailure(op, "FP4 memrefs are packed");
   unsigned elementLoop = op.getNumLoops();
-  SmallVector<Value> operands;
+  SmallVector<Value> operands, tables;
   SmallVector<AffineMap> maps;
   for (OpOperand &operand : op->getOpOperands()) {
     SmallVector<unsigned> loops = op.getLoopsOf(operand);
@@ -69,6 +83,10 @@ static LogicalResult decompose(ScaledMatvecOp op, PatternRewriter &rewriter) {
           splitBlocks(rewriter, op.getLoc(), operand.get(), op.getBlockSize());
       loops.push_back(elementLoop);
     }
+    if (op.getExperts() && loops.front() == op.getExpertAxis()) {
+      tables.push_back(operands.pop_back_val());
+      continue;
+    }
     maps.push_back(AffineMap::getMultiDimMapWithTargets(elementLoop + 1, loops,
                                                         op.getContext()));
   }
@@ -76,7 +94,13 @@ static LogicalResult decompose(ScaledMatvecOp op, PatternRewriter &rewriter) {
   iterators.push_back(utils::IteratorType::reduction);
   rewriter.replaceOpWithNewOp<linalg::GenericOp>(
       op, op->getResultTypes(), ValueRange(operands).drop_back(), op.getInit(),
-      maps, iterators, buildTerm);
+      maps, iterators, [&](OpBuilder &b, Location loc, ValueRange args) {
+        ValueRange inputs = args.drop_back();
+        Value term = tables.empty() ? buildTerm(b, loc, inputs)
+                                    : buildExpertTerm(b, op, tables, inputs.back(), inputs.drop_back());
+        Value sum = arith::AddFOp::create(b, loc, args.back(), term);
+        linalg::YieldOp::create(b, loc, sum);
+      });
   return success();
 }
 

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "DistributeVectors.h"
+#include "OperandReads.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -84,7 +85,7 @@ private:
 /// Checks that running an op on every thread means what running it once did.
 static LogicalResult verifyPlacement(Operation *op) {
   if (isForallOver<gpu::GPUThreadMappingAttr>(op) ||
-      isa<scf::InParallelOp, memref::AllocOp, vector::TransferReadOp>(op) ||
+      isa<scf::InParallelOp, memref::AllocOp, memref::LoadOp, vector::TransferReadOp>(op) ||
       isMemoryEffectFree(op))
     return success();
   if (isa<vector::TransferWriteOp>(op) &&
@@ -141,8 +142,7 @@ static void distributeThreads(RewriterBase &b, scf::ForallOp forall,
   iterations.inlineIteration(loop.getInductionVar());
 }
 
-static LogicalResult allocateMemory(gpu::LaunchOp launch, const Chip &chip) {
-  int64_t sharedBytes = 0;
+static LogicalResult allocateMemory(gpu::LaunchOp launch) {
   for (auto alloc : collectOps<memref::AllocOp>(launch)) {
     MemRefType type = alloc.getType();
     if (!type.hasStaticShape() ||
@@ -150,19 +150,53 @@ static LogicalResult allocateMemory(gpu::LaunchOp launch, const Chip &chip) {
       return alloc.emitOpError("expected static workgroup or private memory in "
                                "a kernel, found ")
              << type;
-    bool isShared = gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(type);
-    if (isShared)
-      sharedBytes += type.getNumElements() * getElementBytes(type);
-    alloc.replaceAllUsesWith(
-        isShared ? launch.addWorkgroupAttribution(type, alloc.getLoc())
+    alloc.replaceAllUsesWith(isSharedMemory(alloc) ? launch.addWorkgroupAttribution(type, alloc.getLoc())
                  : launch.addPrivateAttribution(type, alloc.getLoc()));
     alloc.erase();
   }
-  if (sharedBytes > chip.getMaxSharedBytes())
-    return emitError(launch.getLoc(), "expected a kernel with at most ")
-           << chip.getMaxSharedBytes() << " bytes of shared memory on "
-           << chip.name << ", found " << sharedBytes;
+  return verifySharedMemory(launch);
+}
+
+static LogicalResult makeAtomic(AtomicAddOp add) {
+  auto load = add.getCurrent().getDefiningOp<memref::LoadOp>();
+  auto store = add->hasOneUse() ? dyn_cast<memref::StoreOp>(*add->user_begin()) : nullptr;
+  if (!load || !store || load.getMemref() != store.getMemref())
+    return add.emitOpError("expected to stand between a load and a store of one buffer");
+  IRRewriter b(store);
+  memref::AtomicRMWOp::create(b, add.getLoc(), arith::AtomicRMWKind::addf, add.getAddend(),
+                              store.getMemref(), store.getIndices());
+  b.eraseOp(store);
   return success();
+}
+
+/// Whether the kernel may start early: its matrices are declared constant, and
+/// no earlier kernel of the function makes them.
+static bool canOverlap(scf::ForallOp kernel, const Chip &chip) {
+  SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
+  if (!chip.has(Chip::OverlapLaunches) || contracts.empty() ||
+      !llvm::all_of(contracts, [](ContractOp contract) {
+        return contract->hasAttr(FP4Dialect::ConstantMatrixAttrHelper::getNameStr());
+      }))
+    return false;
+  FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
+  return succeeded(reads) && llvm::all_of(*reads, [](const OperandRead &operand) {
+    Value root = operand.getStorage();
+    while (isa_and_nonnull<ViewLikeOpInterface, memref::ExtractStridedMetadataOp>(root.getDefiningOp()))
+      root = root.getDefiningOp()->getOperand(0);
+    auto argument = dyn_cast<BlockArgument>(root);
+    auto function = dyn_cast<func::FuncOp>(root.getParentRegion()->getParentOp());
+    return !operand.isMatrix || root.getDefiningOp<memref::GetGlobalOp>() ||
+           (argument && function && !function.getArgAttr(argument.getArgNumber(), FP4Dialect::resultAttrName));
+  });
+}
+
+/// Ends with the rewriter inside a loop over the tiles from `first` on.
+static Value enterPersistentLoop(RewriterBase &b, Location loc, Value first, Value tiles, Value grid) {
+  auto loop = scf::ForOp::create(b, loc, first, tiles, grid);
+  b.setInsertionPointToStart(loop.getBody());
+  // The next tile reuses shared memory.
+  b.setInsertionPoint(gpu::BarrierOp::create(b, loc));
+  return loop.getInductionVar();
 }
 
 static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
@@ -173,8 +207,11 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
     if (failed(verifyPlacement(&op)))
       return failure();
   FailureOr<int64_t> workgroupSize = getWorkgroupSize(kernel, chip);
-  if (failed(workgroupSize))
+  if (failed(workgroupSize) || failed(collectReads(kernel)))
     return failure();
+  SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
+  int64_t maxGrid = contracts.empty() ? 0 : contracts.front().getSchedule().getGrid();
+  bool isOverlapped = canOverlap(kernel, chip);
 
   IRRewriter b(kernel);
   Location loc = kernel.getLoc();
@@ -182,15 +219,19 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
   Iterations workgroups(b, kernel);
   Value one = arith::ConstantIndexOp::create(b, loc, 1);
   Value threads = arith::ConstantIndexOp::create(b, loc, *workgroupSize);
-  auto launch = gpu::LaunchOp::create(
-      b, loc, getValueOrCreateConstantIndexOp(b, loc, workgroups.getCount()),
+  Value tiles = getValueOrCreateConstantIndexOp(b, loc, workgroups.getCount());
+  Value grid = maxGrid ? b.createOrFold<arith::MinSIOp>(loc, tiles, arith::ConstantIndexOp::create(b, loc, maxGrid)) : tiles;
+  auto launch = gpu::LaunchOp::create(b, loc, grid,
       one, one, threads, one, one);
   b.setInsertionPointToEnd(&launch.getBody().front());
   b.setInsertionPoint(gpu::TerminatorOp::create(b, loc));
   Value thread = launch.getThreadIds().x;
   SmallVector<Value> ids = delinearize(
       b, loc, thread, {OpFoldResult(), b.getIndexAttr(chip.getSubgroupSize())});
-  workgroups.inlineIteration(launch.getBlockIds().x);
+  if (isOverlapped)
+    AwaitInputsOp::create(b, loc);
+  Value tile = launch.getBlockIds().x;
+  workgroups.inlineIteration(isEqualConstantIntOrValue(grid, tiles) ? tile : enterPersistentLoop(b, loc, tile, tiles, grid));
 
   bool followsSubgroups = false;
   for (scf::ForallOp phase : phases) {
@@ -213,8 +254,10 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
       return op.emitOpError("could not be lowered to loops");
     b.eraseOp(op);
   }
-  return success(succeeded(distributeVectors(launch, ids[1], chip)) &&
-                 succeeded(allocateMemory(launch, chip)));
+  for (AtomicAddOp add : collectOps<AtomicAddOp>(launch))
+    if (failed(makeAtomic(add)))
+      return failure();
+  return failure(failed(distributeVectors({launch, ids[1], chip, isOverlapped})) || failed(allocateMemory(launch)));
 }
 
 namespace {

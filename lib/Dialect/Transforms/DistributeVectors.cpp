@@ -6,46 +6,21 @@
 
 #include "DistributeVectors.h"
 
-#include "OperandReads.h"
-#include "Support/BitBuilder.h"
 #include "Utils.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Affine/ViewLikeInterfaceUtils.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Matchers.h"
-
-#include <numeric>
 
 using namespace mlir;
 using namespace mlir::fp4;
 
-/// The index in a tile of element `element` of `lane`'s fragment.
-static AffineExpr getTileIndex(DimLayout layout, AffineExpr lane,
-                               AffineExpr element) {
-  AffineExpr position = lane.floorDiv(layout.laneStride) % layout.lanes;
-  return (element.floorDiv(layout.run) * layout.lanes + position) * layout.run +
-         element % layout.run;
-}
-
 namespace {
-class VectorDistributor {
+class VectorDistributor : LaneAccess {
 public:
-  VectorDistributor(gpu::LaunchOp kernel, Value lane, const Chip &chip)
-      : b(kernel.getContext()), kernel(kernel), lane(lane), chip(chip) {}
+  using LaneAccess::LaneAccess;
 
   LogicalResult distributeWrite(vector::TransferWriteOp write);
 
 private:
-  /// One element of a transfer.
-  struct Access {
-    Value buffer;
-    SmallVector<Value> indices;
-    /// Null if the element is always inside.
-    Value isInside;
-  };
-
   /// Sums that the lanes hold after a reduction, each in one place.
   struct ScatteredSums {
     SmallVector<Value> values;
@@ -55,142 +30,21 @@ private:
     AffineExpr copy;
   };
 
-  Value atLane(Location loc, AffineExpr expr) {
-    return getValueOrCreateConstantIndexOp(
-        b, loc, affine::makeComposedFoldedAffineApply(b, loc, expr, {lane}));
-  }
-  Value isBelow(Location loc, Value value, OpFoldResult limit) {
-    return b.createOrFold<arith::CmpIOp>(
-        loc, arith::CmpIPredicate::slt, value,
-        getValueOrCreateConstantIndexOp(b, loc, limit));
-  }
-  Value both(Location loc, Value maybeFirst, Value second) {
-    return maybeFirst ? b.createOrFold<arith::AndIOp>(loc, maybeFirst, second)
-                      : second;
-  }
-
-  Access locate(VectorTransferOpInterface transfer,
-                ArrayRef<AffineExpr> position);
-  Value loadRun(const OperandRead &operand, AffineExpr row, AffineExpr column);
-  Value loadFragment(const OperandRead &operand, Type element);
   Value distributeContract(ContractOp op, Value partials);
   Value distributePartials(Value partials, VectorType fragment);
   ScatteredSums reduce(Location loc, Value partials, AtomAttr atom);
 
-  IRRewriter b;
-  gpu::LaunchOp kernel;
-  Value lane;
-  const Chip &chip;
-  AffineExpr laneExpr = b.getAffineDimExpr(0);
-};
+  };
 } // namespace
 
-/// Finds the element at `position` of the vector, a function of the lane.
-VectorDistributor::Access
-VectorDistributor::locate(VectorTransferOpInterface transfer,
-                          ArrayRef<AffineExpr> position) {
-  Location loc = transfer.getLoc();
-  Access access{transfer.getBase(), transfer.getIndices(), {}};
-  for (auto [vectorDim, result] :
-       llvm::enumerate(transfer.getPermutationMap().getResults())) {
-    auto dim = dyn_cast<AffineDimExpr>(result);
-    if (!dim)
-      continue;
-    Value &index = access.indices[dim.getPosition()];
-    index = b.createOrFold<arith::AddIOp>(loc, index,
-                                          atLane(loc, position[vectorDim]));
-    if (!transfer.isDimInBounds(vectorDim))
-      access.isInside = both(loc, access.isInside,
-                             isBelow(loc, index,
-                                     memref::getMixedSize(b, loc, access.buffer,
-                                                          dim.getPosition())));
-  }
-
-  Value root = getKernelBuffer(access.buffer, kernel);
-  while (access.buffer != root) {
-    Operation *view = access.buffer.getDefiningOp();
-    if (auto subview = dyn_cast<memref::SubViewOp>(view)) {
-      SmallVector<Value> indices;
-      affine::resolveIndicesIntoOpWithOffsetsAndStrides(
-          b, loc, subview.getMixedOffsets(), subview.getMixedStrides(),
-          subview.getDroppedDims(), getAsOpFoldResult(access.indices), indices);
-      access.indices = std::move(indices);
-    }
-    access.buffer = view->getOperand(0);
-  }
-  return access;
-}
-
-/// Loads one lane's run, as a vector of integers.
-Value VectorDistributor::loadRun(const OperandRead &operand, AffineExpr row,
-                                 AffineExpr column) {
-  vector::TransferReadOp read = operand.read;
-  Location loc = read.getLoc();
-  MemRefType buffer = getKernelBuffer(read.getBase(), kernel).getType();
-  int64_t elementBytes = getElementBytes(buffer);
-
-  // A piece is loaded whole or not at all, so it must not span a row's end.
-  int64_t bytes = getWidestLoad(operand, buffer, chip.getMaxLoadBytes());
-  int64_t alignment = elementBytes;
-  if (auto known = read->getAttrOfType<IntegerAttr>(
-          FP4Dialect::AlignmentAttrHelper::getNameStr()))
-    alignment = bytes = std::max(elementBytes, std::gcd(bytes, known.getInt()));
-  else if (ShapedType::isDynamic(buffer.getShape().back()))
-    bytes = std::gcd(bytes, operand.blockElements * elementBytes);
-
-  int64_t wordBytes = std::min<int64_t>(bytes, 4);
-  auto pieceType =
-      VectorType::get(bytes / wordBytes, b.getIntegerType(8 * wordBytes));
-  SmallVector<Value> pieces;
-  for (int64_t start = 0; start < operand.inner.run;
-       start += bytes / elementBytes) {
-    Access access = locate(read, {row, column + start});
-    // Narrow loads of the matrix need the cache, as they share its lines.
-    bool streaming = operand.isMatrix && bytes == chip.getMaxLoadBytes() &&
-                     alignment == bytes;
-    pieces.push_back(LoadOp::create(b, loc, pieceType, access.buffer,
-                                    access.indices, access.isInside, alignment,
-                                    streaming));
-  }
-  return BitBuilder(loc, b).concatenate(pieces);
-}
-
-Value VectorDistributor::loadFragment(const OperandRead &operand,
-                                      Type element) {
-  vector::TransferReadOp read = operand.read;
-  Location loc = read.getLoc();
-  b.setInsertionPoint(read);
-  VectorType tile = read.getVectorType();
-  int64_t count = tile.getDimSize(0) / operand.outer.lanes;
-  int64_t runs = tile.getDimSize(1) / operand.inner.getSpan();
-  int64_t length = operand.inner.run * tile.getElementTypeBitWidth() /
-                   element.getIntOrFloatBitWidth();
-
-  Value fragment = ub::PoisonOp::create(
-      b, loc, VectorType::get({count, runs, length}, element));
-  for (int64_t index : llvm::seq(count))
-    for (int64_t run : llvm::seq(runs)) {
-      Value bits = loadRun(
-          operand,
-          getTileIndex(operand.outer, laneExpr, b.getAffineConstantExpr(index)),
-          getTileIndex(operand.inner, laneExpr,
-                       b.getAffineConstantExpr(run * operand.inner.run)));
-      Value values = vector::BitCastOp::create(
-          b, loc, VectorType::get(length, element), bits);
-      fragment = vector::InsertOp::create(b, loc, values, fragment,
-                                          ArrayRef<int64_t>{index, run});
-    }
-  return fragment;
-}
-
 Value VectorDistributor::distributeContract(ContractOp op, Value partials) {
-  FailureOr<SmallVector<OperandRead>> operands = getOperandReads(op);
+  FailureOr<SmallVector<OperandRead>> operands = getOperandReads(op, context.kernel);
   if (failed(operands))
     return {};
   std::array<Value, 4> inputs;
   for (auto [input, operand, whole] :
        llvm::zip(inputs, *operands, op->getOperands().drop_front()))
-    input = loadFragment(operand, getElementTypeOrSelf(whole));
+    input = loadFragment(operand, getElementTypeOrSelf(whole), !op.getSchedule().getCacheMatrix());
   b.setInsertionPoint(op);
   return LaneContractOp::create(b, op.getLoc(), partials, inputs[0], inputs[1],
                                 inputs[2], inputs[3], op.getSchedule());
@@ -201,7 +55,7 @@ Value VectorDistributor::distributePartials(Value partials,
                                             VectorType fragment) {
   Location loc = partials.getLoc();
   if (matchPattern(partials, m_AnyZeroFloat())) {
-    b.setInsertionPointAfterValue(lane);
+    b.setInsertionPointAfterValue(context.lane);
     return arith::ConstantOp::create(b, loc, b.getZeroAttr(fragment));
   }
   if (auto contract = partials.getDefiningOp<ContractOp>()) {
@@ -311,6 +165,8 @@ VectorDistributor::distributeWrite(vector::TransferWriteOp write) {
     Value stores =
         both(loc, access.isInside,
              isBelow(loc, atLane(loc, sums.copy), b.getIndexAttr(1)));
+    if (sum.getType().getRank() == 1)
+      stores = both(loc, stores, isBelow(loc, atLane(loc, position[0]), b.getIndexAttr(1)));
     if (!llvm::isPowerOf2_64(vectors * rows))
       stores =
           both(loc, stores,
@@ -323,11 +179,19 @@ VectorDistributor::distributeWrite(vector::TransferWriteOp write) {
   return success();
 }
 
-LogicalResult fp4::distributeVectors(gpu::LaunchOp kernel, Value lane,
-                                     const Chip &chip) {
-  VectorDistributor distributor(kernel, lane, chip);
-  for (auto write : collectOps<vector::TransferWriteOp>(kernel))
-    if (failed(distributor.distributeWrite(write)))
+LogicalResult fp4::distributeVectors(const LaneContext &context) {
+  // A thread's own vectors are 1-D, and involve no contraction.
+  LaneAccess thread(context);
+  for (auto read : collectOps<vector::TransferReadOp>(context.kernel))
+    if (std::optional<OperandRead> block = getBlockRead(read, context.kernel))
+      thread.lowerBlockRead(*block);
+
+  VectorDistributor distributor(context);
+  for (auto write : collectOps<vector::TransferWriteOp>(context.kernel))
+    if (write.getVectorType().getRank() == 1 && !write.hasOutOfBoundsDim() && !write.getMask() &&
+        !write.getVector().getDefiningOp<SumPartialsOp>())
+      thread.lowerBlockWrite(write);
+    else if (failed(distributor.distributeWrite(write)))
       return failure();
   return success();
 }

@@ -7,15 +7,13 @@
 #ifndef FP4_LIB_DIALECT_TRANSFORMS_DISTRIBUTEVECTORS_H
 #define FP4_LIB_DIALECT_TRANSFORMS_DISTRIBUTEVECTORS_H
 
-#include "fp4/Target/Chip.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "LaneAccess.h"
 
 namespace mlir::fp4 {
 
-/// Replaces the reads, contractions and writes of whole subgroups in `kernel`
-/// by the share of `lane`.
-LogicalResult distributeVectors(gpu::LaunchOp kernel, Value lane,
-                                const Chip &chip);
+/// Replaces the vector reads, contractions and writes of a kernel by the share
+/// of one lane.
+LogicalResult distributeVectors(const LaneContext &context);
 
 } // namespace mlir::fp4
 

@@ -9,7 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Support/BitBuilder.h"
+#include "ExpandMatrixAtoms.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -200,7 +200,7 @@ static Value expandDots(BitBuilder &b, LaneContractOp op, DotFn dot) {
   return partials;
 }
 
-static Value expand(BitBuilder &b, LaneContractOp op) {
+static Value expand(BitBuilder &b, LaneContractOp op, const Chip &chip) {
   switch (op.getSchedule().getAtom().getKind()) {
   case AtomKind::IntegerDot:
     return expandDots(b, op, expandIntegerDot);
@@ -209,6 +209,12 @@ static Value expand(BitBuilder &b, LaneContractOp op) {
   case AtomKind::FloatDot:
   case AtomKind::SimdDot:
     return expandDots(b, op, expandFloatDot);
+  case AtomKind::MMA:
+  case AtomKind::MMADot:
+  case AtomKind::MFMA:
+    return expandDecodedTiles(b, op, chip);
+  case AtomKind::ScaledMFMA:
+    return expandScaledTiles(b, op);
   }
   llvm_unreachable("unknown atom");
 }
@@ -218,7 +224,10 @@ struct ExpandAtomsPass : fp4::impl::ExpandAtomsPassBase<ExpandAtomsPass> {
   void runOnOperation() override {
     for (LaneContractOp op : collectOps<LaneContractOp>(getOperation())) {
       BitBuilder b(op.getLoc(), OpBuilder(op));
-      op.replaceAllUsesWith(expand(b, op));
+      const Chip *chip = findChipOf(op);
+      if (!chip)
+        return signalPassFailure();
+      op.replaceAllUsesWith(expand(b, op, *chip));
       op.erase();
     }
     simplify(getOperation());

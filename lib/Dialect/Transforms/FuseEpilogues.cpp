@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "SliceProducts.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -31,21 +32,14 @@ static void insertEpilogue(RewriterBase &rewriter, ScaledMatvecOp op,
   SmallVector<Value> inputs = {sum};
   if (addend)
     inputs.push_back(addend);
-  unsigned rank = op.getBlockLoop();
-  auto epilogue = linalg::GenericOp::create(
-      rewriter, op.getLoc(), sum.getType(), inputs,
-      createEmptyLike(rewriter, op.getLoc(), op.getInit()),
-      SmallVector<AffineMap>(inputs.size() + 1,
-                             rewriter.getMultiDimIdentityMap(rank)),
-      SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel),
-      [&](OpBuilder &b, Location loc, ValueRange args) {
-        Value term =
-            addend ? args[1]
-                   : arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
-        Value result = arith::AddFOp::create(b, loc, args[0], term);
-        linalg::YieldOp::create(b, loc, result);
+  Location loc = op.getLoc();
+  Value result = createElementwise(
+      rewriter, loc, inputs, createEmptyLike(rewriter, loc, op.getInit()),
+      [&](OpBuilder &b, ValueRange args) -> Value {
+        Value term = addend ? args[1] : arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
+        return arith::AddFOp::create(b, loc, args[0], term);
       });
-  rewriter.replaceAllUsesExcept(sum, epilogue.getResult(0), epilogue);
+  rewriter.replaceAllUsesExcept(sum, result, result.getDefiningOp());
 }
 
 /// Starts the sum from zero. `outs` is then an ordinary input of the epilogue,
@@ -80,7 +74,7 @@ static bool hasEpilogue(ScaledMatvecOp op) {
   return llvm::all_of(consumer.getInputs(), [&](Value input) {
     auto other = input.getDefiningOp<ScaledMatvecOp>();
     return !other ||
-           (other.getScheduleAttr() == op.getScheduleAttr() &&
+           (other.getProperties() == op.getProperties() &&
             llvm::equal(other->getOperandTypes(), op->getOperandTypes()));
   });
 }
@@ -129,6 +123,7 @@ struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
     RewritePatternSet patterns(&getContext());
     patterns.add<GeneralizeParallelOps>(&getContext());
     patterns.add(splatToFill);
+    populateSliceProductsPatterns(patterns);
     linalg::populateElementwiseToLinalgConversionPatterns(patterns);
     linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
     linalg::populateMoveInitOperandsToInputPattern(patterns);

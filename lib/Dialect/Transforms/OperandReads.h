@@ -1,4 +1,4 @@
-//===- OperandReads.h - How a contraction reads memory ----------*- C++ -*-===//
+//===- OperandReads.h - How a kernel reads memory ---------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -12,9 +12,29 @@
 
 namespace mlir::fp4 {
 
-/// The read behind one input of an `fp4.contract`.
+using Buffer = TypedValue<MemRefType>;
+
+/// The loads that bring a lane its fragment, where alignment allows.
+struct LoadPlan {
+  enum Kind : uint8_t {
+    /// Pieces of the lane's own runs.
+    Runs,
+    /// The scales of a row for the whole step, of which a lane keeps one a word.
+    Row,
+    /// A word with the lane's scales for two rows by two chunks.
+    Square,
+  };
+
+  Kind kind;
+  int64_t bytes;
+};
+
+/// The read behind one input of an `fp4.contract`, or a thread's read of a block.
 struct OperandRead {
   vector::TransferReadOp read;
+  /// What the read's memref is a part of: a buffer from outside the kernel,
+  /// shared memory, or the result of `fp4.unswizzle`.
+  Buffer buffer;
   /// The lanes along the input's first dimension.
   DimLayout outer;
   /// The lanes along K, counted in the buffer's elements.
@@ -22,18 +42,28 @@ struct OperandRead {
   /// The buffer's elements in one block; a row is a whole number of them.
   int64_t blockElements;
   bool isMatrix;
+
+  UnswizzleOp getSwizzle() const { return buffer.getDefiningOp<UnswizzleOp>(); }
+  /// The memory that holds `buffer`.
+  Buffer getStorage() const;
+
+  /// The widest piece of a run, in bytes up to `limit`, that never spans the
+  /// end of a row. A dynamic row is taken to allow any.
+  int64_t getWidestPiece(int64_t limit) const;
+  LoadPlan planLoads(int64_t limit) const;
 };
 
 /// The reads of `op`'s inputs, in order, or failure after an error.
-FailureOr<SmallVector<OperandRead>> getOperandReads(ContractOp op);
+FailureOr<SmallVector<OperandRead>> getOperandReads(ContractOp op, Operation *kernel);
 
-/// The buffer, defined outside `kernel`, of which `view` is a part.
-TypedValue<MemRefType> getKernelBuffer(Value view, Operation *kernel);
+/// Describes `read` if it is a thread's read of one block.
+std::optional<OperandRead> getBlockRead(vector::TransferReadOp read, Operation *kernel);
 
-/// The largest power of two, at most `limit`, that divides both a lane's run
-/// and a row of `buffer`, in bytes. A dynamic row is taken to allow any.
-int64_t getWidestLoad(const OperandRead &operand, MemRefType buffer,
-                      int64_t limit);
+/// Both kinds of reads in `kernel`.
+FailureOr<SmallVector<OperandRead>> collectReads(Operation *kernel);
+
+/// The `OperandRead::buffer` of `view`.
+Buffer getKernelBuffer(Value view, Operation *kernel);
 
 } // namespace mlir::fp4
 

@@ -94,10 +94,16 @@ public:
   }
 
 private:
+  /// Leaves no new use of an `fp4.to_bytes` that has been replaced.
+  Value skipToBytes(Value bytes) {
+    auto view = bytes.getDefiningOp<ToBytesOp>();
+    return view ? getBytes(view.getCodes()) : bytes;
+  }
+
   Value pack(Value tensor, ShapedType type) {
     Operation *op = tensor.getDefiningOp();
     if (auto fromBytes = dyn_cast_or_null<FromBytesOp>(op))
-      return fromBytes.getBytes();
+      return skipToBytes(fromBytes.getBytes());
     DenseFPElementsAttr codes;
     if (matchPattern(tensor, m_Constant(&codes))) {
       b.setInsertionPoint(op);
@@ -105,7 +111,7 @@ private:
                                        packConstant(codes, type));
     }
     if (!isa_and_nonnull<tensor::CastOp, tensor::CollapseShapeOp,
-                         tensor::ExpandShapeOp, tensor::ExtractSliceOp>(op)) {
+                         tensor::ExpandShapeOp, tensor::ExtractSliceOp, UnswizzleOp>(op)) {
       emitError(tensor.getLoc(), "expected an FP4 tensor that is an argument, "
                                  "a dense constant or a view of one");
       return {};
@@ -123,7 +129,11 @@ private:
                                            expansion.getReassociationIndices(),
                                            sizes);
     }
-    return mlir::clone(b, op, type, source)->getResult(0);
+    SmallVector<Value> operands = op->getOperands();
+    operands.front() = source;
+    if (isa<UnswizzleOp>(op) && ShapedType::isDynamic(type.getShape().back()))
+      operands.back() = cast<Value>(halve(op->getLoc(), operands.back()));
+    return mlir::clone(b, op, type, operands)->getResult(0);
   }
 
   Value packSlice(tensor::ExtractSliceOp slice, Value source,
@@ -191,6 +201,13 @@ static LogicalResult pack(func::FuncOp function) {
   for (auto read : collectOps<vector::TransferReadOp>(function))
     if (isFP4Tensor(read.getBase().getType()) && failed(packer.packRead(read)))
       return failure();
+
+  for (ToBytesOp view : collectOps<ToBytesOp>(function)) {
+    Value bytes = packer.getBytes(view.getCodes());
+    if (!bytes)
+      return failure();
+    view.replaceAllUsesWith(bytes);
+  }
 
   SmallVector<Type> resultTypes(function.getResultTypes());
   for (auto ret : function.getOps<func::ReturnOp>())

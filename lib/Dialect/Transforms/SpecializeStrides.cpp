@@ -19,14 +19,16 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-using Buffer = TypedValue<MemRefType>;
 
-/// Zero exactly when `bytes` divides the address and length of every row.
-static Value getMisalignment(ImplicitLocOpBuilder &b, Buffer buffer,
-                             int64_t bytes) {
+/// Zero exactly when the rows of `operand` allow the loads of `plan`.
+static Value getMisalignment(ImplicitLocOpBuilder &b, const OperandRead &operand, LoadPlan plan) {
+  Buffer buffer = operand.getStorage();
+  int64_t bytes = plan.bytes;
   auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
-  Value elements =
-      arith::OrIOp::create(b, metadata.getOffset(), metadata.getSizes().back());
+  Value elements = metadata.getOffset();
+  if (plan.kind != LoadPlan::Square)
+    elements = arith::OrIOp::create(b, elements,
+        b.createOrFold<memref::DimOp>(operand.buffer, operand.buffer.getType().getRank() - 1));
   for (auto [dim, stride] : llvm::enumerate(metadata.getStrides().drop_back()))
     if (buffer.getType().getDimSize(dim) != 1)
       elements = arith::OrIOp::create(b, elements, stride);
@@ -68,13 +70,11 @@ static void assumeAlignedRows(scf::ForallOp kernel,
   SmallVector<std::pair<Operation *, int64_t>> alignments;
   SmallVector<Value> faults;
   for (OperandRead operand : operands) {
-    Buffer buffer = getKernelBuffer(operand.read.getBase(), kernel);
-    int64_t bytes =
-        getWidestLoad(operand, buffer.getType(), chip.getMaxLoadBytes());
-    if (bytes == getElementBytes(buffer.getType()))
+    LoadPlan plan = operand.planLoads(chip.getMaxLoadBytes());
+    if (plan.bytes == getElementBytes(operand.buffer.getType()))
       continue;
-    alignments.emplace_back(operand.read, bytes);
-    faults.push_back(getMisalignment(b, buffer, bytes));
+    alignments.emplace_back(operand.read, plan.bytes);
+    faults.push_back(getMisalignment(b, operand, plan));
   }
   if (faults.empty())
     return;
@@ -85,12 +85,20 @@ static void assumeAlignedRows(scf::ForallOp kernel,
                   b.getI64IntegerAttr(bytes));
 }
 
-/// Makes `kernel` see `buffer` with a row stride equal to the row's length.
+/// The row stride of `buffer` if it is, or takes every n-th row of, a matrix
+/// whose rows are adjacent.
+static int64_t getDenseStride(Buffer buffer) {
+  auto view = buffer.getDefiningOp<memref::SubViewOp>();
+  int64_t step = view ? view.getStaticStrides().end()[-2] : 1;
+  return buffer.getType().getShape().back() * std::max<int64_t>(step, 1);
+}
+
+/// Makes `kernel` see `buffer` with that stride.
 static void setRowStride(scf::ForallOp kernel, Buffer buffer) {
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
   auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
   SmallVector<OpFoldResult> strides = metadata.getConstifiedMixedStrides();
-  strides.end()[-2] = b.getIndexAttr(buffer.getType().getShape().back());
+  strides.end()[-2] = b.getIndexAttr(getDenseStride(buffer));
   Value dense = memref::ReinterpretCastOp::create(
       b, metadata.getBaseBuffer(), metadata.getConstifiedMixedOffset(),
       metadata.getConstifiedMixedSizes(), strides);
@@ -107,17 +115,16 @@ static void assumeAdjacentRows(scf::ForallOp kernel,
   SetVector<Buffer> buffers;
   SmallVector<Value> faults;
   for (OperandRead operand : operands) {
-    Buffer buffer = getKernelBuffer(operand.read.getBase(), kernel);
+    Buffer buffer = operand.buffer;
     MemRefType type = buffer.getType();
-    if (!operand.isMatrix || type.getRank() < 2 ||
+    if (!operand.isMatrix || operand.getSwizzle() || type.getRank() < 2 ||
         ShapedType::isDynamic(type.getShape().back()) ||
         ShapedType::isStatic(type.getStridesAndOffset().first.end()[-2]) ||
         !buffers.insert(buffer))
       continue;
     auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
     faults.push_back(
-        arith::XOrIOp::create(b, metadata.getStrides().drop_back().back(),
-                              metadata.getSizes().back()));
+        arith::XOrIOp::create(b, metadata.getStrides().drop_back().back(), arith::ConstantIndexOp::create(b, getDenseStride(buffer))));
   }
   if (faults.empty())
     return;
@@ -127,17 +134,12 @@ static void assumeAdjacentRows(scf::ForallOp kernel,
 }
 
 static LogicalResult specialize(scf::ForallOp kernel, const Chip &chip) {
-  SmallVector<OperandRead> operands;
-  for (ContractOp contract : collectOps<ContractOp>(kernel)) {
-    FailureOr<SmallVector<OperandRead>> reads = getOperandReads(contract);
-    if (failed(reads))
-      return failure();
-    for (OperandRead operand : *reads)
-      if (!kernel.getRegion().isAncestor(
-              getKernelBuffer(operand.read.getBase(), kernel)
-                  .getParentRegion()))
-        operands.push_back(operand);
-  }
+  FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
+  if (failed(reads))
+    return failure();
+  SmallVector<OperandRead> operands = llvm::filter_to_vector(*reads, [&](const OperandRead &operand) {
+    return !kernel.getRegion().isAncestor(Value(operand.buffer).getParentRegion());
+  });
   assumeAlignedRows(kernel, operands, chip);
   assumeAdjacentRows(kernel, operands);
   return success();

@@ -86,21 +86,6 @@ static FailureOr<ScaledMatvecOp> tileLoop(RewriterBase &rewriter,
   return tile;
 }
 
-/// The generic that consumes `op`, or null after an error.
-static linalg::GenericOp requireEpilogue(ScaledMatvecOp op) {
-  if (!requireSchedule(op))
-    return {};
-  if (op->hasOneUse() && isZeroTensor(op.getInit())) {
-    auto epilogue = dyn_cast<linalg::GenericOp>(*op->user_begin());
-    if (epilogue && epilogue.getNumReductionLoops() == 0 &&
-        epilogue.getMatchingIndexingMap(&*op->use_begin()).isIdentity())
-      return epilogue;
-  }
-  op.emitOpError("expected to start from zero and feed one elementwise "
-                 "generic; run --fp4-fuse-epilogues first");
-  return {};
-}
-
 //===----------------------------------------------------------------------===//
 // Workgroups
 //===----------------------------------------------------------------------===//
@@ -108,26 +93,8 @@ static linalg::GenericOp requireEpilogue(ScaledMatvecOp op) {
 static LogicalResult tileWorkgroups(RewriterBase &rewriter,
                                     linalg::GenericOp epilogue,
                                     ScaledMatvecOp op) {
-  MLIRContext *context = op.getContext();
-  ScheduleAttr schedule = op.getScheduleAttr();
-  // Vectors vary fastest, so that workgroups which read the same rows of the
-  // matrix run together and find them in the cache.
-  SmallVector<int64_t> sizes(op.getBlockLoop(), 1);
-  SmallVector<unsigned> fastestFirst;
-  if (op.hasVectorLoop()) {
-    sizes[op.getVectorLoop()] = schedule.getVectors();
-    fastestFirst.push_back(op.getVectorLoop());
-  }
-  sizes[op.getRowLoop()] = schedule.getRows();
-  fastestFirst.push_back(op.getRowLoop());
-  if (op.hasBatchLoop())
-    fastestFirst.push_back(0);
-  SmallVector<Attribute> mapping(sizes.size());
-  for (auto [dim, loop] : llvm::enumerate(fastestFirst))
-    mapping[loop] = getLinearMapping<gpu::GPUBlockMappingAttr>(context, dim);
-
-  FailureOr<scf::SCFTileAndFuseResult> tiled = tileAndFuse(
-      rewriter, epilogue, sizes, mapping, llvm::IsaPred<ScaledMatvecOp>);
+  WorkgroupTiling tiling(op);
+  FailureOr<scf::SCFTileAndFuseResult> tiled = tileAndFuse(rewriter, epilogue, tiling.sizes, tiling.mapping, llvm::IsaPred<ScaledMatvecOp>);
   if (failed(tiled))
     return failure();
   for (ScaledMatvecOp tile : collectOps<ScaledMatvecOp>(tiled->loops.front())) {
@@ -159,13 +126,8 @@ static scf::SCFTilingOptions acrossSubgroups(ScaledMatvecOp op, unsigned loop,
 static LogicalResult tileSubgroups(RewriterBase &rewriter, ScaledMatvecOp op) {
   ScheduleAttr schedule = op.getScheduleAttr();
   if (int64_t subgroups = schedule.getKSubgroups(); subgroups > 1) {
-    // Each subgroup gets whole steps.
     rewriter.setInsertionPoint(op);
-    int64_t step = schedule.getStepK() / op.getBlockSize();
-    OpFoldResult share = affine::makeComposedFoldedAffineApply(
-        rewriter, op.getLoc(),
-        rewriter.getAffineSymbolExpr(0).ceilDiv(step * subgroups) * step,
-        {op.getIterationDomain(rewriter).back().size});
+    OpFoldResult share = getShareOfBlocks(rewriter, op, subgroups);
     scf::SCFTilingOptions options =
         acrossSubgroups(op, op.getBlockLoop(), subgroups, share);
     options
@@ -276,7 +238,7 @@ struct TileWorkgroupsPass
     if (failed(kernels))
       return signalPassFailure();
     for (auto &[epilogue, products] : *kernels)
-      if (failed(tileWorkgroups(rewriter, epilogue, products.front())))
+      if (!isInKernel(epilogue) && failed(tileWorkgroups(rewriter, epilogue, products.front())))
         return signalPassFailure();
     simplify(getOperation());
   }

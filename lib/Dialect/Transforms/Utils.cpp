@@ -6,6 +6,8 @@
 
 #include "Utils.h"
 
+#include "fp4/Target/Chip.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -24,6 +26,13 @@ using namespace mlir::fp4;
 SmallVector<scf::ForallOp> fp4::collectKernels(Operation *root) {
   return llvm::filter_to_vector(collectOps<scf::ForallOp>(root),
                                 isForallOver<gpu::GPUBlockMappingAttr>);
+}
+
+bool fp4::isInKernel(Operation *op) {
+  for (Operation *scope = op->getParentOp(); scope; scope = scope->getParentOp())
+    if (isForallOver<gpu::GPUBlockMappingAttr>(scope))
+      return true;
+  return false;
 }
 
 bool fp4::isZeroTensor(Value tensor) {
@@ -57,6 +66,108 @@ ScheduleAttr fp4::requireSchedule(ScaledMatvecOp op) {
     op.emitOpError("expected a schedule, found none; run "
                    "--fp4-select-schedule first");
   return op.getScheduleAttr();
+}
+
+linalg::GenericOp fp4::requireEpilogue(ScaledMatvecOp op) {
+  if (op.getResult() && op->hasOneUse() && isZeroTensor(op.getInit())) {
+    auto epilogue = dyn_cast<linalg::GenericOp>(*op->user_begin());
+    if (epilogue && epilogue.getNumReductionLoops() == 0 &&
+        epilogue.getMatchingIndexingMap(&*op->use_begin()).isIdentity())
+      return requireSchedule(op) ? epilogue : nullptr;
+  }
+  op.emitOpError("expected to start from zero and feed one elementwise "
+                 "generic; run --fp4-fuse-epilogues first");
+  return {};
+}
+
+WorkgroupTiling::WorkgroupTiling(ScaledMatvecOp op)
+    : sizes(op.getBlockLoop(), 1), mapping(op.getBlockLoop()) {
+  // Vectors vary fastest, so that workgroups which read the same rows of the
+  // matrix run together and find them in the cache.
+  SmallVector<unsigned> fastestFirst;
+  if (op.hasVectorLoop()) {
+    bool sharesMatrix = !op.getExperts() || op.getExperts().getType().getRank() == 1;
+    sizes[op.getVectorLoop()] = sharesMatrix ? op.getScheduleAttr().getVectors() : 1;
+    fastestFirst.push_back(op.getVectorLoop());
+  }
+  sizes[op.getRowLoop()] = op.getScheduleAttr().getRows();
+  fastestFirst.push_back(op.getRowLoop());
+  if (op.hasBatchLoop())
+    fastestFirst.push_back(0);
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  for (auto [dim, loop] : llvm::enumerate(fastestFirst)) {
+    mapping[loop] = getLinearMapping<gpu::GPUBlockMappingAttr>(op.getContext(), dim);
+    if (ranges[loop] > 0)
+      sizes[loop] = std::min(sizes[loop], ranges[loop]);
+  }
+}
+
+OpFoldResult fp4::getShareOfBlocks(OpBuilder &b, ScaledMatvecOp op, int64_t parts) {
+  int64_t step = op.getScheduleAttr().getStepK() / op.getBlockSize();
+  return affine::makeComposedFoldedAffineApply(
+      b, op.getLoc(), b.getAffineSymbolExpr(0).ceilDiv(step * parts) * step,
+      {op.getIterationDomain(b).back().size});
+}
+
+Value fp4::createElementwise(OpBuilder &b, Location loc, ValueRange inputs, Value init,
+                             function_ref<Value(OpBuilder &, ValueRange)> body) {
+  int64_t rank = cast<ShapedType>(init.getType()).getRank();
+  return linalg::GenericOp::create(
+             b, loc, init.getType(), inputs, init,
+             SmallVector<AffineMap>(inputs.size() + 1, b.getMultiDimIdentityMap(rank)),
+             SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel),
+             [&](OpBuilder &b, Location loc, ValueRange args) {
+               linalg::YieldOp::create(b, loc, body(b, args));
+             })
+      .getResult(0);
+}
+
+SmallVector<Value> fp4::createIndices(OpBuilder &b, Location loc, int64_t rank) {
+  return llvm::map_to_vector(llvm::seq(rank), [&](int64_t dim) -> Value {
+    return linalg::IndexOp::create(b, loc, dim);
+  });
+}
+
+std::pair<Value, Value> fp4::clampExpert(OpBuilder &b, Location loc, Value expert, Value matrices) {
+  Value index = arith::IndexCastOp::create(b, loc, b.getIndexType(), expert);
+  // As an unsigned number, a negative index is too large.
+  Value isValid = arith::CmpIOp::create(b, loc, arith::CmpIPredicate::ult, index,
+                                        b.createOrFold<tensor::DimOp>(loc, matrices, 0));
+  Value zero = arith::ConstantIndexOp::create(b, loc, 0);
+  return {arith::SelectOp::create(b, loc, isValid, index, zero), isValid};
+}
+
+static Type scaleLastDim(Value tensor, int64_t numerator, int64_t denominator, Type element) {
+  SmallVector<int64_t> shape(cast<ShapedType>(tensor.getType()).getShape());
+  if (ShapedType::isStatic(shape.back()))
+    shape.back() = shape.back() * numerator / denominator;
+  return RankedTensorType::get(shape, element);
+}
+
+Value fp4::toBytes(OpBuilder &b, Location loc, Value codes) {
+  return ToBytesOp::create(b, loc, scaleLastDim(codes, 1, 2, b.getI8Type()), codes);
+}
+
+Value fp4::fromBytes(OpBuilder &b, Location loc, Value bytes) {
+  return FromBytesOp::create(b, loc, scaleLastDim(bytes, 2, 1, Float4E2M1FNType::get(b.getContext())), bytes);
+}
+
+LogicalResult fp4::verifySharedMemory(gpu::LaunchOp launch) {
+  const Chip *chip = findChipOf(launch);
+  if (!chip)
+    return failure();
+  int64_t bytes = 0;
+  for (BlockArgument memory : launch.getWorkgroupAttributions())
+    bytes += llvm::alignTo(cast<MemRefType>(memory.getType()).getNumElements() * getElementBytes(memory.getType()), 16);
+  if (bytes <= chip->getMaxSharedBytes())
+    return success();
+  return emitError(launch.getLoc(), "the schedule is impossible on ")
+         << chip->name << ": expected at most " << chip->getMaxSharedBytes()
+         << " bytes of shared memory for sums, staged vectors and prefetched codes, found " << bytes;
+}
+
+bool fp4::isSharedMemory(Value buffer) {
+  return gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(cast<MemRefType>(buffer.getType()));
 }
 
 void fp4::simplify(Operation *root, RewritePatternSet &&patterns) {

@@ -41,6 +41,9 @@ SmallVector<OpT> collectOps(Operation *root) {
 /// The `scf.forall`s over workgroups under `root`.
 SmallVector<scf::ForallOp> collectKernels(Operation *root);
 
+/// Whether `op` is inside one of them.
+bool isInKernel(Operation *op);
+
 /// Whether `tensor` is a constant or a `linalg.fill` of zeros.
 bool isZeroTensor(Value tensor);
 
@@ -56,6 +59,37 @@ FailureOr<int64_t> getMaxExtent(Value shaped, int64_t dim);
 /// The schedule of `op`, or null after an error.
 ScheduleAttr requireSchedule(ScaledMatvecOp op);
 
+/// The generic that consumes `op`, which has a schedule, or null after an error.
+linalg::GenericOp requireEpilogue(ScaledMatvecOp op);
+
+/// How workgroups share the loops of a scheduled product, less that over blocks.
+struct WorkgroupTiling {
+  explicit WorkgroupTiling(ScaledMatvecOp op);
+
+  SmallVector<int64_t> sizes;
+  SmallVector<Attribute> mapping;
+};
+
+/// The blocks that each of `parts` gets, as a whole number of steps.
+OpFoldResult getShareOfBlocks(OpBuilder &b, ScaledMatvecOp op, int64_t parts);
+
+/// A generic over `init`, with identity maps, whose `body` gives each element.
+Value createElementwise(OpBuilder &b, Location loc, ValueRange inputs, Value init,
+                        function_ref<Value(OpBuilder &, ValueRange)> body);
+
+/// The `linalg.index` of each of `rank` loops.
+SmallVector<Value> createIndices(OpBuilder &b, Location loc, int64_t rank);
+
+/// `expert` as an index into `matrices`, or 0 if it is none; and whether it is.
+std::pair<Value, Value> clampExpert(OpBuilder &b, Location loc, Value expert, Value matrices);
+
+/// The bytes of an FP4 tensor, and the reverse.
+Value toBytes(OpBuilder &b, Location loc, Value codes);
+Value fromBytes(OpBuilder &b, Location loc, Value bytes);
+
+/// Whether the chip has room for the shared memory of `launch`; else an error.
+LogicalResult verifySharedMemory(gpu::LaunchOp launch);
+
 /// Applies `patterns` with the canonicalizations of the loaded dialects and
 /// those that trace `dim` ops to their source, then shares equal ops.
 void simplify(Operation *root, RewritePatternSet &&patterns);
@@ -68,6 +102,8 @@ void hoistFromSerialLoops(Operation *root);
 /// size is not used, and may be null.
 SmallVector<Value> delinearize(OpBuilder &b, Location loc, Value index,
                                ArrayRef<OpFoldResult> sizes);
+
+bool isSharedMemory(Value buffer);
 
 /// Bytes of one element of a shaped `type`, at least 1.
 int64_t getElementBytes(Type type);

@@ -42,6 +42,8 @@ public:
   }
 
   LogicalResult verifyFits() {
+    if (op.getExperts())
+      return op.emitOpError("expected no experts; run --fp4-gather-experts first");
     for (OpOperand *operand :
          {&op.getMatrixScalesMutable(), &op.getInitMutable()})
       for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(*operand))) {
@@ -121,8 +123,10 @@ private:
     Value vectorScales;
     if (op.getVectorScales())
       vectorScales = read(op.getVectorScales(), {vectors, blocks}, vectorRank);
-    return ContractOp::create(b, loc, partials, matrix, matrixScales, vector,
-                              vectorScales, schedule);
+    auto contract = ContractOp::create(b, loc, partials, matrix, matrixScales, vector, vectorScales, schedule);
+    if (op.getConstantMatrix())
+      contract->setAttr(FP4Dialect::ConstantMatrixAttrHelper::getNameStr(), b.getUnitAttr());
+    return contract;
   }
 
   /// A copy of `loop` that carries partial sums in place of a tensor.

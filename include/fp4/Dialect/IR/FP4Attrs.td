@@ -15,10 +15,34 @@ def FP4_AtomKind : I32Enum<"AtomKind", "instructions that multiply a tile", [
   I32EnumCase<"IntegerDot", 0, "integer_dot">,
   I32EnumCase<"HalfDot", 1, "half_dot">,
   I32EnumCase<"FloatDot", 2, "float_dot">,
-  I32EnumCase<"SimdDot", 3, "simd_dot">
+  I32EnumCase<"SimdDot", 3, "simd_dot">,
+  I32EnumCase<"MMA", 4, "mma">,
+  I32EnumCase<"MMADot", 5, "mma_dot">,
+  I32EnumCase<"MFMA", 6, "mfma">,
+  I32EnumCase<"ScaledMFMA", 7, "scaled_mfma">
 ]> {
   let cppNamespace = "::mlir::fp4";
 }
+
+def FP4_ScaleRule : I32Enum<"ScaleRule", "rule that picks an MXFP4 scale", [
+  I32EnumCase<"Floor", 0, "floor">,
+  I32EnumCase<"Even", 1, "even">,
+  I32EnumCase<"RCeil", 2, "rceil">
+]> {
+  let cppNamespace = "::mlir::fp4";
+}
+
+def FP4_ScaleRuleAttr : EnumAttr<FP4_Dialect, FP4_ScaleRule, "rule">;
+
+def FP4_Layout : I32Enum<"Layout", "order of a matrix in memory", [
+  I32EnumCase<"Blocked128x4", 0, "blocked_128x4">,
+  I32EnumCase<"AITERScales", 1, "aiter_scales">,
+  I32EnumCase<"AITERCodes", 2, "aiter_codes">
+]> {
+  let cppNamespace = "::mlir::fp4";
+}
+
+def FP4_LayoutAttr : EnumAttr<FP4_Dialect, FP4_Layout, "layout">;
 
 def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
   let mnemonic = "atom";
@@ -32,6 +56,10 @@ def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
     | `half_dot` | FP4 | 32 | f16 pairs, holding only sums that cannot round |
     | `float_dot` | any | 32 | f32 multiply-adds |
     | `simd_dot` | any | 128 | f32 multiply-adds, 16 wide |
+    | `mma` | FP4, 16-bit | 32 | `mma.m16n8k16` on scaled elements; 8 x 4 lanes |
+    | `mma_dot` | FP4, 16-bit | 32 | the same, as a dot for one vector; 1 x 32 lanes |
+    | `mfma` | FP4, 16-bit | 32 | 16x16x16 MFMA on scaled elements; 16 x 4 lanes |
+    | `scaled_mfma` | MXFP4 | 32 | 16x16x128 scaled MFMA; 16 x 4 lanes |
 
     ```mlir
     #fp4.atom<integer_dot, lanes = 1 x 32>
@@ -46,8 +74,8 @@ def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     int64_t getSubgroupSize() const { return getRowLanes() * getKLanes(); }
-    /// Whether the vector must be FP4.
-    bool needsScaledVector() const;
+    /// Null if the atom takes these types, and else the vector that it needs.
+    const char *getUnmetNeed(Type vectorElement, Type scale) const;
     /// Which lane holds what.
     AtomLayout getLayout() const;
   }];
@@ -65,6 +93,15 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     When `k_subgroups * step_k` covers K there is no loop along K, and each lane
     decodes its piece of the vector once for all rows.
 
+    | Parameter | Meaning |
+    |---|---|
+    | `split_k` | Workgroups that share K. A second kernel adds their sums in order. |
+    | `atomic` | They add their sums by atomics instead, in any order. |
+    | `grid` | At most this many workgroups, which loop over the tiles; 0 for one a tile. |
+    | `stage_vector` | A workgroup first copies, or quantizes, its vectors to shared memory. |
+    | `prefetch_to_shared` | Codes in flight wait in shared memory, not in registers. |
+    | `cache_matrix` | The matrix is loaded through the cache, without the streaming hint. |
+
     ```mlir
     #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 56,
                   k_subgroups = 16, step_rows = 4, step_k = 1024, prefetch = 2>
@@ -78,7 +115,13 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     DefaultValuedParameter<"int64_t", "1">:$k_subgroups,
     "int64_t":$step_rows,
     "int64_t":$step_k,
-    DefaultValuedParameter<"int64_t", "0">:$prefetch
+    DefaultValuedParameter<"int64_t", "0">:$prefetch,
+    DefaultValuedParameter<"int64_t", "1">:$split_k,
+    DefaultValuedParameter<"bool", "false">:$atomic,
+    DefaultValuedParameter<"int64_t", "0">:$grid,
+    DefaultValuedParameter<"bool", "false">:$stage_vector,
+    DefaultValuedParameter<"bool", "false">:$prefetch_to_shared,
+    DefaultValuedParameter<"bool", "false">:$cache_matrix
   );
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
@@ -90,7 +133,8 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     int64_t getSharedBytes() const {
       return getVectors() * getRows() * getKSubgroups() * 4;
     }
-    /// This schedule with another prefetch depth.
+    /// This schedule, with one value changed.
+    ScheduleAttr withVectors(int64_t vectors) const;
     ScheduleAttr withPrefetch(int64_t depth) const;
   }];
 }

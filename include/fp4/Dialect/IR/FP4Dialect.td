@@ -31,6 +31,12 @@ def FP4_Dialect : Dialect {
   let discardableAttrs = (ins
     // On a module: the chip that its kernels are scheduled for.
     "::mlir::StringAttr":$target,
+    // On a module: the type that each public function had on tensors.
+    "::mlir::DictionaryAttr":$signatures,
+    // On a contraction: its product's `constant_matrix`.
+    "::mlir::UnitAttr":$constant_matrix,
+    // On a launch: the kernel has an `fp4.await_inputs`.
+    "::mlir::UnitAttr":$overlapped,
     // On a transfer_read: bytes that divide the address and the length of
     // every row of its buffer.
     "::mlir::IntegerAttr":$alignment
@@ -46,6 +52,10 @@ def FP4_Dialect : Dialect {
   public:
   }];
 }
+
+// Element types are left to the verifiers, which say what they found.
+def FP4_Shaped : AnyTypeOf<[AnyRankedTensor, AnyMemRef],
+                           "ranked tensor or memref", "::mlir::ShapedType">;
 
 class FP4_Op<string mnemonic, list<Trait> traits = []>
     : Op<FP4_Dialect, mnemonic, traits>;

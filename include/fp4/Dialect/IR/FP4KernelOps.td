@@ -8,8 +8,37 @@
 #define FP4_DIALECT_IR_FP4KERNELOPS_TD
 
 include "fp4/Dialect/IR/FP4Attrs.td"
+include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def FP4_StoreBlocksOp : FP4_Op<"store_blocks", [
+    AttrSizedOperandSegments, DestinationStyleOpInterface,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Copies or quantizes a tensor, a block for each thread";
+  let description = [{
+    With one output, copies `source`, whose rows are multiples of `block`. With
+    two, it is `fp4.quantize` into the bytes of the codes and the scales.
+  }];
+  let arguments = (ins
+    FP4_Shaped:$source,
+    Optional<F32>:$global_scale,
+    Variadic<FP4_Shaped>:$outputs,
+    ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>, IntPowerOf2]>:$block,
+    OptionalAttr<FP4_ScaleRuleAttr>:$rule
+  );
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let assemblyFormat = [{
+    $source `:` type($source) `block` `(` $block `)` (`rule` `(` $rule^ `)`)?
+    (`global_scale` `(` $global_scale^ `)`)?
+    `outs` `(` $outputs `:` type($outputs) `)` attr-dict (`->` type($results)^)?
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getOutputsMutable(); }
+    bool quantizes() { return getOutputs().size() == 2; }
+  }];
+}
 
 //===----------------------------------------------------------------------===//
 // Vectors: the work of a whole subgroup
@@ -51,9 +80,9 @@ def FP4_ContractOp : FP4_ContractOpBase<"contract", 2> {
 def FP4_SumPartialsOp : FP4_Op<"sum_partials", [Pure]> {
   let summary = "Adds up the partial sums of `fp4.contract`";
   let description = [{
-    Reduces `vectors x rows x P` to `vectors x rows`, or to `rows` for a single
-    vector. Unlike `vector.multi_reduction`, it keeps the atom that says which
-    lane holds which sum.
+    Reduces `vectors x rows x P` to `vectors x rows`, or to the `rows` of the
+    first vector. Unlike `vector.multi_reduction`, it keeps the atom that says
+    which lane holds which sum.
   }];
   let arguments = (ins
     FixedVectorOfRankAndType<[3], [F32]>:$partials,
@@ -80,11 +109,18 @@ def FP4_LaneContractOp : FP4_ContractOpBase<"lane_contract", 3> {
 }
 
 def FP4_LoadOp : FP4_Op<"load", [AttrSizedOperandSegments]> {
-  let summary = "Loads raw bits from memory that the kernel never writes";
+  let summary = "Loads raw bits";
   let description = [{
     Loads consecutive bytes as integers, starting at the given element, whose
     address is a multiple of `alignment`. If `condition` is false, it touches no
-    memory and gives zeros. `streaming` says that the data is used only once.
+    memory and gives zeros, or anything at all if it is `unpadded`.
+
+    The kernel never writes global memory that it loads so. The other attributes
+    are hints and promises:
+
+    - `streaming`: the data is used only once.
+    - `coherent`: the kernel before may have written it after this one started.
+    - `uniform_dims`: so many leading indices are the same in all lanes.
 
     ```mlir
     %w = fp4.load %a[%i, %j] if %inside alignment 16 streaming
@@ -96,12 +132,102 @@ def FP4_LoadOp : FP4_Op<"load", [AttrSizedOperandSegments]> {
     Variadic<Index>:$indices,
     Optional<I1>:$condition,
     ConfinedAttr<I64Attr, [IntPositive, IntPowerOf2]>:$alignment,
-    UnitAttr:$streaming
+    UnitAttr:$streaming,
+    UnitAttr:$coherent,
+    UnitAttr:$unpadded,
+    DefaultValuedAttr<I64Attr, "0">:$uniform_dims
   );
   let results = (outs FixedVectorOfRankAndType<[1], [I8, I16, I32]>:$result);
   let assemblyFormat = [{
     $buffer `[` $indices `]` (`if` $condition^)? `alignment` $alignment
     (`streaming` $streaming^)? attr-dict `:` type($buffer) `,` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def FP4_LoadToSharedOp : FP4_Op<"load_to_shared", [AttrSizedOperandSegments]> {
+  let summary = "Starts a load of 16 bytes into a thread's slot in shared memory";
+  let description = [{
+    As a streaming `fp4.load`, into `slots[slot, thread]`. The lanes of a
+    subgroup must all run it, with consecutive values of `thread`.
+  }];
+  let arguments = (ins
+    Arg<AnyStridedMemRef, "", [MemRead]>:$buffer,
+    Variadic<Index>:$indices,
+    Optional<I1>:$condition,
+    Arg<MemRefRankOf<[I32], [3]>, "", [MemWrite]>:$slots,
+    Index:$slot,
+    Index:$thread,
+    DefaultValuedAttr<I64Attr, "0">:$uniform_dims
+  );
+  let assemblyFormat = [{
+    $buffer `[` $indices `]` (`if` $condition^)? `into` $slots `[` $slot `,`
+    $thread `]` attr-dict `:` type($buffer) `,` type($slots)
+  }];
+  let hasVerifier = 1;
+}
+
+def FP4_AwaitLoadsOp : FP4_Op<"await_loads"> {
+  let summary = "Waits for this thread's `fp4.load_to_shared`, but for the last few";
+  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "`pending` $pending attr-dict";
+}
+
+def FP4_AwaitInputsOp : FP4_Op<"await_inputs"> {
+  let summary = "Waits for the kernel before this one";
+  let description = [{
+    A kernel that holds this op may be launched while the one before it on the
+    stream still runs, and lets the one after it start likewise.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+def FP4_AtomicAddOp : FP4_Op<"atomic_add", [Pure]> {
+  let summary = "An addition to an output that several workgroups share";
+  let description = [{
+    Once `current` is a load and the result is stored in the same place, the
+    three become one atomic update.
+  }];
+  let arguments = (ins F32:$current, F32:$addend);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$current `,` $addend attr-dict";
+}
+
+def FP4_EncodeOp : FP4_Op<"encode", [Pure]> {
+  let summary = "Rounds eight values to FP4 codes";
+  let description = [{
+    Divides by `scale`, if there is one, and rounds to nearest even, saturating
+    at 6. The first value gives the lowest nibble. NaN gives any code.
+  }];
+  let arguments = (ins
+    FixedVectorOfLengthAndType<[8], [F16, BF16, F32]>:$values,
+    Optional<F8E8M0FNU>:$scale
+  );
+  let results = (outs I32:$result);
+  let assemblyFormat = [{
+    $values (`over` $scale^)? attr-dict `:` type($values)
+  }];
+}
+
+def FP4_MultiplyTilesOp : FP4_Op<"multiply_tiles", [
+    Pure, AllTypesMatch<["sums", "result"]>, SameVariadicOperandSize]> {
+  let summary = "One instruction of the matrix unit";
+  let description = [{
+    Each operand is a lane's fragment, in the order of the vendor's manual. Eight
+    16-bit elements of `matrix` make it `mma.m16n8k16`, four the 16x16x16 MFMA,
+    and 32 FP4 elements with their scales the scaled 16x16x128 MFMA.
+  }];
+  let arguments = (ins
+    FixedVectorOfLengthAndType<[4], [F32]>:$sums,
+    FixedVectorOfLengthAndType<[4, 8, 32], [F16, BF16, F4E2M1FN]>:$matrix,
+    FixedVectorOfLengthAndType<[4, 32], [F16, BF16, F4E2M1FN]>:$vectors,
+    Optional<F8E8M0FNU>:$matrix_scale,
+    Optional<F8E8M0FNU>:$vector_scale
+  );
+  let results = (outs FixedVectorOfLengthAndType<[4], [F32]>:$result);
+  let assemblyFormat = [{
+    $matrix `,` $vectors (`scales` $matrix_scale^ `,` $vector_scale)? `into` $sums
+    attr-dict `:` type($matrix) `,` type($vectors) `,` type($sums)
   }];
   let hasVerifier = 1;
 }

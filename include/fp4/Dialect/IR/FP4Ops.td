@@ -8,6 +8,7 @@
 #define FP4_DIALECT_IR_FP4OPS_TD
 
 include "fp4/Dialect/IR/FP4TensorOps.td"
+include "fp4/Dialect/IR/FP4FormatOps.td"
 include "fp4/Dialect/IR/FP4KernelOps.td"
 include "fp4/Dialect/IR/FP4HostOps.td"
 

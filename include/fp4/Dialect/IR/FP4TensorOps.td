@@ -1,4 +1,4 @@
-//===- FP4TensorOps.td - The public ops --------------------*- tablegen -*-===//
+//===- FP4TensorOps.td - The product -----------------------*- tablegen -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -12,14 +12,9 @@ include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 include "mlir/Interfaces/TilingInterface.td"
-include "mlir/Interfaces/ViewLikeInterface.td"
-
-// Element types are left to the verifiers, which say what they found.
-def FP4_Shaped : AnyTypeOf<[AnyRankedTensor, AnyMemRef],
-                           "ranked tensor or memref", "::mlir::ShapedType">;
 
 def FP4_ScaledMatvecOp : FP4_Op<"scaled_matvec", [
-    DestinationStyleOpInterface,
+    AttrSizedOperandSegments, DestinationStyleOpInterface,
     DeclareOpInterfaceMethods<ConditionallySpeculatable>,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
@@ -56,6 +51,15 @@ def FP4_ScaledMatvecOp : FP4_Op<"scaled_matvec", [
     The loops are (batch, vector, row, block), less those that the shapes lack.
     A block is never cut, so every tile starts on a byte.
 
+    With `experts`, the matrix is `E x M x K` and each batch picks its own: the
+    indices, i32 or i64, are `L`, or `L x N` to pick one for each vector. An
+    index outside `0..E-1` adds nothing to `outs`.
+
+    `batch_invariant` asks for a schedule under which a vector's result has the
+    same bits whatever N, L and the other vectors are. `constant_matrix`
+    promises that nothing queued on the stream writes the matrix or its scales,
+    so the kernel may start reading them while the one before it still runs.
+
     On memrefs the op has no result and adds to `outs` in place. An FP4 memref
     must be a view of `fp4.from_bytes`.
 
@@ -71,8 +75,11 @@ def FP4_ScaledMatvecOp : FP4_Op<"scaled_matvec", [
     FP4_Shaped:$matrix_scales,
     FP4_Shaped:$vector,
     Optional<FP4_Shaped>:$vector_scales,
+    Optional<FP4_Shaped>:$experts,
     FP4_Shaped:$init,
-    OptionalAttr<FP4_ScheduleAttr>:$schedule
+    OptionalAttr<FP4_ScheduleAttr>:$schedule,
+    UnitAttr:$batch_invariant,
+    UnitAttr:$constant_matrix
   );
   let results = (outs Optional<AnyRankedTensor>:$result);
   let assemblyFormat = [{
@@ -80,6 +87,7 @@ def FP4_ScaledMatvecOp : FP4_Op<"scaled_matvec", [
                  type($matrix) `,` type($matrix_scales) `)`
     `vector` `(` $vector (`,` $vector_scales^)? `:`
                  type($vector) (`,` type($vector_scales)^)? `)`
+    (`experts` `(` $experts^ `:` type($experts) `)`)?
     `outs` `(` $init `:` type($init) `)`
     (`schedule` `(` qualified($schedule)^ `)`)?
     attr-dict (`->` type($result)^)?
@@ -102,39 +110,22 @@ def FP4_ScaledMatvecOp : FP4_Op<"scaled_matvec", [
     unsigned getBlockLoop() { return getRowLoop() + 1; }
     unsigned getNumLoops() { return getRowLoop() + 2; }
 
+    /// Stands for the experts of the matrix, along which no loop runs.
+    unsigned getExpertAxis() { return getNumLoops(); }
+
     /// The loop that runs along each dimension of `operand`.
     SmallVector<unsigned> getLoopsOf(OpOperand &operand);
     /// Elements of `operand`'s dimension `dim` in one iteration of its loop.
     int64_t getElementsPerIteration(OpOperand &operand, unsigned dim);
-    /// Each loop's trip count, from whichever operand states it.
-    SmallVector<int64_t> getStaticLoopRanges();
-    /// "L", "N", "M" or "K", for diagnostics.
+    /// Each loop's trip count, and then that of the expert axis, from whichever
+    /// operand states it.
+    SmallVector<int64_t> getStaticExtents();
+    SmallVector<int64_t> getStaticLoopRanges() {
+      return SmallVector<int64_t>(ArrayRef(getStaticExtents()).drop_back());
+    }
+    /// "L", "N", "M", "K" or "E", for diagnostics.
     StringRef getLoopName(unsigned loop);
     StringRef getOperandName(OpOperand &operand);
-  }];
-}
-
-def FP4_FromBytesOp : FP4_Op<"from_bytes", [
-    Pure, ViewLikeOpInterface,
-    DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
-      ["reifyResultShapes"]>]> {
-  let summary = "Views bytes as pairs of FP4 elements";
-  let description = [{
-    Element `2i` is the low nibble of byte `i` of the last dimension. Nothing is
-    copied. Upstream stores `f4E2M1FN` a byte an element, so a host that
-    bufferizes for itself keeps its weights as bytes and hands them over with
-    this op.
-
-    ```mlir
-    %a = fp4.from_bytes %bytes : tensor<64x128xi8> to tensor<64x256xf4E2M1FN>
-    ```
-  }];
-  let arguments = (ins FP4_Shaped:$bytes);
-  let results = (outs FP4_Shaped:$result);
-  let assemblyFormat = "$bytes attr-dict `:` type($bytes) `to` type($result)";
-  let hasVerifier = 1;
-  let extraClassDeclaration = [{
-    Value getViewSource() { return getBytes(); }
   }];
 }
 

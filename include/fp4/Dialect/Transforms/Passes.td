@@ -28,13 +28,22 @@ def CheckSizesPass : Pass<"fp4-check-sizes", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];
 }
 
+def ExpandFormatsPass : Pass<"fp4-expand-formats", "::mlir::func::FuncOp"> {
+  let summary = "Rewrite dequantization and copies between layouts as generics";
+  let description = [{
+    An `fp4.unswizzle` that only products read is left for them to read in place.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
 def FuseEpiloguesPass : Pass<"fp4-fuse-epilogues", "::mlir::func::FuncOp"> {
   let summary = "Give each product one elementwise consumer";
   let description = [{
     Fuses elementwise ops into `linalg.generic`s. Afterwards every
     `fp4.scaled_matvec` starts from zero and feeds exactly one generic, its
     epilogue, which also adds the original `outs`. An epilogue and its products
-    become one kernel.
+    become one kernel. Slices of a product, such as its even and odd rows, become
+    products of slices.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];
 }
@@ -60,6 +69,16 @@ def SelectSchedulePass : Pass<"fp4-select-schedule", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];
 }
 
+def SplitKPass : Pass<"fp4-split-k", "::mlir::func::FuncOp"> {
+  let summary = "Share K among workgroups, where the schedule says so";
+  let description = [{
+    The product becomes a kernel that writes partial sums to a workspace, and
+    its epilogue a second kernel that first adds them up.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
 def TileWorkgroupsPass : Pass<"fp4-tile-workgroups", "::mlir::func::FuncOp"> {
   let summary = "Tile each epilogue and its products into workgroups";
   let description = [{
@@ -67,6 +86,20 @@ def TileWorkgroupsPass : Pass<"fp4-tile-workgroups", "::mlir::func::FuncOp"> {
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def GatherExpertsPass : Pass<"fp4-gather-experts", "::mlir::func::FuncOp"> {
+  let summary = "Give each workgroup the matrix of its expert";
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def StageVectorsPass : Pass<"fp4-stage-vectors", "::mlir::func::FuncOp"> {
+  let summary = "Copy or quantize vectors into shared memory";
+  let description = [{
+    Does so where the schedule has `stage_vector`. Any other `fp4.quantize`
+    becomes a kernel of its own.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
 }
 
 def TileSubgroupsPass : Pass<"fp4-tile-subgroups", "::mlir::func::FuncOp"> {
@@ -117,8 +150,13 @@ def BufferizePass : Pass<"fp4-bufferize", "::mlir::ModuleOp"> {
 }
 
 def TileElementwisePass : Pass<"fp4-tile-elementwise", "::mlir::func::FuncOp"> {
-  let summary = "Make kernels of the elementwise ops that are no epilogue";
-  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+  let summary = "Give a thread to each element or block of the other ops";
+  let description = [{
+    Makes kernels of the elementwise ops that are no epilogue, and of
+    `fp4.store_blocks`, unless that is already in one.
+  }];
+  let dependentDialects = ["::mlir::math::MathDialect", "::mlir::ub::UBDialect",
+                           "::mlir::vector::VectorDialect","::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
                            "::mlir::scf::SCFDialect"];
 }
 
@@ -150,7 +188,12 @@ def DistributePass : Pass<"fp4-distribute", "::mlir::func::FuncOp"> {
 }
 
 def PrefetchPass : Pass<"fp4-prefetch", "::mlir::func::FuncOp"> {
-  let summary = "Issue each step's loads some steps ahead, into registers";
+  let summary = "Issue each step's loads some steps ahead";
+  let description = [{
+    Loads wait in registers or in shared memory, as the schedule says. Those
+    before the loop move to the start of the kernel, ahead of any staging and of
+    the wait for the kernel before.
+  }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::ub::UBDialect"];
 }
 
@@ -160,8 +203,8 @@ def ExpandAtomsPass : Pass<"fp4-expand-atoms", "::mlir::func::FuncOp"> {
     The primitives are pure, so the pass then shares and hoists them: a vector
     is decoded once for all the rows that it meets.
   }];
-  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::math::MathDialect",
-                           "::mlir::vector::VectorDialect"];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::math::MathDialect", "::mlir::vector::VectorDialect"];
 }
 
 def OutlineKernelsPass : Pass<"fp4-outline-kernels", "::mlir::ModuleOp"> {

@@ -1,23 +1,21 @@
-//===- TensorOps.cpp - Semantics of the public ops ------------------------===//
+//===- MatvecOp.cpp - Semantics of the product ----------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
 #include "fp4/Dialect/IR/FP4.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
-//===----------------------------------------------------------------------===//
-// ScaledMatvecOp
-//===----------------------------------------------------------------------===//
-
 static ShapedType getShapedType(OpOperand &operand) {
   return cast<ShapedType>(operand.get().getType());
+}
+
+static bool isExperts(ScaledMatvecOp op, OpOperand &operand) {
+  return op.getExperts() && &operand == op.getExpertsMutable().begin();
 }
 
 int64_t ScaledMatvecOp::getBlockSize() {
@@ -27,10 +25,13 @@ int64_t ScaledMatvecOp::getBlockSize() {
 SmallVector<unsigned> ScaledMatvecOp::getLoopsOf(OpOperand &operand) {
   if (isDpsInit(&operand))
     return llvm::to_vector(llvm::seq(getBlockLoop()));
+  if (isExperts(*this, operand))
+    return llvm::to_vector(llvm::seq<unsigned>(getShapedType(operand).getRank()));
   SmallVector<unsigned> loops;
+  bool isMatrix = &operand == &getMatrixMutable() || &operand == &getMatrixScalesMutable();
   if (hasBatchLoop())
-    loops.push_back(0);
-  if (&operand == &getMatrixMutable() || &operand == &getMatrixScalesMutable())
+    loops.push_back(isMatrix && getExperts() ? getExpertAxis() : 0);
+  if (isMatrix)
     loops.push_back(getRowLoop());
   else if (hasVectorLoop())
     loops.push_back(getVectorLoop());
@@ -46,8 +47,8 @@ int64_t ScaledMatvecOp::getElementsPerIteration(OpOperand &operand,
   return holdsElements && isLast ? getBlockSize() : 1;
 }
 
-SmallVector<int64_t> ScaledMatvecOp::getStaticLoopRanges() {
-  SmallVector<int64_t> ranges(getNumLoops(), ShapedType::kDynamic);
+SmallVector<int64_t> ScaledMatvecOp::getStaticExtents() {
+  SmallVector<int64_t> ranges(getNumLoops() + 1, ShapedType::kDynamic);
   for (OpOperand &operand : getOperation()->getOpOperands())
     for (auto [dim, loop] : llvm::enumerate(getLoopsOf(operand))) {
       int64_t size = getShapedType(operand).getDimSize(dim);
@@ -58,6 +59,8 @@ SmallVector<int64_t> ScaledMatvecOp::getStaticLoopRanges() {
 }
 
 StringRef ScaledMatvecOp::getLoopName(unsigned loop) {
+  if (loop == getExpertAxis())
+    return "E";
   if (loop == getBlockLoop())
     return "K";
   if (loop == getRowLoop())
@@ -68,6 +71,8 @@ StringRef ScaledMatvecOp::getLoopName(unsigned loop) {
 StringRef ScaledMatvecOp::getOperandName(OpOperand &operand) {
   static constexpr std::array<StringRef, 4> inputs = {
       "matrix", "matrix scales", "vector", "vector scales"};
+  if (isExperts(*this, operand))
+    return "experts";
   return isDpsInit(&operand) ? StringRef("outs")
                              : inputs[operand.getOperandNumber()];
 }
@@ -117,6 +122,8 @@ static LogicalResult verifyRanks(ScaledMatvecOp op) {
            << matrixRank - 1 << " or " << matrixRank << ", found rank "
            << vectorRank;
   for (OpOperand &operand : op->getOpOperands()) {
+    if (isExperts(op, operand))
+      continue;
     int64_t expected = operand.getOperandNumber() < 2 ? matrixRank : vectorRank;
     int64_t found = getShapedType(operand).getRank();
     if (found != expected)
@@ -127,8 +134,39 @@ static LogicalResult verifyRanks(ScaledMatvecOp op) {
   return success();
 }
 
+static LogicalResult verifyExperts(ScaledMatvecOp op) {
+  if (!op.getExperts())
+    return success();
+  ShapedType indices = op.getExperts().getType();
+  if (!op.hasBatchLoop())
+    return op.emitOpError("expected a matrix of rank 3 with experts, found rank 2");
+  if (!indices.getElementType().isSignlessInteger(32) && !indices.getElementType().isSignlessInteger(64))
+    return op.emitOpError("expected experts of 'i32' or 'i64', found ") << indices.getElementType();
+  if (indices.getRank() < 1 || indices.getRank() > op.getRowLoop())
+    return op.emitOpError("expected an expert for each batch or each vector, found ") << indices;
+  return success();
+}
+
+static LogicalResult verifySchedule(ScaledMatvecOp op) {
+  ScheduleAttr schedule = op.getScheduleAttr();
+  if (!schedule)
+    return success();
+  AtomAttr atom = schedule.getAtom();
+  Type vector = op.getVector().getType().getElementType();
+  if (const char *need = atom.getUnmetNeed(vector, op.getMatrixScales().getType().getElementType()))
+    return op.emitOpError("expected ") << need << " for the " << stringifyAtomKind(atom.getKind())
+           << " atom, found " << vector;
+  int64_t fewest = atom.getLayout().sumVectors.getSpan();
+  if (!op.hasVectorLoop() && schedule.getVectors() != fewest)
+    return op.emitOpError("expected vectors = ")
+           << fewest << " in the schedule of a single vector, found " << schedule.getVectors();
+  if (op.getBatchInvariant() && schedule.getAtomic())
+    return op.emitOpError("expected a fixed order of sums with batch_invariant, found atomic = true");
+  return success();
+}
+
 static LogicalResult verifyExtents(ScaledMatvecOp op) {
-  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  SmallVector<int64_t> ranges = op.getStaticExtents();
   for (OpOperand &operand : op->getOpOperands())
     for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(operand))) {
       int64_t found = getShapedType(operand).getDimSize(dim);
@@ -155,26 +193,14 @@ static LogicalResult verifyExtents(ScaledMatvecOp op) {
 LogicalResult ScaledMatvecOp::verify() {
   if (!hasPureTensorSemantics() && !hasPureBufferSemantics())
     return emitOpError("expected all tensors or all memrefs, found both");
-  if (failed(verifyElementTypes(*this)) || failed(verifyRanks(*this)) ||
-      failed(verifyExtents(*this)))
-    return failure();
-  ScheduleAttr schedule = getScheduleAttr();
-  if (!schedule)
-    return success();
-  if (schedule.getAtom().needsScaledVector() && !getVectorScales())
-    return emitOpError("expected an FP4 vector for the ")
-           << stringifyAtomKind(schedule.getAtom().getKind()) << " atom, found "
-           << getVector().getType().getElementType();
-  if (!hasVectorLoop() && schedule.getVectors() != 1)
-    return emitOpError("expected vectors = 1 in the schedule of a single "
-                       "vector, found ")
-           << schedule.getVectors();
-  return success();
+  return failure(failed(verifyElementTypes(*this)) || failed(verifyRanks(*this)) ||
+                 failed(verifyExperts(*this)) || failed(verifyExtents(*this)) ||
+                 failed(verifySchedule(*this)));
 }
 
 LogicalResult ScaledMatvecOp::fold(FoldAdaptor,
                                    SmallVectorImpl<OpFoldResult> &results) {
-  if (!getResult() || !llvm::is_contained(getStaticLoopRanges(), 0))
+  if (!getResult() || !llvm::is_contained(getStaticExtents(), 0))
     return failure();
   results.push_back(getInit());
   return success();
@@ -203,40 +229,5 @@ ScaledMatvecOp::reifyResultShapes(OpBuilder &builder,
                                   ReifiedRankedShapedTypeDims &shapes) {
   if (getResult())
     shapes.push_back(tensor::getMixedSizes(builder, getLoc(), getInit()));
-  return success();
-}
-
-//===----------------------------------------------------------------------===//
-// FromBytesOp
-//===----------------------------------------------------------------------===//
-
-LogicalResult FromBytesOp::verify() {
-  ShapedType bytes = getBytes().getType();
-  if (!bytes.getElementType().isSignlessInteger(8) || bytes.getRank() == 0)
-    return emitOpError("expected 'i8' elements and a rank of at least 1, "
-                       "found ")
-           << bytes;
-  SmallVector<int64_t> shape(bytes.getShape());
-  if (ShapedType::isStatic(shape.back()) &&
-      llvm::MulOverflow<int64_t>(shape.back(), 2, shape.back()))
-    return emitOpError("expected fewer than 2^62 bytes a row, found ") << bytes;
-  ShapedType found = getResult().getType();
-  if (!isFP4(found) || found.getShape() != ArrayRef(shape) ||
-      isa<TensorType>(found) != isa<TensorType>(bytes))
-    return emitOpError("expected the result ")
-           << bytes.clone(shape, Float4E2M1FNType::get(getContext()))
-           << ", found " << found;
-  return success();
-}
-
-LogicalResult
-FromBytesOp::reifyResultShapes(OpBuilder &builder,
-                               ReifiedRankedShapedTypeDims &shapes) {
-  SmallVector<OpFoldResult> &sizes = shapes.emplace_back();
-  for (int64_t dim : llvm::seq(getBytes().getType().getRank()))
-    sizes.push_back(
-        linalg::createFoldedDimOp(builder, getLoc(), getBytes(), dim));
-  sizes.back() = affine::makeComposedFoldedAffineApply(
-      builder, getLoc(), builder.getAffineSymbolExpr(0) * 2, {sizes.back()});
   return success();
 }

@@ -1,0 +1,139 @@
+//===- Model.h - Instructions, as C++ functions -----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Models are written from the vendors' manuals, and never from the compiler's
+// atoms or tables, or the two would only agree with each other.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_SIMULATOR_MODEL_H
+#define FP4_LIB_SIMULATOR_MODEL_H
+
+#include "llvm/ADT/APFloat.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <cmath>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <set>
+
+namespace mlir::fp4::simulator {
+
+/// Room for one operand or result.
+struct alignas(64) Slot {
+  std::array<char, 64> bytes;
+};
+inline constexpr size_t maxSlots = 16;
+
+/// A load into shared memory that no wait has covered yet.
+struct PendingLoad {
+  uintptr_t destination;
+  size_t bytes;
+  Slot data;
+};
+
+class Workgroup;
+
+/// A thread, stopped at an instruction.
+struct Thread {
+  /// Element `element` of operand `index`.
+  template <typename T>
+  T get(size_t index, size_t element = 0) const {
+    T value;
+    std::memcpy(&value, &slots[index + 1].bytes[element * sizeof(T)], sizeof(T));
+    return value;
+  }
+  /// Sets an element of the result.
+  template <typename T>
+  void set(T value, size_t element = 0) {
+    std::memcpy(&slots[0].bytes[element * sizeof(T)], &value, sizeof(T));
+  }
+  /// Checked copies from and to the device's memory.
+  void load(void *to, uintptr_t address, size_t bytes, size_t alignment);
+  void store(uintptr_t address, const void *from, size_t bytes, size_t alignment);
+  void fail(const std::string &message);
+
+  Workgroup *workgroup = nullptr;
+  uint32_t id = 0, lane = 0, workgroupId = 0;
+  /// The result, then the operands.
+  Slot *slots = nullptr;
+  size_t numOperands = 0;
+  std::deque<PendingLoad> pendingLoads;
+  /// The base and size of each buffer descriptor that the thread has made.
+  std::set<std::pair<uintptr_t, uint32_t>> descriptors;
+};
+
+struct Model {
+  /// Which threads must all arrive before the instruction runs.
+  enum class Scope : uint8_t { Thread, Subgroup, Workgroup };
+  using Threads = llvm::MutableArrayRef<Thread>;
+
+  static Model perThread(std::function<void(Thread &)> body) {
+    return {Scope::Thread, [body = std::move(body)](Threads threads) { body(threads.front()); }};
+  }
+  static Model perSubgroup(std::function<void(Threads)> body) { return {Scope::Subgroup, std::move(body)}; }
+  static Model barrier() { return {Scope::Workgroup, [](Threads) {}}; }
+
+  Scope scope;
+  std::function<void(Threads)> run;
+};
+
+/// `name` is an intrinsic's name or the text of inline assembly. `version` is ten
+/// times the chip's major version plus its minor one.
+std::optional<Model> findNVIDIAModel(llvm::StringRef name, int version);
+std::optional<Model> findAMDModel(llvm::StringRef name, int version);
+
+//===----------------------------------------------------------------------===//
+// Number formats
+//===----------------------------------------------------------------------===//
+
+inline double fromE2M1(unsigned code) {
+  static constexpr std::array<double, 8> magnitudes = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  return code & 8 ? -magnitudes[code & 7] : magnitudes[code & 7];
+}
+
+/// To nearest even, saturating.
+inline unsigned toE2M1(double value) {
+  unsigned best = 0;
+  for (unsigned code = 1; code < 8; ++code) {
+    double midpoint = (fromE2M1(code - 1) + fromE2M1(code)) / 2;
+    if (std::abs(value) > midpoint || (std::abs(value) == midpoint && code % 2 == 0))
+      best = code;
+  }
+  return best | (std::signbit(value) ? 8 : 0);
+}
+
+inline double fromE8M0(unsigned code) { return code == 255 ? NAN : std::ldexp(1.0, static_cast<int>(code) - 127); }
+
+inline double fromBF16(uint16_t bits) { return llvm::bit_cast<float>(uint32_t{bits} << 16); }
+
+inline double fromF16(uint16_t bits) {
+  int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
+                     : std::ldexp(exponent ? fraction + 1024 : fraction, std::max(exponent, 1) - 25);
+  return bits >> 15 ? -magnitude : magnitude;
+}
+
+inline uint16_t toBits(double value, const llvm::fltSemantics &format) {
+  llvm::APFloat rounded(value);
+  bool losesInfo = false;
+  rounded.convert(format, llvm::APFloat::rmNearestTiesToEven, &losesInfo);
+  return rounded.bitcastToAPInt().getZExtValue();
+}
+
+/// Operands 0 and 1 as four signed bytes each, multiplied and added to operand 2.
+inline void dotSignedBytes(Thread &thread) {
+  auto sum = thread.get<uint32_t>(2);
+  for (size_t byte = 0; byte < 4; ++byte)
+    sum += thread.get<int8_t>(0, byte) * thread.get<int8_t>(1, byte);
+  thread.set(sum);
+}
+
+} // namespace mlir::fp4::simulator
+
+#endif // FP4_LIB_SIMULATOR_MODEL_H

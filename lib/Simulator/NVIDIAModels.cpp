@@ -1,0 +1,141 @@
+//===- NVIDIAModels.cpp - Instructions of the PTX ISA ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Model.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/Regex.h"
+
+using namespace mlir::fp4::simulator;
+using llvm::APFloat;
+using llvm::StringRef;
+
+/// Each nibble of the selector picks one of the eight bytes of operands 0 and 1;
+/// its top bit asks for that byte's sign in all eight bits.
+static void permuteBytes(Thread &thread) {
+  for (size_t index = 0; index < 4; ++index) {
+    unsigned nibble = thread.get<uint32_t>(2) >> (4 * index) & 15;
+    auto byte = thread.get<int8_t>(nibble >> 2 & 1, nibble & 3);
+    thread.set<int8_t>(nibble & 8 ? byte >> 7 : byte, index);
+  }
+}
+
+/// The operands are the member mask, the value, the lane mask and the clamp.
+static void shuffleButterfly(Model::Threads lanes) {
+  for (Thread &thread : lanes) {
+    if (thread.get<uint32_t>(0) != ~0U || thread.get<uint32_t>(3) != 31)
+      return thread.fail("expected a shuffle of a whole warp, found one of a part");
+    thread.set(lanes[(thread.lane ^ thread.get<uint32_t>(2)) & 31].get<uint32_t>(1));
+    thread.set<uint32_t>(1, 1);
+  }
+}
+
+static void convertE4M3(Thread &thread) {
+  for (size_t index = 0; index < 2; ++index) {
+    APFloat value(APFloat::Float8E4M3FN(), llvm::APInt(8, thread.get<uint8_t>(0, index)));
+    thread.set(toBits(value.convertToDouble(), APFloat::IEEEhalf()), index);
+  }
+}
+
+/// The four bytes of a word, each through `cvt.rn.f16x2.e2m1x2`.
+static void convertE2M1(Thread &thread) {
+  static const std::array<uint16_t, 16> halves = [] {
+    std::array<uint16_t, 16> table{};
+    for (unsigned code = 0; code < 16; ++code)
+      table[code] = toBits(fromE2M1(code), APFloat::IEEEhalf());
+    return table;
+  }();
+  for (size_t index = 0; index < 8; ++index)
+    thread.set(halves[thread.get<uint32_t>(0) >> (4 * index) & 15], index);
+}
+
+/// The first operand gives the high nibble, and NaN becomes 6.
+static void roundToE2M1(Thread &thread) {
+  auto round = [&](size_t index) { return std::isnan(thread.get<float>(index)) ? 7 : toE2M1(thread.get<float>(index)); };
+  thread.set<uint16_t>(round(0) << 4 | round(1));
+}
+
+/// With g = lane / 4 and t = lane % 4, half h of register r holds
+/// A[g + 8 (r % 2)][2t + h + 8 (r / 2)] or B[2t + h + 8r][g], and accumulator i
+/// is D[g + 8 (i / 2)][2t + i % 2].
+static Model multiplyM16N8K16(double (*decode)(uint16_t)) {
+  return Model::perSubgroup([decode](Model::Threads lanes) {
+    std::array<std::array<double, 16>, 16> a{};
+    std::array<std::array<double, 16>, 8> bColumns{};
+    for (Thread &thread : lanes) {
+      size_t g = thread.lane / 4, t = thread.lane % 4;
+      for (size_t h = 0; h < 2; ++h) {
+        for (size_t r = 0; r < 4; ++r)
+          a[g + 8 * (r % 2)][2 * t + h + 8 * (r / 2)] = decode(thread.get<uint16_t>(r, h));
+        for (size_t r = 0; r < 2; ++r)
+          bColumns[g][2 * t + h + 8 * r] = decode(thread.get<uint16_t>(4 + r, h));
+      }
+    }
+    for (Thread &thread : lanes)
+      for (size_t i = 0; i < 4; ++i) {
+        size_t g = thread.lane / 4, t = thread.lane % 4;
+        double sum = thread.get<float>(6 + i);
+        for (size_t k = 0; k < 16; ++k)
+          sum += a[g + 8 * (i / 2)][k] * bColumns[2 * t + i % 2][k];
+        thread.set(static_cast<float>(sum), i);
+      }
+  });
+}
+
+/// `[@p] ld.global... {results}, [address];` The operands are the address, the
+/// predicate, and perhaps what the results start as.
+static std::optional<Model> findLoad(StringRef text) {
+  static const llvm::Regex pattern(
+      R"(^(@\$[0-9] )?ld\.global(\.nc)?(\.L1::no_allocate)?(\.L2::128B)?(\.v([24]))?\.u(8|16|32) \{[$0-9, ]+\}, \[\$[0-9]\];$)");
+  llvm::SmallVector<StringRef> groups;
+  if (!pattern.match(text, &groups))
+    return std::nullopt;
+  bool isPredicated = !groups[1].empty();
+  size_t count = groups[6].empty() ? 1 : groups[6][0] - '0';
+  size_t bytes = count * (groups[7] == "8" ? 1 : groups[7] == "16" ? 2 : 4);
+  return Model::perThread([=](Thread &thread) {
+    if (!isPredicated || thread.get<bool>(1)) {
+      thread.set<uint32_t>(0);
+      return thread.load(thread.slots, thread.get<uintptr_t>(0), bytes, bytes);
+    }
+    // Registers that were given no value hold all ones, which is a NaN scale.
+    for (size_t index = 0; index < count; ++index)
+      thread.set(thread.numOperands > 2 ? thread.get<uint32_t>(2 + index) : ~0U, index);
+  });
+}
+
+std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name, int version) {
+  auto special = [](uint32_t (*read)(const Thread &)) {
+    return Model::perThread([read](Thread &thread) { thread.set(read(thread)); });
+  };
+  // Simulated kernels run one after another.
+  static const Model nothing = Model::perThread([](Thread &) {});
+  // Each with the first compute capability that has it.
+  static const llvm::StringMap<std::pair<int, Model>> models = {
+      {"llvm.nvvm.read.ptx.sreg.tid.x", {0, special([](const Thread &t) { return t.id; })}},
+      {"llvm.nvvm.read.ptx.sreg.ctaid.x", {0, special([](const Thread &t) { return t.workgroupId; })}},
+      {"llvm.nvvm.read.ptx.sreg.laneid", {0, special([](const Thread &t) { return t.lane; })}},
+      {"llvm.nvvm.read.ptx.sreg.lanemask.lt", {0, special([](const Thread &t) { return ~(~0U << t.lane); })}},
+      {"llvm.nvvm.read.ptx.sreg.lanemask.ge", {0, special([](const Thread &t) { return ~0U << t.lane; })}},
+      {"llvm.nvvm.barrier.cta.sync.aligned.all", {0, Model::barrier()}},
+      {"llvm.nvvm.shfl.sync.bfly.f32", {0, Model::perSubgroup(shuffleButterfly)}},
+      {"llvm.nvvm.shfl.sync.bfly.f32p", {0, Model::perSubgroup(shuffleButterfly)}},
+      {"llvm.nvvm.prmt", {0, Model::perThread(permuteBytes)}},
+      {"llvm.nvvm.idp4a.s.s", {61, Model::perThread(dotSignedBytes)}},
+      {"llvm.nvvm.mma.m16n8k16.row.col.bf16", {80, multiplyM16N8K16(fromBF16)}},
+      {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32", {80, multiplyM16N8K16(fromF16)}},
+      {"llvm.nvvm.e4m3x2.to.f16x2.rn", {89, Model::perThread(convertE4M3)}},
+      {"llvm.nvvm.griddepcontrol.wait", {90, nothing}},
+      {"llvm.nvvm.griddepcontrol.launch.dependents", {90, nothing}},
+      {"llvm.nvvm.ff.to.e2m1x2.rn.satfinite", {100, Model::perThread(roundToE2M1)}},
+      {"{ .reg .b8 b0, b1, b2, b3; mov.b32 {b0, b1, b2, b3}, $4; "
+       "cvt.rn.f16x2.e2m1x2 $0, b0; cvt.rn.f16x2.e2m1x2 $1, b1; "
+       "cvt.rn.f16x2.e2m1x2 $2, b2; cvt.rn.f16x2.e2m1x2 $3, b3; }", {100, Model::perThread(convertE2M1)}},
+  };
+  auto found = models.find(name);
+  if (found == models.end())
+    return findLoad(name);
+  return version >= found->second.first ? std::optional(found->second.second) : std::nullopt;
+}

@@ -1,0 +1,130 @@
+//===- Workgroup.cpp - Threads as fibers ----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Workgroup.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
+
+using namespace mlir::fp4::simulator;
+
+static thread_local Workgroup *running = nullptr;
+
+// NOLINTBEGIN(performance-no-int-to-ptr): the device's addresses are the host's.
+void Thread::load(void *to, uintptr_t address, size_t bytes, size_t alignment) {
+  if (workgroup->check(*this, address, bytes, alignment, /*isWrite=*/false))
+    std::memcpy(to, reinterpret_cast<const void *>(address), bytes);
+}
+
+void Thread::store(uintptr_t address, const void *from, size_t bytes, size_t alignment) {
+  if (workgroup->check(*this, address, bytes, alignment, /*isWrite=*/true))
+    std::memcpy(reinterpret_cast<void *>(address), from, bytes);
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+void Thread::fail(const std::string &message) { workgroup->fail(*this, message); }
+
+Workgroup::Workgroup(Memory &memory, int64_t size, int64_t subgroupSize)
+    : memory(memory), subgroupSize(subgroupSize), threads(size), fibers(size) {
+  for (auto [id, thread, fiber] : llvm::enumerate(threads, fibers)) {
+    thread.workgroup = this;
+    thread.id = id;
+    thread.lane = id % subgroupSize;
+    // Left uninitialized, so that untouched pages cost nothing.
+    fiber.stack.reset(new std::array<char, stackBytes>);
+    getcontext(&fiber.context);
+  }
+}
+
+void Workgroup::fail(const Thread &thread, const std::string &message) {
+  if (fault.empty())
+    fault = "thread " + std::to_string(thread.id) + ": " + message;
+}
+
+bool Workgroup::check(const Thread &thread, uintptr_t address, size_t bytes, size_t alignment, bool isWrite) {
+  if (address - reinterpret_cast<uintptr_t>(fibers[thread.id].stack.get()) < stackBytes)
+    return true;
+  std::string error = memory.check({address, bytes, alignment, isWrite, static_cast<int>(thread.id)});
+  if (!error.empty())
+    fail(thread, error);
+  return error.empty();
+}
+
+void Workgroup::yield() { swapcontext(&fibers[current].context, &scheduler); }
+
+void Workgroup::enter() {
+  running->kernel(running->arguments, 0);
+  running->fibers[running->current].hasEnded = true;
+}
+
+void Workgroup::callModel(const Model *site, Slot *slots, size_t numOperands) {
+  Workgroup &self = *running;
+  Thread &thread = self.threads[self.current];
+  thread.slots = slots;
+  thread.numOperands = numOperands;
+  if (site->scope == Model::Scope::Thread)
+    site->run(thread);
+  else
+    self.fibers[self.current].waitsAt = site;
+  if (site->scope != Model::Scope::Thread || !self.fault.empty())
+    self.yield();
+}
+
+void Workgroup::checkAccess(uintptr_t address, size_t bytes, size_t alignment, size_t isWrite) {
+  if (!running->check(running->threads[running->current], address, bytes, alignment, isWrite != 0))
+    running->yield();
+}
+
+bool Workgroup::release(size_t first, size_t count, Model::Scope scope) {
+  auto group = llvm::MutableArrayRef(fibers).slice(first, count);
+  const Model *site = group.front().waitsAt;
+  if (!site || site->scope != scope || !llvm::all_of(group, [&](const Fiber &fiber) { return fiber.waitsAt == site; }))
+    return false;
+  site->run(llvm::MutableArrayRef(threads).slice(first, count));
+  for (Fiber &fiber : group)
+    fiber.waitsAt = nullptr;
+  return true;
+}
+
+void Workgroup::reportDeadlock() {
+  // Blame a subgroup's instruction before the barrier that waits behind it.
+  for (Model::Scope scope : {Model::Scope::Subgroup, Model::Scope::Workgroup})
+    for (auto [thread, fiber] : llvm::zip_equal(threads, fibers))
+      if (fiber.waitsAt && fiber.waitsAt->scope == scope)
+        return fail(thread, scope == Model::Scope::Workgroup
+                                ? "divergent barrier: some threads of the workgroup never reach it"
+                                : "divergent shuffle or matrix instruction: some lanes never reach it");
+}
+
+bool Workgroup::run(runtime::HostKernel entry, void **values, int64_t index) {
+  running = this;
+  kernel = entry;
+  arguments = values;
+  memory.startWorkgroup();
+  for (auto [thread, fiber] : llvm::zip_equal(threads, fibers)) {
+    thread.workgroupId = index;
+    thread.pendingLoads.clear();
+    fiber.waitsAt = nullptr;
+    fiber.hasEnded = false;
+    fiber.context.uc_stack = {fiber.stack.get(), 0, stackBytes};
+    fiber.context.uc_link = &scheduler;
+    makecontext(&fiber.context, enter, 0);
+  }
+
+  do {
+    memory.passBarrier();
+    for (size_t first = 0; first < threads.size(); first += subgroupSize) {
+      size_t count = std::min(subgroupSize, threads.size() - first);
+      do {
+        for (current = first; current < first + count && fault.empty(); ++current)
+          if (!fibers[current].waitsAt && !fibers[current].hasEnded)
+            swapcontext(&scheduler, &fibers[current].context);
+      } while (fault.empty() && count == subgroupSize && release(first, count, Model::Scope::Subgroup));
+    }
+  } while (fault.empty() && release(0, threads.size(), Model::Scope::Workgroup));
+  reportDeadlock();
+  return fault.empty();
+}
