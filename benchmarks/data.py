@@ -24,9 +24,16 @@ def weight_bytes(w: fp4.BlockScaled) -> int:
     return int(w.codes.numel() + w.scales.numel())
 
 
+def random_vector(shape: tuple[int, ...], format: str, kind: str) -> Any:
+    if kind == "fp4":
+        return random_fp4(shape, format)
+    return torch.randn(shape, dtype=torch.bfloat16, device="cuda")
+
+
 def to_float64(x: Any) -> torch.Tensor:
     if not isinstance(x, fp4.BlockScaled):
         return x.double()
+    x = x.to_layout()
     values = torch.tensor([*_MAGNITUDES, *(-m for m in _MAGNITUDES)], device="cuda").double()
     codes = torch.stack([x.codes & 15, x.codes >> 4], -1).flatten(-2)
     scales = x.scales.view(torch.float8_e4m3fn if x.format == "nvfp4" else torch.float8_e8m0fnu)

@@ -24,6 +24,7 @@ def _library() -> ctypes.CDLL:
     return library
 
 
+@functools.cache
 def floor_us(nbytes: int) -> float:
     buffers = [
         torch.randint(0, 256, (nbytes,), dtype=torch.uint8, device="cuda")

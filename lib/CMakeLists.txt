@@ -37,6 +37,7 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/Tile.cpp
   Dialect/Transforms/TileElementwise.cpp
   Dialect/Transforms/Utils.cpp
+  Dialect/Transforms/Variants.cpp
   Dialect/Transforms/Vectorize.cpp
   LINK FP4Dialect FP4Target)
 

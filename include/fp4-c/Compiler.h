@@ -47,7 +47,8 @@ typedef enum fp4_artifact {
   FP4_ARTIFACT_LLVM = 0,
   /// The kernels as PTX, or AMD's or the host's assembly.
   FP4_ARTIFACT_ASSEMBLY = 1,
-  /// The kernels as a cubin, which needs `ptxas`, a code object or a host object.
+  /// The kernels as a cubin, which needs `ptxas`, a code object or a host
+  /// object.
   FP4_ARTIFACT_BINARY = 2,
   /// A host object with the kernels inside, to link with the runtime library.
   FP4_ARTIFACT_OBJECT = 3,
@@ -58,8 +59,9 @@ typedef enum fp4_artifact {
 /// Compiles MLIR text or bytecode; diagnostics call it `name`. The output of
 /// `--fp4-pipeline` is taken too, but only for the simulator.
 ///
-/// `target` is a chip such as "cpu" or "sm_90"; or "cuda:N" or "hip:N" for the chip and
-/// size of that device; or null for device 0 if there is one, else the CPU.
+/// `target` is a chip such as "cpu" or "sm_90"; or "cuda:N" or "hip:N" for the
+/// chip and size of that device; or null for device 0 if there is one, else the
+/// CPU.
 fp4_status fp4_compile(const char *source, size_t size, const char *name,
                        const char *target, fp4_module **module);
 
@@ -78,7 +80,8 @@ fp4_status fp4_module_entry(fp4_module *module, const char *name,
 
 /// The same, but the kernels run on the CPU, lane by lane, on host memory. A
 /// fault in a kernel fails the call with `FP4_DEVICE_ERROR`.
-fp4_status fp4_module_simulated_entry(fp4_module *module, const char *name, fp4_entry *entry);
+fp4_status fp4_module_simulated_entry(fp4_module *module, const char *name,
+                                      fp4_entry *entry);
 
 fp4_status fp4_module_emit(fp4_module *module, fp4_artifact artifact,
                            const char **data, size_t *size);

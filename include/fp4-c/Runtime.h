@@ -51,7 +51,8 @@ enum {
 
 /// All zeros, like a null pointer, means the default stream of device 0.
 typedef struct fp4_call_options {
-  /// A `CUstream` or `hipStream_t`. Kernels are queued on it, and the call does not wait.
+  /// A `CUstream` or `hipStream_t`. Kernels are queued on it, and the call does
+  /// not wait.
   void *stream;
   int32_t device;
   uint32_t flags;

@@ -36,25 +36,29 @@ struct Target {
 
 static fp4_status describeDevice(Backend backend, int index, Target &target) {
   runtime::Device *device = nullptr;
-  if (fp4_status status = runtime::getDevice(getPlatform(backend), index, device))
+  if (fp4_status status =
+          runtime::getDevice(getPlatform(backend), index, device))
     return status;
   int capability = device->getComputeCapability();
   target.chip = findChipForCapability(backend, capability);
   if (!target.chip)
-    return runtime::fail(
-        FP4_DEVICE_ERROR,
-        llvm::formatv("expected a GPU that runs one of the targets, found {0}, of version {1}.{2}",
- device->getName(), capability / 10, capability % 10));
+    return runtime::fail(FP4_DEVICE_ERROR,
+                         llvm::formatv("expected a GPU that runs one of the "
+                                       "targets, found {0}, of version {1}.{2}",
+                                       device->getName(), capability / 10,
+                                       capability % 10));
   target.multiprocessors = device->getMultiprocessors();
   return FP4_SUCCESS;
 }
 
 static fp4_status findTarget(const char *name, Target &target) {
-  for (auto [prefix, backend] : {std::pair("cuda:", Backend::CUDA), std::pair("hip:", Backend::HIP)}) {
+  for (auto [prefix, backend] :
+       {std::pair("cuda:", Backend::CUDA), std::pair("hip:", Backend::HIP)}) {
     if (!name && describeDevice(backend, 0, target) == FP4_SUCCESS)
       return FP4_SUCCESS;
     StringRef ordinal = name ? name : "";
-    if (int index = 0; ordinal.consume_front(prefix) && !ordinal.getAsInteger(10, index))
+    if (int index = 0;
+        ordinal.consume_front(prefix) && !ordinal.getAsInteger(10, index))
       return describeDevice(backend, index, target);
   }
   if (!name)
@@ -97,7 +101,8 @@ const fp4_function *fp4_module_function(const fp4_module *module,
   return index < signatures.size() ? &signatures[index].get() : nullptr;
 }
 
-static fp4_status getEntry(fp4_module *module, const char *name, bool simulate, fp4_entry *entry) {
+static fp4_status getEntry(fp4_module *module, const char *name, bool simulate,
+                           fp4_entry *entry) {
   llvm::Expected<fp4_entry> found = unwrap(module)->getEntry(name, simulate);
   if (!found)
     return fail(found.takeError());
@@ -105,11 +110,13 @@ static fp4_status getEntry(fp4_module *module, const char *name, bool simulate, 
   return FP4_SUCCESS;
 }
 
-fp4_status fp4_module_entry(fp4_module *module, const char *name, fp4_entry *entry) {
+fp4_status fp4_module_entry(fp4_module *module, const char *name,
+                            fp4_entry *entry) {
   return getEntry(module, name, /*simulate=*/false, entry);
 }
 
-fp4_status fp4_module_simulated_entry(fp4_module *module, const char *name, fp4_entry *entry) {
+fp4_status fp4_module_simulated_entry(fp4_module *module, const char *name,
+                                      fp4_entry *entry) {
   return getEntry(module, name, /*simulate=*/true, entry);
 }
 

@@ -21,7 +21,8 @@ using namespace llvm;
 namespace {
 struct TemporaryFile {
   Error create(StringRef contents = "") {
-    if (std::error_code error = sys::fs::createTemporaryFile("fp4", "tmp", path))
+    if (std::error_code error =
+            sys::fs::createTemporaryFile("fp4", "tmp", path))
       return createFileError("a temporary file", error);
     remover.setFile(path);
     return writeToOutput(path, [&](raw_ostream &os) {
@@ -55,15 +56,20 @@ static ErrorOr<std::string> findPtxas() {
 Expected<std::string> mlir::fp4::assemblePTX(StringRef ptx, const Chip &chip) {
   ErrorOr<std::string> ptxas = findPtxas();
   if (!ptxas)
-    return createStringError("a cubin needs ptxas, which is not in CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda");
+    return createStringError("a cubin needs ptxas, which is not in CUDA_HOME, "
+                             "CUDA_PATH, PATH or /usr/local/cuda");
   TemporaryFile input, output, log;
-  if (Error error = joinErrors(input.create(ptx), joinErrors(output.create(), log.create())))
+  if (Error error = joinErrors(input.create(ptx),
+                               joinErrors(output.create(), log.create())))
     return error;
-  if (sys::ExecuteAndWait(*ptxas, {"ptxas", "--gpu-name", chip.name, input.path, "-o", output.path}, std::nullopt,
-                          {StringRef(), log.path.str(), log.path.str()}) == 0)
+  if (sys::ExecuteAndWait(
+          *ptxas,
+          {"ptxas", "--gpu-name", chip.name, input.path, "-o", output.path},
+          std::nullopt, {StringRef(), log.path.str(), log.path.str()}) == 0)
     return output.read();
   Expected<std::string> messages = log.read();
-  return messages ? createStringError(*ptxas + " failed: " + *messages) : messages.takeError();
+  return messages ? createStringError(*ptxas + " failed: " + *messages)
+                  : messages.takeError();
 }
 
 Expected<std::string> mlir::fp4::linkCodeObject(StringRef object) {
@@ -75,9 +81,12 @@ Expected<std::string> mlir::fp4::linkCodeObject(StringRef object) {
   std::scoped_lock lock(mutex);
   std::string messages;
   raw_string_ostream log(messages);
-  lld::Result result = lld::lldMain({"ld.lld", "-shared", "--threads=1", input.path.c_str(), "-o", output.path.c_str()},
-                                    log, log, {{lld::Gnu, &lld::elf::link}});
+  lld::Result result =
+      lld::lldMain({"ld.lld", "-shared", "--threads=1", input.path.c_str(),
+                    "-o", output.path.c_str()},
+                   log, log, {{lld::Gnu, &lld::elf::link}});
   if (result.retCode != 0)
-    return createStringError("the code object could not be linked: " + messages);
+    return createStringError("the code object could not be linked: " +
+                             messages);
   return output.read();
 }

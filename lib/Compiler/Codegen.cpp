@@ -64,14 +64,19 @@ Expected<Codegen> Codegen::forChip(const Chip &chip) {
                   chip.has(Chip::ConvertE2M1) ? "" : "+ptx81",
                   CodeGenOptLevel::Aggressive);
   if (chip.backend == Backend::HIP)
-    return create(Triple("amdgcn-amd-amdhsa"), chip.name, "", CodeGenOptLevel::Aggressive);
-  return create(Triple(sys::getProcessTriple()), sys::getHostCPUName(), getHostFeatures(), CodeGenOptLevel::Default);
+    return create(Triple("amdgcn-amd-amdhsa"), chip.name, "",
+                  CodeGenOptLevel::Aggressive);
+  return create(Triple(sys::getProcessTriple()), sys::getHostCPUName(),
+                getHostFeatures(), CodeGenOptLevel::Default);
 }
 
 Expected<Codegen> Codegen::forSimulator() {
   // These conversions to bf16 flush subnormals, which a GPU's do not.
   Triple triple(sys::getProcessTriple());
-  return create(triple, "", getHostFeatures() + (triple.isX86() ? ",-avx512f,-avxneconvert" : ""), CodeGenOptLevel::None);
+  return create(triple, "",
+                getHostFeatures() +
+                    (triple.isX86() ? ",-avx512f,-avxneconvert" : ""),
+                CodeGenOptLevel::None);
 }
 
 Expected<Codegen> Codegen::forLauncher() {

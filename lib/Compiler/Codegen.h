@@ -41,7 +41,6 @@ private:
   std::unique_ptr<llvm::TargetMachine> machine;
 };
 
-
 } // namespace mlir::fp4
 
 #endif // FP4_LIB_COMPILER_CODEGEN_H

@@ -8,12 +8,12 @@
 
 #include "Assemble.h"
 #include "Embed.h"
-#include "fp4/Dialect/IR/FP4.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "Runtime/Device.h"
 #include "Source.h"
 #include "fp4/Conversion/Passes.h"
+#include "fp4/Dialect/IR/FP4.h"
 #include "fp4/Pipelines/Pipeline.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Transforms/Utils/Cloning.h"
@@ -32,10 +32,12 @@ CompiledModule::Loaded::~Loaded() {
     delete program->loaded.load();
 }
 
-static LogicalResult runPipeline(ModuleOp module, const Chip &chip, unsigned multiprocessors) {
+static LogicalResult runPipeline(ModuleOp module, const Chip &chip,
+                                 unsigned multiprocessors) {
   for (Operation &op : module.getOps())
     if (!isa<func::FuncOp>(op))
-      return op.emitOpError("cannot be compiled: expected only 'func.func' in a module");
+      return op.emitOpError(
+          "cannot be compiled: expected only 'func.func' in a module");
   PassManager passes(module.getContext());
   PipelineOptions options;
   options.target = chip.name.str();
@@ -44,16 +46,21 @@ static LogicalResult runPipeline(ModuleOp module, const Chip &chip, unsigned mul
   return passes.run(module);
 }
 
-static LogicalResult readSignatures(ModuleOp module, const Chip &chip, std::deque<Signature> &signatures) {
+static LogicalResult readSignatures(ModuleOp module, const Chip &chip,
+                                    std::deque<Signature> &signatures) {
   const Chip *lowered = findChipOf(module);
   if (!lowered)
     return failure();
   if (lowered != &chip)
-    return emitError(module.getLoc(), "expected IR lowered for ") << chip.name << ", found " << lowered->name;
-  if (auto types = module->getAttrOfType<DictionaryAttr>(FP4Dialect::SignaturesAttrHelper::getNameStr()))
+    return emitError(module.getLoc(), "expected IR lowered for ")
+           << chip.name << ", found " << lowered->name;
+  if (auto types = module->getAttrOfType<DictionaryAttr>(
+          FP4Dialect::SignaturesAttrHelper::getNameStr()))
     for (NamedAttribute entry : types)
-      if (auto type = dyn_cast<TypeAttr>(entry.getValue()); type && isa<FunctionType>(type.getValue()))
-        signatures.emplace_back(entry.getName(), cast<FunctionType>(type.getValue()));
+      if (auto type = dyn_cast<TypeAttr>(entry.getValue());
+          type && isa<FunctionType>(type.getValue()))
+        signatures.emplace_back(entry.getName(),
+                                cast<FunctionType>(type.getValue()));
   if (signatures.empty())
     return emitError(module.getLoc(), "expected a public function, found none");
   return success();
@@ -70,7 +77,8 @@ CompiledModule::compile(Source &source, const Chip &chip,
 
   ModuleOp module = source.getModule();
   compiled->wasLoweredElsewhere = !module.getOps<gpu::GPUModuleOp>().empty();
-  if ((!compiled->wasLoweredElsewhere && failed(runPipeline(module, chip, multiprocessors))) ||
+  if ((!compiled->wasLoweredElsewhere &&
+       failed(runPipeline(module, chip, multiprocessors))) ||
       failed(readSignatures(module, chip, compiled->signatures)))
     return source.takeError();
 
@@ -103,7 +111,9 @@ Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
                               llvm::CloneModule(*kernels));
     if (kind == ObjectKind::Simulated)
       return embedImage(*module, chip, kernelNames, "");
-    Expected<StringRef> image = getArtifact(chip.backend == Backend::CUDA ? FP4_ARTIFACT_ASSEMBLY : FP4_ARTIFACT_BINARY);
+    Expected<StringRef> image =
+        getArtifact(chip.backend == Backend::CUDA ? FP4_ARTIFACT_ASSEMBLY
+                                                  : FP4_ARTIFACT_BINARY);
     if (!image)
       return image.takeError();
     return embedImage(*module, chip, kernelNames, *image);
@@ -119,7 +129,9 @@ Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
 
 Expected<std::string> CompiledModule::build(fp4_artifact artifact) {
   if (wasLoweredElsewhere)
-    return llvm::createStringError("expected functions on tensors, found lowered IR, which only the simulator takes");
+    return llvm::createStringError(
+        "expected functions on tensors, found lowered IR, which only the "
+        "simulator takes");
   switch (artifact) {
   case FP4_ARTIFACT_LLVM: {
     std::string text;
@@ -132,7 +144,8 @@ Expected<std::string> CompiledModule::build(fp4_artifact artifact) {
     if (chip.isHost())
       return codegen.emit(*kernels, CodeGenFileType::ObjectFile);
     if (chip.backend == Backend::HIP) {
-      Expected<std::string> object = codegen.emit(*kernels, CodeGenFileType::ObjectFile);
+      Expected<std::string> object =
+          codegen.emit(*kernels, CodeGenFileType::ObjectFile);
       return object ? linkCodeObject(*object) : object.takeError();
     }
     Expected<StringRef> ptx = getArtifact(FP4_ARTIFACT_ASSEMBLY);
@@ -159,20 +172,25 @@ Expected<StringRef> CompiledModule::getArtifact(fp4_artifact artifact) {
 
 Error CompiledModule::load(Loaded &loaded, bool simulate) {
   if (simulate)
-    if (Error error = createSimulator(*kernels, chip, kernelNames).moveInto(loaded.simulator))
+    if (Error error = createSimulator(*kernels, chip, kernelNames)
+                          .moveInto(loaded.simulator))
       return error;
-  Expected<std::string> object = buildObject(simulate ? ObjectKind::Simulated : ObjectKind::Loaded);
+  Expected<std::string> object =
+      buildObject(simulate ? ObjectKind::Simulated : ObjectKind::Loaded);
   if (!object)
     return object.takeError();
   using namespace runtime;
 #define FP4_SYMBOL(name) JIT::Symbol(#name, reinterpret_cast<void *>(name))
-  Expected<std::unique_ptr<JIT>> code = JIT::load(
-      *object, {FP4_SYMBOL(fp4rt_allocate), FP4_SYMBOL(fp4rt_begin), FP4_SYMBOL(fp4rt_bind), FP4_SYMBOL(fp4rt_check),
-                FP4_SYMBOL(fp4rt_end), FP4_SYMBOL(fp4rt_launch), FP4_SYMBOL(fp4rt_result_size)});
+  Expected<std::unique_ptr<JIT>> code =
+      JIT::load(*object, {FP4_SYMBOL(fp4rt_allocate), FP4_SYMBOL(fp4rt_begin),
+                          FP4_SYMBOL(fp4rt_bind), FP4_SYMBOL(fp4rt_check),
+                          FP4_SYMBOL(fp4rt_end), FP4_SYMBOL(fp4rt_launch),
+                          FP4_SYMBOL(fp4rt_result_size)});
 #undef FP4_SYMBOL
   if (!code)
     return code.takeError();
-  if (Error error = (*code)->lookup<Program *>(programSymbol).moveInto(loaded.program))
+  if (Error error =
+          (*code)->lookup<Program *>(programSymbol).moveInto(loaded.program))
     return error;
   loaded.code = std::move(*code);
   if (simulate) {
@@ -182,7 +200,8 @@ Error CompiledModule::load(Loaded &loaded, bool simulate) {
   return Error::success();
 }
 
-Expected<fp4_entry> CompiledModule::getEntry(StringRef function, bool simulate) {
+Expected<fp4_entry> CompiledModule::getEntry(StringRef function,
+                                             bool simulate) {
   if (llvm::none_of(signatures, [&](const Signature &signature) {
         return signature.get().name == function;
       }))

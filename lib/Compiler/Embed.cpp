@@ -14,12 +14,15 @@ using mlir::fp4::Chip;
 namespace runtime = mlir::fp4::runtime;
 
 runtime::Platform mlir::fp4::getPlatform(Backend backend) {
-  return backend == Backend::CUDA ? runtime::Platform::CUDA
-         : backend == Backend::HIP ? runtime::Platform::HIP : runtime::Platform::Host;
+  return backend == Backend::CUDA  ? runtime::Platform::CUDA
+         : backend == Backend::HIP ? runtime::Platform::HIP
+                                   : runtime::Platform::Host;
 }
 
 static Constant *addConstant(Module &module, Constant *value) {
-  auto *global = new GlobalVariable(module, value->getType(), /*isConstant=*/true, GlobalValue::PrivateLinkage, value);
+  auto *global =
+      new GlobalVariable(module, value->getType(), /*isConstant=*/true,
+                         GlobalValue::PrivateLinkage, value);
   // A code object is read in place, as an ELF file.
   global->setAlignment(Align(16));
   return global;
@@ -40,8 +43,7 @@ static GlobalVariable *defineProgram(Module &host, const Chip &chip,
                                      ArrayRef<std::string> names,
                                      Constant *image) {
   IRBuilder<> b(host.getContext());
-  runtime::Platform platform =
-mlir::fp4::getPlatform(chip.backend);
+  runtime::Platform platform = mlir::fp4::getPlatform(chip.backend);
   Constant *fields = ConstantStruct::getAnon(
       {b.getInt64(static_cast<uint64_t>(platform)), addText(host, chip.name),
        image, b.getInt64(names.size()),
@@ -71,7 +73,8 @@ GlobalVariable *mlir::fp4::embedImage(llvm::Module &host, const Chip &chip,
 Function *mlir::fp4::wrapKernel(Function &kernel, bool takesWorkgroup) {
   IRBuilder<> b(kernel.getContext());
   Function *wrapper = Function::Create(
-      llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty()}, false),
+      llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty()},
+                              false),
       GlobalValue::InternalLinkage, kernel.getName() + ".unpack",
       kernel.getParent());
   wrapper->setAttributes(AttributeList::get(
@@ -80,7 +83,7 @@ Function *mlir::fp4::wrapKernel(Function &kernel, bool takesWorkgroup) {
   SmallVector<llvm::Value *> arguments;
   for (Argument &argument : drop_end(kernel.args(), takesWorkgroup)) {
     llvm::Value *slot = b.CreateConstGEP1_32(b.getPtrTy(), wrapper->getArg(0),
-                                       argument.getArgNo());
+                                             argument.getArgNo());
     arguments.push_back(
         b.CreateLoad(argument.getType(), b.CreateLoad(b.getPtrTy(), slot)));
   }

@@ -16,18 +16,19 @@ namespace mlir::fp4 {
 
 runtime::Platform getPlatform(Backend backend);
 
-/// Defines in `host` the `runtime::Program` of the kernels `names`, with `image`
-/// as their code.
+/// Defines in `host` the `runtime::Program` of the kernels `names`, with
+/// `image` as their code.
 llvm::GlobalVariable *embedImage(llvm::Module &host, const Chip &chip,
                                  ArrayRef<std::string> names, StringRef image);
 
 /// The same for kernels that run on the host, which are linked into it.
 llvm::Expected<llvm::GlobalVariable *>
-embedHostKernels(llvm::Module &host, const Chip &chip, ArrayRef<std::string> names,
+embedHostKernels(llvm::Module &host, const Chip &chip,
+                 ArrayRef<std::string> names,
                  std::unique_ptr<llvm::Module> kernels);
 
-/// A `runtime::HostKernel` that calls `kernel`. If `takesWorkgroup`, that is its
-/// last argument.
+/// A `runtime::HostKernel` that calls `kernel`. If `takesWorkgroup`, that is
+/// its last argument.
 llvm::Function *wrapKernel(llvm::Function &kernel, bool takesWorkgroup);
 
 } // namespace mlir::fp4

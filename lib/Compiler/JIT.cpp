@@ -15,15 +15,21 @@ using mlir::fp4::JIT;
 JIT::JIT() = default;
 JIT::~JIT() = default;
 
-Expected<std::unique_ptr<JIT>> JIT::load(StringRef object, ArrayRef<Symbol> symbols) {
+Expected<std::unique_ptr<JIT>> JIT::load(StringRef object,
+                                         ArrayRef<Symbol> symbols) {
   std::unique_ptr<JIT> loaded(new JIT);
-  if (Error error = orc::LLJITBuilder().setPlatformSetUp(orc::setUpInactivePlatform).create().moveInto(loaded->jit))
+  if (Error error = orc::LLJITBuilder()
+                        .setPlatformSetUp(orc::setUpInactivePlatform)
+                        .create()
+                        .moveInto(loaded->jit))
     return error;
   orc::LLJIT &jit = *loaded->jit;
   orc::SymbolMap definitions;
   for (auto [name, address] : symbols)
-    definitions[jit.mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address), JITSymbolFlags::Exported};
-  if (Error error = jit.getMainJITDylib().define(orc::absoluteSymbols(std::move(definitions))))
+    definitions[jit.mangleAndIntern(name)] = {
+        orc::ExecutorAddr::fromPtr(address), JITSymbolFlags::Exported};
+  if (Error error = jit.getMainJITDylib().define(
+          orc::absoluteSymbols(std::move(definitions))))
     return error;
   if (Error error = jit.addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
     return error;

@@ -20,7 +20,8 @@ public:
   using Symbol = std::pair<llvm::StringRef, void *>;
 
   /// The object may refer to `symbols`, and to the C library.
-  static llvm::Expected<std::unique_ptr<JIT>> load(llvm::StringRef object, llvm::ArrayRef<Symbol> symbols);
+  static llvm::Expected<std::unique_ptr<JIT>>
+  load(llvm::StringRef object, llvm::ArrayRef<Symbol> symbols);
   ~JIT();
 
   template <typename Pointer>

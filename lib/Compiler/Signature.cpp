@@ -12,7 +12,8 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 Signature::Signature(StringRef name, FunctionType function) {
-  for (Type type : llvm::concat<const Type>(function.getInputs(), function.getResults())) {
+  for (Type type :
+       llvm::concat<const Type>(function.getInputs(), function.getResults())) {
     fp4_type &described = types.emplace_back();
     llvm::raw_string_ostream(texts.emplace_back())
         << getElementTypeOrSelf(type);
@@ -25,8 +26,8 @@ Signature::Signature(StringRef name, FunctionType function) {
       described.sizes[described.rank++] =
           ShapedType::isDynamic(size) ? -1 : size;
   }
-  description = {texts.emplace_back(name).c_str(), function.getNumInputs(), function.getNumResults(),
-                 types.data()};
+  description = {texts.emplace_back(name).c_str(), function.getNumInputs(),
+                 function.getNumResults(), types.data()};
 }
 
 std::string fp4::toString(const fp4_type &type) {

@@ -22,18 +22,22 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-Value fp4::getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer, ValueRange indices) {
+Value fp4::getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer,
+                      ValueRange indices) {
   LLVMTypeConverter converter(b.getContext());
   // Both vendors number shared memory 3, and kernels on the CPU have none.
   populateGpuMemorySpaceAttributeConversions(converter, [&](gpu::AddressSpace) {
-    const Chip *chip = findChipOf(b.getBlock()->getParentOp());
+    const Chip *chip = findChipOf(buffer.getParentRegion()->getParentOp());
     return chip && !chip->isHost() ? 3U : 0U;
   });
   auto convert = [&](Value value) {
-    return UnrealizedConversionCastOp::create(b, loc, converter.convertType(value.getType()), value).getResult(0);
+    return UnrealizedConversionCastOp::create(
+               b, loc, converter.convertType(value.getType()), value)
+        .getResult(0);
   };
   Value descriptor = convert(buffer);
-  return LLVM::getStridedElementPtr(b, loc, converter, buffer.getType(), descriptor,
+  return LLVM::getStridedElementPtr(b, loc, converter, buffer.getType(),
+                                    descriptor,
                                     llvm::map_to_vector(indices, convert));
 }
 
@@ -43,15 +47,21 @@ Value fp4::divideByScale(BitBuilder &b, EncodeOp op) {
     return values;
   // The inverse of code c has the code 254 - c.
   Value code = b.bitcast(op.getScale(), b.getI8Type());
-  Value inverse = b.bitcast(arith::SubIOp::create(b, b.integer(code.getType(), 254), code), op.getScale().getType());
-  return arith::MulFOp::create(b, values, vector::BroadcastOp::create(b, values.getType(), b.toF32(inverse)));
+  Value inverse =
+      b.bitcast(arith::SubIOp::create(b, b.integer(code.getType(), 254), code),
+                op.getScale().getType());
+  return arith::MulFOp::create(
+      b, values,
+      vector::BroadcastOp::create(b, values.getType(), b.toF32(inverse)));
 }
 
-const Chip *fp4::requireBackend(Operation *module, Backend backend, StringRef vendor) {
+const Chip *fp4::requireBackend(Operation *module, Backend backend,
+                                StringRef vendor) {
   const Chip *chip = findChipOf(module);
   if (!chip || chip->backend == backend)
     return chip;
-  emitError(module->getLoc(), "expected an ") << vendor << " target, found " << chip->name;
+  emitError(module->getLoc(), "expected an ")
+      << vendor << " target, found " << chip->name;
   return nullptr;
 }
 

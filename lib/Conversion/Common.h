@@ -15,13 +15,15 @@
 namespace mlir::fp4 {
 
 /// The address of an element, in the LLVM address space that the target uses.
-Value getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer, ValueRange indices);
+Value getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer,
+                 ValueRange indices);
 
 /// The f32 values that `op` rounds.
 Value divideByScale(BitBuilder &b, EncodeOp op);
 
 /// The chip of `module` if it has `backend`, or else null after an error.
-const Chip *requireBackend(Operation *module, Backend backend, StringRef vendor);
+const Chip *requireBackend(Operation *module, Backend backend,
+                           StringRef vendor);
 
 /// Applies `patterns` to the ops that they match, and to those they create.
 LogicalResult applyLowering(Operation *root, RewritePatternSet &&patterns);

@@ -119,8 +119,11 @@ static LogicalResult lowerDotBytes(DotBytesOp op, PatternRewriter &rewriter) {
 static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   auto load = [&](OpBuilder &b) -> Value {
     auto loaded = LLVM::LoadOp::create(
-        b, op.getLoc(), op.getType(), getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices()), op.getAlignment());
-    loaded.setInvariant(!op.getCoherent() && !op.getBuffer().getType().getMemorySpace());
+        b, op.getLoc(), op.getType(),
+        getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices()),
+        op.getAlignment());
+    loaded.setInvariant(!op.getCoherent() &&
+                        !op.getBuffer().getType().getMemorySpace());
     return loaded;
   };
   if (!op.getCondition()) {
@@ -141,52 +144,81 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
 }
 
 /// Without the instruction, the load is over before anything waits for it.
-static LogicalResult lowerLoadToShared(LoadToSharedOp op, PatternRewriter &rewriter) {
+static LogicalResult lowerLoadToShared(LoadToSharedOp op,
+                                       PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
-  Value words = LoadOp::create(b, VectorType::get(4, b.getI32Type()), op.getBuffer(), op.getIndices(),
+  Value words = LoadOp::create(b, VectorType::get(4, b.getI32Type()),
+                               op.getBuffer(), op.getIndices(),
                                op.getCondition(), 16, /*streaming=*/true);
-  Value slot = getAddress(b, op.getLoc(), op.getSlots(), {op.getSlot(), op.getThread(), b.integer(b.getIndexType(), 0)});
+  Value slot = getAddress(
+      b, op.getLoc(), op.getSlots(),
+      {op.getSlot(), op.getThread(), b.integer(b.getIndexType(), 0)});
   rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, words, slot, 16);
   return success();
 }
 
-static LogicalResult lowerAwaitLoads(AwaitLoadsOp op, PatternRewriter &rewriter) {
+/// Upstream's pass for vectors does not know the address of shared memory.
+static LogicalResult lowerStore(vector::StoreOp op, PatternRewriter &rewriter) {
+  if (op.getVectorType().getRank() != 1 || !op.getAlignment())
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  Value bits = b.reinterpret(op.getValueToStore(), b.getI8Type());
+  rewriter.replaceOpWithNewOp<LLVM::StoreOp>(
+      op, bits, getAddress(b, op.getLoc(), op.getBase(), op.getIndices()),
+      *op.getAlignment());
+  return success();
+}
+
+static LogicalResult lowerAwaitLoads(AwaitLoadsOp op,
+                                     PatternRewriter &rewriter) {
   rewriter.eraseOp(op);
   return success();
 }
 
 /// Upstream's lowering orders the update against all memory, for the whole
 /// system. Sums need no order, and are read only by the next kernel.
-static LogicalResult lowerAtomic(memref::AtomicRMWOp op, PatternRewriter &rewriter) {
+static LogicalResult lowerAtomic(memref::AtomicRMWOp op,
+                                 PatternRewriter &rewriter) {
   if (op.getKind() != arith::AtomicRMWKind::addf)
     return failure();
   const Chip *chip = findChipOf(op);
   if (!chip)
     return failure();
-  StringRef scope = chip->backend == Backend::HIP ? "agent" : chip->backend == Backend::CUDA ? "device" : "";
+  StringRef scope = chip->backend == Backend::HIP    ? "agent"
+                    : chip->backend == Backend::CUDA ? "device"
+                                                     : "";
   rewriter.replaceOpWithNewOp<LLVM::AtomicRMWOp>(
-      op, LLVM::AtomicBinOp::fadd, getAddress(rewriter, op.getLoc(), op.getMemref(), op.getIndices()),
+      op, LLVM::AtomicBinOp::fadd,
+      getAddress(rewriter, op.getLoc(), op.getMemref(), op.getIndices()),
       op.getValue(), LLVM::AtomicOrdering::monotonic, scope);
   return success();
 }
 
 /// Adding 2^22 times a magnitude's binade, taken as 1 at least, rounds it to
-/// nearest even at the spacing of FP4 there, and leaves the count of those steps
-/// in the low bits. Each binade above 1 starts two codes later.
+/// nearest even at the spacing of FP4 there, and leaves the count of those
+/// steps in the low bits. Each binade above 1 starts two codes later.
 static LogicalResult lowerEncode(EncodeOp op, PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   Type i32 = b.getI32Type();
   Value bits = b.bitcast(divideByScale(b, op), i32);
-  Value magnitude = b.with<arith::MinUIOp>(b.bitAnd(bits, 0x7FFFFFFF), llvm::bit_cast<uint32_t>(6.0F));
+  Value magnitude = b.with<arith::MinUIOp>(b.bitAnd(bits, 0x7FFFFFFF),
+                                           llvm::bit_cast<uint32_t>(6.0F));
   Value binade = b.with<arith::MaxUIOp>(b.shiftRight(magnitude, 23), 127);
-  Value magic = b.bitcast(b.shiftLeft(b.with<arith::AddIOp>(binade, 22), 23), b.getF32Type());
-  Value steps = b.bitAnd(b.bitcast(arith::AddFOp::create(b, b.bitcast(magnitude, b.getF32Type()), magic), i32), 7);
-  Value codes = arith::AddIOp::create(b, steps, b.shiftLeft(b.with<arith::SubIOp>(binade, 127), 1));
+  Value magic = b.bitcast(b.shiftLeft(b.with<arith::AddIOp>(binade, 22), 23),
+                          b.getF32Type());
+  Value steps =
+      b.bitAnd(b.bitcast(arith::AddFOp::create(
+                             b, b.bitcast(magnitude, b.getF32Type()), magic),
+                         i32),
+               7);
+  Value codes = arith::AddIOp::create(
+      b, steps, b.shiftLeft(b.with<arith::SubIOp>(binade, 127), 1));
   codes = arith::OrIOp::create(b, codes, b.bitAnd(b.shiftRight(bits, 28), 8));
 
   Value word = b.integer(i32, 0);
   for (int64_t index : llvm::seq(8))
-    word = b.createOrFold<arith::OrIOp>(word, b.shiftLeft(b.extract(codes, index), 4 * index));
+    word = b.createOrFold<arith::OrIOp>(
+        word, b.shiftLeft(b.extract(codes, index), 4 * index));
   rewriter.replaceOp(op, word);
   return success();
 }
@@ -199,7 +231,12 @@ struct ConvertFP4ToLLVMPass
     patterns.add(lowerDecode)
         .add(lowerPositivePart)
         .add(lowerDotBytes)
-        .add(lowerLoad).add(lowerLoadToShared).add(lowerAwaitLoads).add(lowerAtomic).add(lowerEncode);
+        .add(lowerLoad)
+        .add(lowerLoadToShared)
+        .add(lowerStore)
+        .add(lowerAwaitLoads)
+        .add(lowerAtomic)
+        .add(lowerEncode);
     if (failed(applyLowering(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

@@ -140,8 +140,8 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
       constraints.push_back(std::to_string(index));
   }
   // ptxas moves `.nc` loads above the wait for the kernel before.
-  os << "ld.global" << (op.getCoherent() ? "" : ".nc") << (op.getStreaming() ? ".L1::no_allocate" : "")
-     << ".L2::128B";
+  os << "ld.global" << (op.getCoherent() ? "" : ".nc")
+     << (op.getStreaming() ? ".L1::no_allocate" : "") << ".L2::128B";
   if (count > 1)
     os << ".v" << count;
   os << ".u" << width << " {" << llvm::join(registers, ", ") << "}, [$" << count
@@ -156,23 +156,33 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-static LogicalResult lowerMultiplyTiles(MultiplyTilesOp op, PatternRewriter &rewriter) {
+static LogicalResult lowerMultiplyTiles(MultiplyTilesOp op,
+                                        PatternRewriter &rewriter) {
   if (op.getMatrix().getType().getNumElements() != 8)
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
   bool isF16 = op.getMatrix().getType().getElementType().isF16();
   auto toRegisters = [&](TypedValue<VectorType> fragment) {
-    return llvm::map_to_vector(llvm::seq(fragment.getType().getNumElements() / 2), [&](int64_t index) {
-      Value pair = b.pick(fragment, 2, 2 * index, 1);
-      return isF16 ? pair : b.extract(b.reinterpret(pair, b.getI32Type()), 0);
-    });
+    return llvm::map_to_vector(
+        llvm::seq(fragment.getType().getNumElements() / 2), [&](int64_t index) {
+          Value pair = b.pick(fragment, 2, 2 * index, 1);
+          return isF16 ? pair
+                       : b.extract(b.reinterpret(pair, b.getI32Type()), 0);
+        });
   };
-  SmallVector<Value> lhs = toRegisters(op.getMatrix()), rhs = toRegisters(op.getVectors());
-  SmallVector<Value> sums = llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t index) { return b.extract(op.getSums(), index); });
+  SmallVector<Value> lhs = toRegisters(op.getMatrix()),
+                     rhs = toRegisters(op.getVectors());
+  SmallVector<Value> sums =
+      llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t index) {
+        return b.extract(op.getSums(), index);
+      });
   NVVM::MMATypes type = isF16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
   Value result = NVVM::MmaOp::create(
-      b, LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(4, b.getF32Type())), lhs, rhs, sums,
-      ArrayRef<int64_t>{16, 8, 16}, std::nullopt, std::nullopt, std::array{type, type},
+      b,
+      LLVM::LLVMStructType::getLiteral(b.getContext(),
+                                       SmallVector<Type>(4, b.getF32Type())),
+      lhs, rhs, sums, ArrayRef<int64_t>{16, 8, 16}, std::nullopt, std::nullopt,
+      std::array{type, type},
       std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
   for (auto [index, sum] : llvm::enumerate(sums))
     sum = LLVM::ExtractValueOp::create(b, result, static_cast<int64_t>(index));
@@ -187,17 +197,22 @@ static LogicalResult lowerEncode(EncodeOp op, PatternRewriter &rewriter) {
   for (int64_t low = 0; low < 8; low += 2) {
     // The first operand gives the high nibble.
     Value high = b.extract(values, low + 1);
-    bytes.push_back(NVVM::ConvertF32x2ToF4x2Op::create(b, b.getI8Type(), high, b.extract(values, low), /*relu=*/false,
-                                                       Float4E2M1FNType::get(b.getContext())));
+    bytes.push_back(NVVM::ConvertF32x2ToF4x2Op::create(
+        b, b.getI8Type(), high, b.extract(values, low), /*relu=*/false,
+        Float4E2M1FNType::get(b.getContext())));
   }
-  Value packed = vector::FromElementsOp::create(b, VectorType::get(4, b.getI8Type()), bytes);
+  Value packed = vector::FromElementsOp::create(
+      b, VectorType::get(4, b.getI8Type()), bytes);
   rewriter.replaceOp(op, b.extract(b.reinterpret(packed, b.getI32Type()), 0));
   return success();
 }
 
-static LogicalResult lowerAwaitInputs(AwaitInputsOp op, PatternRewriter &rewriter) {
-  NVVM::GriddepcontrolOp::create(rewriter, op.getLoc(), NVVM::GridDepActionKind::launch_dependents);
-  rewriter.replaceOpWithNewOp<NVVM::GriddepcontrolOp>(op, NVVM::GridDepActionKind::wait);
+static LogicalResult lowerAwaitInputs(AwaitInputsOp op,
+                                      PatternRewriter &rewriter) {
+  NVVM::GriddepcontrolOp::create(rewriter, op.getLoc(),
+                                 NVVM::GridDepActionKind::launch_dependents);
+  rewriter.replaceOpWithNewOp<NVVM::GriddepcontrolOp>(
+      op, NVVM::GridDepActionKind::wait);
   return success();
 }
 
@@ -209,7 +224,10 @@ struct ConvertFP4ToNVVMPass
     if (!chip)
       return signalPassFailure();
     RewritePatternSet patterns(&getContext());
-    patterns.add(lowerLoad).add(lowerPositivePart).add(lowerDotBytes).add(lowerMultiplyTiles);
+    patterns.add(lowerLoad)
+        .add(lowerPositivePart)
+        .add(lowerDotBytes)
+        .add(lowerMultiplyTiles);
     if (chip->has(Chip::OverlapLaunches))
       patterns.add(lowerAwaitInputs);
     if (chip->has(Chip::ConvertE4M3))

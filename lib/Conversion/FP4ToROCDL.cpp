@@ -21,32 +21,44 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-static Value i32(BitBuilder &b, uint64_t value) { return b.integer(b.getI32Type(), value); }
+static Value i32(BitBuilder &b, uint64_t value) {
+  return b.integer(b.getI32Type(), value);
+}
 
 /// For instructions that ROCDL has no op for.
 static Value callIntrinsic(BitBuilder &b, StringRef name, ValueRange operands) {
-  return LLVM::CallIntrinsicOp::create(b, b.getI32Type(), b.getStringAttr(name), operands).getResult(0);
+  return LLVM::CallIntrinsicOp::create(b, b.getI32Type(), b.getStringAttr(name),
+                                       operands)
+      .getResult(0);
 }
 
 /// `v_perm_b32` takes a byte for each index, so the nibbles are spread first.
 /// Index 8 gives the sign of a table byte, which is zero, so a negative code
 /// just loses its other bits.
-static LogicalResult lowerPositivePart(PositivePartOp op, PatternRewriter &rewriter) {
+static LogicalResult lowerPositivePart(PositivePartOp op,
+                                       PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   Value codes = b.bitAnd(op.getCodes(), 0xFFFF);
-  codes = b.bitAnd(arith::OrIOp::create(b, codes, b.shiftLeft(codes, 8)), 0x00FF00FF);
-  codes = b.bitAnd(arith::OrIOp::create(b, codes, b.shiftLeft(codes, 4)), 0x0F0F0F0F);
+  codes = b.bitAnd(arith::OrIOp::create(b, codes, b.shiftLeft(codes, 8)),
+                   0x00FF00FF);
+  codes = b.bitAnd(arith::OrIOp::create(b, codes, b.shiftLeft(codes, 4)),
+                   0x0F0F0F0F);
   Value signs = b.bitAnd(codes, 0x08080808);
   Value dropped = arith::SubIOp::create(b, signs, b.shiftRight(signs, 3));
-  Value indices = arith::AndIOp::create(b, codes, b.bitXor(dropped, 0xFFFFFFFF));
-  rewriter.replaceOp(op, callIntrinsic(b, "llvm.amdgcn.perm", {i32(b, 0x0C080604), i32(b, 0x03020100), indices}));
+  Value indices =
+      arith::AndIOp::create(b, codes, b.bitXor(dropped, 0xFFFFFFFF));
+  rewriter.replaceOp(
+      op, callIntrinsic(b, "llvm.amdgcn.perm",
+                        {i32(b, 0x0C080604), i32(b, 0x03020100), indices}));
   return success();
 }
 
 static LogicalResult lowerDotBytes(DotBytesOp op, PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   Value clamps = b.integer(b.getI1Type(), 0);
-  rewriter.replaceOp(op, callIntrinsic(b, "llvm.amdgcn.sdot4", {op.getLhs(), op.getRhs(), op.getSum(), clamps}));
+  rewriter.replaceOp(
+      op, callIntrinsic(b, "llvm.amdgcn.sdot4",
+                        {op.getLhs(), op.getRhs(), op.getSum(), clamps}));
   return success();
 }
 
@@ -55,46 +67,55 @@ static LogicalResult lowerMFMA(MultiplyTilesOp op, PatternRewriter &rewriter) {
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
   Value zero = i32(b, 0);
-  SmallVector<Value> operands = {op.getMatrix(), op.getVectors(), op.getSums(), zero, zero, zero};
+  SmallVector<Value> operands = {
+      op.getMatrix(), op.getVectors(), op.getSums(), zero, zero, zero};
   if (op.getMatrix().getType().getElementType().isF16()) {
-    rewriter.replaceOpWithNewOp<ROCDL::mfma_f32_16x16x16f16>(op, op.getType(), operands);
+    rewriter.replaceOpWithNewOp<ROCDL::mfma_f32_16x16x16f16>(op, op.getType(),
+                                                             operands);
     return success();
   }
   for (Value &fragment : MutableArrayRef(operands).take_front(2))
     fragment = b.bitcast(fragment, b.getI16Type());
-  rewriter.replaceOpWithNewOp<ROCDL::mfma_f32_16x16x16bf16_1k>(op, op.getType(), operands);
+  rewriter.replaceOpWithNewOp<ROCDL::mfma_f32_16x16x16bf16_1k>(op, op.getType(),
+                                                               operands);
   return success();
 }
 
 static Value getScaleCode(BitBuilder &b, Value scale) {
-  return arith::ExtUIOp::create(b, b.getI32Type(), b.bitcast(scale, b.getI8Type()));
+  return arith::ExtUIOp::create(b, b.getI32Type(),
+                                b.bitcast(scale, b.getI8Type()));
 }
 
-static LogicalResult lowerScaledMFMA(MultiplyTilesOp op, PatternRewriter &rewriter) {
+static LogicalResult lowerScaledMFMA(MultiplyTilesOp op,
+                                     PatternRewriter &rewriter) {
   if (!op.getMatrixScale())
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
   Value lhs = b.reinterpret(op.getMatrix(), b.getI32Type());
   Value rhs = b.reinterpret(op.getVectors(), b.getI32Type());
-  // LLVM takes two constant zeros to mean no scaling, and not 2^-127 each. A bit
-  // in an unused byte keeps that from happening.
+  // LLVM takes two constant zeros to mean no scaling, and not 2^-127 each. A
+  // bit in an unused byte keeps that from happening.
   Value matrixScale = b.bitOr(getScaleCode(b, op.getMatrixScale()), 0x100);
   Value vectorScale = getScaleCode(b, op.getVectorScale());
   Value e2m1 = i32(b, 4), firstByte = i32(b, 0);
   rewriter.replaceOpWithNewOp<ROCDL::mfma_scale_f32_16x16x128_f8f6f4>(
-      op, op.getType(), ValueRange{lhs, rhs, op.getSums(), e2m1, e2m1, firstByte, matrixScale, firstByte, vectorScale});
+      op, op.getType(),
+      ValueRange{lhs, rhs, op.getSums(), e2m1, e2m1, firstByte, matrixScale,
+                 firstByte, vectorScale});
   return success();
 }
 
 static LogicalResult lowerDecode(arith::ExtFOp op, PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
-  if (!isFP4(op.getIn().getType()) || op.getType() != VectorType::get(8, b.getBF16Type()))
+  if (!isFP4(op.getIn().getType()) ||
+      op.getType() != VectorType::get(8, b.getBF16Type()))
     return failure();
   Value word = b.extract(b.reinterpret(op.getIn(), b.getI32Type()), 0);
   SmallVector<Value> pairs;
   for (uint32_t byte : llvm::seq(4))
-    pairs.push_back(ROCDL::CvtScaleF32PkBf16Fp4Op::create(b, VectorType::get(2, b.getBF16Type()), word,
-                                                          b.real(b.getF32Type(), 1), byte));
+    pairs.push_back(ROCDL::CvtScaleF32PkBf16Fp4Op::create(
+        b, VectorType::get(2, b.getBF16Type()), word, b.real(b.getF32Type(), 1),
+        byte));
   rewriter.replaceOp(op, b.concatenate(pairs));
   return success();
 }
@@ -104,10 +125,13 @@ static LogicalResult lowerEncode(EncodeOp op, PatternRewriter &rewriter) {
   if (!op.getScale() || !op.getValues().getType().getElementType().isBF16())
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
-  Value scale = b.bitcast(b.shiftLeft(getScaleCode(b, op.getScale()), 23), b.getF32Type());
+  Value scale = b.bitcast(b.shiftLeft(getScaleCode(b, op.getScale()), 23),
+                          b.getF32Type());
   Value word = i32(b, 0);
   for (int64_t byte : llvm::seq(4))
-    word = ROCDL::CvtScaleF32PkFp4Bf16Op::create(b, b.getI32Type(), word, b.pick(op.getValues(), 2, 2 * byte, 1), scale, byte);
+    word = ROCDL::CvtScaleF32PkFp4Bf16Op::create(
+        b, b.getI32Type(), word, b.pick(op.getValues(), 2, 2 * byte, 1), scale,
+        byte);
   rewriter.replaceOp(op, word);
   return success();
 }
@@ -119,8 +143,8 @@ struct BufferAccess {
 } // namespace
 
 /// A buffer load takes a base that all lanes share, and a 32-bit offset. Past
-/// the buffer's size it gives zeros, which applies a condition without a branch.
-/// Fails unless the lanes' indices span a static size below 2 GiB.
+/// the buffer's size it gives zeros, which applies a condition without a
+/// branch. Fails unless the lanes' indices span a static size below 2 GiB.
 template <typename OpT>
 static FailureOr<BufferAccess> getBufferAccess(BitBuilder &b, OpT op) {
   constexpr int64_t limit = int64_t{1} << 31;
@@ -128,10 +152,12 @@ static FailureOr<BufferAccess> getBufferAccess(BitBuilder &b, OpT op) {
   if (type.getMemorySpace())
     return failure();
   SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  int64_t elementBytes = (type.getElementTypeBitWidth() + 7) / 8, span = elementBytes;
+  int64_t elementBytes = (type.getElementTypeBitWidth() + 7) / 8,
+          span = elementBytes;
   auto varying = llvm::seq<int64_t>(op.getUniformDims(), type.getRank());
   for (int64_t dim : varying) {
-    if (type.isDynamicDim(dim) || strides[dim] < 0 || strides[dim] >= limit || type.getDimSize(dim) >= limit)
+    if (type.isDynamicDim(dim) || strides[dim] < 0 || strides[dim] >= limit ||
+        type.getDimSize(dim) >= limit)
       return failure();
     span += (type.getDimSize(dim) - 1) * strides[dim] * elementBytes;
     if (span >= limit)
@@ -143,16 +169,19 @@ static FailureOr<BufferAccess> getBufferAccess(BitBuilder &b, OpT op) {
   for (int64_t dim : varying) {
     Value index = std::exchange(origin[dim], b.integer(b.getIndexType(), 0));
     index = arith::IndexCastOp::create(b, b.getI32Type(), index);
-    offset = b.createOrFold<arith::AddIOp>(offset, b.with<arith::MulIOp>(index, strides[dim] * elementBytes));
+    offset = b.createOrFold<arith::AddIOp>(
+        offset, b.with<arith::MulIOp>(index, strides[dim] * elementBytes));
   }
   if (op.getCondition())
-    offset = arith::SelectOp::create(b, op.getCondition(), offset, i32(b, limit));
+    offset =
+        arith::SelectOp::create(b, op.getCondition(), offset, i32(b, limit));
   // Raw 32-bit data, checked against the size in bytes.
   constexpr uint32_t flags = 0x27000;
   Value base = getAddress(b, op.getLoc(), op.getBuffer(), origin);
   Value descriptor = ROCDL::MakeBufferRsrcOp::create(
-      b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/8), base, b.integer(b.getI16Type(), 0),
-      b.integer(b.getI64Type(), span), i32(b, flags));
+      b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/8), base,
+      b.integer(b.getI16Type(), 0), b.integer(b.getI64Type(), span),
+      i32(b, flags));
   return BufferAccess{descriptor, offset};
 }
 
@@ -169,43 +198,58 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   if (failed(access))
     return failure();
   Value loaded = ROCDL::RawPtrBufferLoadOp::create(
-      b, type.getNumElements() == 1 ? type.getElementType() : type, access->descriptor, access->offset, i32(b, 0),
+      b, type.getNumElements() == 1 ? type.getElementType() : type,
+      access->descriptor, access->offset, i32(b, 0),
       i32(b, op.getStreaming() ? nontemporal : 0), nullptr, nullptr, nullptr);
+  // LLVM's scheduler would move a prefetch down to its use, to save registers.
+  // Only vector, scalar and LDS instructions may pass: no load, and no MFMA.
+  if (op.getStreaming())
+    ROCDL::SchedBarrier::create(b, 0x386);
   rewriter.replaceOp(op, b.reinterpret(loaded, type.getElementType()));
   return success();
 }
 
-static LogicalResult lowerLoadToShared(LoadToSharedOp op, PatternRewriter &rewriter) {
+static LogicalResult lowerLoadToShared(LoadToSharedOp op,
+                                       PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   FailureOr<BufferAccess> access = getBufferAccess(b, op);
   if (failed(access))
     return failure();
   // The hardware adds 16 bytes a lane to the first lane's slot.
   Value zero = i32(b, 0);
-  Value slot = getAddress(b, op.getLoc(), op.getSlots(),
-                          {op.getSlot(), b.bitAnd(op.getThread(), ~uint64_t{63}), b.integer(b.getIndexType(), 0)});
-  rewriter.replaceOpWithNewOp<ROCDL::RawPtrBufferLoadLdsOp>(op, access->descriptor, slot, i32(b, 16), access->offset, zero,
-                                                            zero, i32(b, nontemporal), nullptr, nullptr, nullptr);
+  Value slot =
+      getAddress(b, op.getLoc(), op.getSlots(),
+                 {op.getSlot(), b.bitAnd(op.getThread(), ~uint64_t{63}),
+                  b.integer(b.getIndexType(), 0)});
+  rewriter.replaceOpWithNewOp<ROCDL::RawPtrBufferLoadLdsOp>(
+      op, access->descriptor, slot, i32(b, 16), access->offset, zero, zero,
+      i32(b, nontemporal), nullptr, nullptr, nullptr);
   return success();
 }
 
 /// Loads end in order, so other loads in flight only make this wait longer. The
 /// count has its low bits at 0 and its high ones at 14; the other fields are
 /// all ones, which waits for nothing.
-static LogicalResult lowerAwaitLoads(AwaitLoadsOp op, PatternRewriter &rewriter) {
+static LogicalResult lowerAwaitLoads(AwaitLoadsOp op,
+                                     PatternRewriter &rewriter) {
   auto count = static_cast<uint32_t>(std::min<uint64_t>(op.getPending(), 62));
-  rewriter.replaceOpWithNewOp<ROCDL::SWaitcntOp>(op, (count & 15) | (count >> 4) << 14 | 0x0F70);
+  rewriter.replaceOpWithNewOp<ROCDL::SWaitcntOp>(
+      op, (count & 15) | (count >> 4) << 14 | 0x0F70);
   return success();
 }
 
 namespace {
-struct ConvertFP4ToROCDLPass : fp4::impl::ConvertFP4ToROCDLPassBase<ConvertFP4ToROCDLPass> {
+struct ConvertFP4ToROCDLPass
+    : fp4::impl::ConvertFP4ToROCDLPassBase<ConvertFP4ToROCDLPass> {
   void runOnOperation() override {
     const Chip *chip = requireBackend(getOperation(), Backend::HIP, "AMD");
     if (!chip)
       return signalPassFailure();
     RewritePatternSet patterns(&getContext());
-    patterns.add(lowerLoad).add(lowerPositivePart).add(lowerDotBytes).add(lowerMFMA);
+    patterns.add(lowerLoad)
+        .add(lowerPositivePart)
+        .add(lowerDotBytes)
+        .add(lowerMFMA);
     if (chip->has(Chip::ScaledMFMA))
       patterns.add(lowerScaledMFMA);
     if (chip->has(Chip::ConvertE2M1BF16))

@@ -220,10 +220,11 @@ void HostLowering::lowerLaunch(gpu::LaunchFuncOp op) {
     LLVM::StoreOp::create(b, value, slot);
     LLVM::StoreOp::create(b, slot, offsetBy(pointers, index * sizeof(void *)));
   }
-  callRuntime("fp4rt_launch", {},
-              {call, constant(kernelNumbers.lookup(op.getKernelName())),
-               toLLVM(op.getGridSizeX()), toLLVM(op.getBlockSizeX()), pointers,
-   constant(op->hasAttr(FP4Dialect::OverlappedAttrHelper::getNameStr()))});
+  callRuntime(
+      "fp4rt_launch", {},
+      {call, constant(kernelNumbers.lookup(op.getKernelName())),
+       toLLVM(op.getGridSizeX()), toLLVM(op.getBlockSizeX()), pointers,
+       constant(op->hasAttr(FP4Dialect::OverlappedAttrHelper::getNameStr()))});
 }
 
 LogicalResult HostLowering::lowerOp(Operation *op) {

@@ -7,17 +7,17 @@
 #include "Common.h"
 #include "fp4/Conversion/Passes.h"
 #include "fp4/Target/Chip.h"
+#include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
-#include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
 #include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/AMDGPU/Utils/Chipset.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -40,9 +40,9 @@ static LogicalResult convertToHostFunction(gpu::GPUFuncOp kernel) {
   unsigned numArguments = kernel.getFunctionType().getNumInputs();
   b.setInsertionPointToStart(&entry);
   for (BlockArgument memory : entry.getArguments().drop_front(numArguments))
-    b.replaceAllUsesWith(
-        memory,
-        memref::AllocaOp::create(b, loc, cast<MemRefType>(memory.getType())));
+    b.replaceAllUsesWith(memory, memref::AllocaOp::create(
+                                     b, loc, cast<MemRefType>(memory.getType()),
+                                     b.getI64IntegerAttr(16)));
   entry.eraseArguments(numArguments, entry.getNumArguments() - numArguments);
   Value workgroup = entry.addArgument(b.getIndexType(), loc);
   Value zero = arith::ConstantIndexOp::create(b, loc, 0);
@@ -81,19 +81,29 @@ static int64_t countThreads(gpu::GPUFuncOp kernel) {
 /// Tells ptxas its register budget. Left to guess, it may spill for the sake
 /// of more resident threads than the schedule counts on.
 static void setOccupancy(gpu::GPUFuncOp kernel) {
-  auto workgroups = static_cast<int32_t>(std::max<int64_t>(Chip::residentThreads / countThreads(kernel), 1));
+  auto resident = kernel->getAttrOfType<IntegerAttr>(
+      FP4Dialect::ResidentAttrHelper::getNameStr());
+  if (!resident)
+    return;
+  // Some chips hold no more than 16 workgroups.
+  auto workgroups = static_cast<int32_t>(
+      std::clamp<int64_t>(resident.getInt() / countThreads(kernel), 1, 16));
   kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                   Builder(kernel).getI32IntegerAttr(workgroups));
 }
 
 /// Upstream's patterns, less those for arith and math, which call a library.
-static void populateROCDLPatterns(LLVMTypeConverter &converter, RewritePatternSet &patterns, amdgpu::Chipset chipset) {
+static void populateROCDLPatterns(LLVMTypeConverter &converter,
+                                  RewritePatternSet &patterns,
+                                  amdgpu::Chipset chipset) {
   RewritePatternSet all(patterns.getContext());
-  populateGpuToROCDLConversionPatterns(converter, all, gpu::amd::Runtime::HIP, chipset);
+  populateGpuToROCDLConversionPatterns(converter, all, gpu::amd::Runtime::HIP,
+                                       chipset);
   populateAMDGPUToROCDLConversionPatterns(converter, all, chipset);
   for (std::unique_ptr<RewritePattern> &pattern : all.getNativePatterns()) {
     std::optional<OperationName> root = pattern->getRootKind();
-    if (!root || !llvm::is_contained({"arith", "math"}, root->getDialectNamespace()))
+    if (!root ||
+        !llvm::is_contained({"arith", "math"}, root->getDialectNamespace()))
       patterns.add(std::move(pattern));
   }
 }
@@ -101,9 +111,12 @@ static void populateROCDLPatterns(LLVMTypeConverter &converter, RewritePatternSe
 /// Lets the back end keep the registers that so few threads leave.
 static void setFlatWorkgroupSize(gpu::GPUFuncOp kernel) {
   if (DenseI32ArrayAttr size = kernel.getKnownBlockSizeAttr())
-    kernel->setAttr(ROCDL::ROCDLDialect::ReqdWorkGroupSizeAttrHelper::getNameStr(), size);
-  kernel->setAttr(ROCDL::ROCDLDialect::FlatWorkGroupSizeAttrHelper::getNameStr(),
-                  Builder(kernel).getStringAttr(Twine(countThreads(kernel)) + "," + Twine(countThreads(kernel))));
+    kernel->setAttr(
+        ROCDL::ROCDLDialect::ReqdWorkGroupSizeAttrHelper::getNameStr(), size);
+  kernel->setAttr(
+      ROCDL::ROCDLDialect::FlatWorkGroupSizeAttrHelper::getNameStr(),
+      Builder(kernel).getStringAttr(Twine(countThreads(kernel)) + "," +
+                                    Twine(countThreads(kernel))));
 }
 
 static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
@@ -129,7 +142,8 @@ static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
   case Backend::HIP:
     llvm::for_each(kernels, setFlatWorkgroupSize);
     amdgpu::populateCommonGPUTypeAndAttributeConversions(converter);
-    populateROCDLPatterns(converter, patterns, *amdgpu::Chipset::parse(chip.name));
+    populateROCDLPatterns(converter, patterns,
+                          *amdgpu::Chipset::parse(chip.name));
     break;
   }
   return convertToLLVM(

@@ -31,6 +31,8 @@ static void addKernelPasses(OpPassManager &pm, const PipelineOptions &options) {
   input.addPass(createFuseEpiloguesPass());
   input.addPass(createCheckOpsPass());
 
+  if (const Chip *chip = lookupChip(options.target); chip && !chip->isHost())
+    pm.addPass(createCopyForOneVectorPass());
   pm.addPass(createSelectSchedulePass(
       {options.target, options.multiprocessors, options.explain}));
   OpPassManager &tensors = pm.nest<func::FuncOp>();
@@ -44,8 +46,9 @@ static void addKernelPasses(OpPassManager &pm, const PipelineOptions &options) {
   tensors.addPass(createPackPass());
 
   pm.addPass(createBufferizePass());
+  pm.addNestedPass<func::FuncOp>(createTileElementwisePass());
+  pm.addPass(createDispatchVariantsPass());
   OpPassManager &buffers = pm.nest<func::FuncOp>();
-  buffers.addPass(createTileElementwisePass());
   buffers.addPass(createSpecializeStridesPass());
   buffers.addPass(createDistributePass());
   buffers.addPass(createPrefetchPass());
@@ -93,7 +96,8 @@ void fp4::registerPasses() {
       "fp4-pipeline", "Lower fp4 products to LLVM host code and kernels",
       buildPipeline);
   PassPipelineRegistration<PipelineOptions>(
-      "fp4-kernel-pipeline", "The first half of --fp4-pipeline, up to a gpu.module of lane primitives",
+      "fp4-kernel-pipeline",
+      "The first half of --fp4-pipeline, up to a gpu.module of lane primitives",
       addKernelPasses);
   PassPipelineRegistration<PipelineOptions>(
       "fp4-conversion-pipeline", "The second half of --fp4-pipeline",

@@ -24,7 +24,12 @@ namespace mlir::fp4::runtime {
 class Call;
 class LoadedProgram;
 
-enum class Platform : int64_t { Host, CUDA, HIP, Simulator }; // NOLINT(performance-enum-size)
+enum class Platform : int64_t {
+  Host,
+  CUDA,
+  HIP,
+  Simulator
+}; // NOLINT(performance-enum-size)
 
 /// A kernel for the host. `arguments` points to each argument's value.
 using HostKernel = void (*)(void **arguments, int64_t workgroup);

@@ -18,7 +18,8 @@ struct CUDADriver : GPUDriver, CUDAFunctions {
 
 /// The driver loads a library into each context that launches from it.
 struct CUDAProgram : LoadedProgram {
-  explicit CUDAProgram(const CUDADriver &cuda) : library(cuda.cuLibraryUnload) {}
+  explicit CUDAProgram(const CUDADriver &cuda)
+      : library(cuda.cuLibraryUnload) {}
 
   Handle library;
   std::vector<void *> kernels;
@@ -28,7 +29,8 @@ struct CUDAProgram : LoadedProgram {
 /// primary one, which the CUDA runtime uses too.
 class CUDADevice : public GPUDevice {
 public:
-  CUDADevice(const CUDADriver &cuda, int handle) : GPUDevice(cuda, handle), cuda(cuda) {}
+  CUDADevice(const CUDADriver &cuda, int handle)
+      : GPUDevice(cuda, handle), cuda(cuda) {}
 
 private:
   int enter() override {
@@ -45,28 +47,40 @@ private:
   int findKernel(Program &program, int64_t index, void *&kernel) override {
     int result = program.loaded ? 0 : load(program);
     if (result == 0)
-      kernel = static_cast<CUDAProgram *>(program.loaded.load())->kernels[index];
+      kernel =
+          static_cast<CUDAProgram *>(program.loaded.load())->kernels[index];
     return result;
   }
 
   int launchKernel(void *kernel, const Launch &launch, void *stream) override {
     if (!launch.overlapped)
       return GPUDevice::launchKernel(kernel, launch, stream);
-    CUDALaunchAttribute overlap{CUDALaunchAttribute::programmaticStreamSerialization, {1}};
+    CUDALaunchAttribute overlap{
+        CUDALaunchAttribute::programmaticStreamSerialization, {1}};
     CUDALaunchConfig config{{static_cast<unsigned>(launch.workgroups), 1, 1},
-                            {static_cast<unsigned>(launch.threads), 1, 1}, 0, stream, &overlap, 1};
+                            {static_cast<unsigned>(launch.threads), 1, 1},
+                            0,
+                            stream,
+                            &overlap,
+                            1};
     return cuda.cuLaunchKernelEx(&config, kernel, launch.arguments, nullptr);
   }
 
-  int copyMemory(void *to, const void *from, size_t bytes) override { return cuda.cuMemcpy(to, from, bytes); }
+  int copyMemory(void *to, const void *from, size_t bytes) override {
+    return cuda.cuMemcpy(to, from, bytes);
+  }
 
   int load(Program &program) {
     // Other threads go on launching, or load other programs.
     auto loaded = std::make_unique<CUDAProgram>(cuda);
-    if (int result = cuda.cuLibraryLoadData(&loaded->library.value, program.image, nullptr, nullptr, 0, nullptr, nullptr, 0))
+    if (int result =
+            cuda.cuLibraryLoadData(&loaded->library.value, program.image,
+                                   nullptr, nullptr, 0, nullptr, nullptr, 0))
       return result;
     for (int64_t index = 0; index < program.numKernels; ++index)
-      if (int result = cuda.cuLibraryGetKernel(&loaded->kernels.emplace_back(), loaded->library.value, program.kernelNames[index]))
+      if (int result = cuda.cuLibraryGetKernel(&loaded->kernels.emplace_back(),
+                                               loaded->library.value,
+                                               program.kernelNames[index]))
         return result;
     publish(program, std::move(loaded));
     return 0;

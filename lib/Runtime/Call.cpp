@@ -58,7 +58,9 @@ public:
   void launch(int64_t kernel, int64_t workgroups, int64_t threads,
               void **arguments, bool overlapped) {
     if (workgroups > 0 && prepareDevice())
-      status = device->launch({program, kernel, workgroups, threads, arguments, overlapped, allocations}, options.stream);
+      status = device->launch({program, kernel, workgroups, threads, arguments,
+                               overlapped, allocations},
+                              options.stream);
   }
 
   fp4_status finish() {
@@ -144,7 +146,8 @@ const void *fp4rt_bind(Call *call, fp4_buffer *buffer, int64_t index,
   bool needsMemory = !call->isQuery() || spec->role == Role::Scalar;
   if (checkShape(*call, *buffer, index, *spec) &&
       (!needsMemory || checkMemory(*call, *buffer, index, *spec))) {
-    call->record({*buffer, spec->elementBytes, index, spec->role == Role::Result});
+    call->record(
+        {*buffer, spec->elementBytes, index, spec->role == Role::Result});
     return buffer->data;
   }
   // Not zero, which the host's arithmetic on sizes might divide by.

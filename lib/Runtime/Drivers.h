@@ -16,48 +16,55 @@
 #include <cstddef>
 
 // X(name, CUDA's symbol, HIP's symbol, parameters...)
-#define FP4_GPU_FUNCTIONS(X) \
-  X(init, cuInit, hipInit, unsigned) \
-  X(getErrorString, cuGetErrorString, hipDrvGetErrorString, int, const char **) \
-  X(getDeviceCount, cuDeviceGetCount, hipGetDeviceCount, int *) \
-  X(getDevice, cuDeviceGet, hipDeviceGet, int *, int) \
-  X(getDeviceName, cuDeviceGetName, hipDeviceGetName, char *, int, int) \
-  X(getAttribute, cuDeviceGetAttribute, hipDeviceGetAttribute, int *, int, int) \
-  X(getCurrentDevice, cuCtxGetDevice, hipGetDevice, int *) \
-  X(synchronize, cuCtxSynchronize, hipDeviceSynchronize, ) \
-  X(launch, cuLaunchKernel, hipModuleLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **) \
-  X(allocate, cuMemAllocAsync, hipMallocAsync, void **, size_t, void *) \
-  X(release, cuMemFreeAsync, hipFreeAsync, void *, void *) \
+#define FP4_GPU_FUNCTIONS(X)                                                   \
+  X(init, cuInit, hipInit, unsigned)                                           \
+  X(getErrorString, cuGetErrorString, hipDrvGetErrorString, int,               \
+    const char **)                                                             \
+  X(getDeviceCount, cuDeviceGetCount, hipGetDeviceCount, int *)                \
+  X(getDevice, cuDeviceGet, hipDeviceGet, int *, int)                          \
+  X(getDeviceName, cuDeviceGetName, hipDeviceGetName, char *, int, int)        \
+  X(getAttribute, cuDeviceGetAttribute, hipDeviceGetAttribute, int *, int,     \
+    int)                                                                       \
+  X(getCurrentDevice, cuCtxGetDevice, hipGetDevice, int *)                     \
+  X(synchronize, cuCtxSynchronize, hipDeviceSynchronize, )                     \
+  X(launch, cuLaunchKernel, hipModuleLaunchKernel, void *, unsigned, unsigned, \
+    unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **,         \
+    void **)                                                                   \
+  X(allocate, cuMemAllocAsync, hipMallocAsync, void **, size_t, void *)        \
+  X(release, cuMemFreeAsync, hipFreeAsync, void *, void *)                     \
   X(createStream, cuStreamCreate, hipStreamCreateWithFlags, void **, unsigned) \
-  X(destroyStream, cuStreamDestroy_v2, hipStreamDestroy, void *) \
+  X(destroyStream, cuStreamDestroy_v2, hipStreamDestroy, void *)               \
   X(beginCapture, cuStreamBeginCapture_v2, hipStreamBeginCapture, void *, int) \
-  X(endCapture, cuStreamEndCapture, hipStreamEndCapture, void *, void **) \
-  X(instantiate, cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags, void **, void *, unsigned long long) \
-  X(replay, cuGraphLaunch, hipGraphLaunch, void *, void *) \
-  X(destroyGraph, cuGraphDestroy, hipGraphDestroy, void *) \
-  X(destroyReplay, cuGraphExecDestroy, hipGraphExecDestroy, void *) \
-  X(createEvent, cuEventCreate, hipEventCreateWithFlags, void **, unsigned) \
-  X(destroyEvent, cuEventDestroy_v2, hipEventDestroy, void *) \
-  X(recordEvent, cuEventRecord, hipEventRecord, void *, void *) \
-  X(awaitEvent, cuEventSynchronize, hipEventSynchronize, void *) \
-  X(getElapsed, cuEventElapsedTime, hipEventElapsedTime, float *, void *, void *)
+  X(endCapture, cuStreamEndCapture, hipStreamEndCapture, void *, void **)      \
+  X(instantiate, cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags,    \
+    void **, void *, unsigned long long)                                       \
+  X(replay, cuGraphLaunch, hipGraphLaunch, void *, void *)                     \
+  X(destroyGraph, cuGraphDestroy, hipGraphDestroy, void *)                     \
+  X(destroyReplay, cuGraphExecDestroy, hipGraphExecDestroy, void *)            \
+  X(createEvent, cuEventCreate, hipEventCreateWithFlags, void **, unsigned)    \
+  X(destroyEvent, cuEventDestroy_v2, hipEventDestroy, void *)                  \
+  X(recordEvent, cuEventRecord, hipEventRecord, void *, void *)                \
+  X(awaitEvent, cuEventSynchronize, hipEventSynchronize, void *)               \
+  X(getElapsed, cuEventElapsedTime, hipEventElapsedTime, float *, void *,      \
+    void *)
 
 // X(symbol, parameters...)
-#define FP4_CUDA_FUNCTIONS(X) \
-  X(cuDevicePrimaryCtxRetain, void **, int) \
-  X(cuCtxPushCurrent_v2, void *) \
-  X(cuCtxPopCurrent_v2, void **) \
-  X(cuLibraryLoadData, void **, const void *, int *, void **, unsigned, int *, void **, unsigned) \
-  X(cuLibraryGetKernel, void **, void *, const char *) \
-  X(cuLibraryUnload, void *) \
-  X(cuLaunchKernelEx, const CUDALaunchConfig *, void *, void **, void **) \
+#define FP4_CUDA_FUNCTIONS(X)                                                  \
+  X(cuDevicePrimaryCtxRetain, void **, int)                                    \
+  X(cuCtxPushCurrent_v2, void *)                                               \
+  X(cuCtxPopCurrent_v2, void **)                                               \
+  X(cuLibraryLoadData, void **, const void *, int *, void **, unsigned, int *, \
+    void **, unsigned)                                                         \
+  X(cuLibraryGetKernel, void **, void *, const char *)                         \
+  X(cuLibraryUnload, void *)                                                   \
+  X(cuLaunchKernelEx, const CUDALaunchConfig *, void *, void **, void **)      \
   X(cuMemcpy, void *, const void *, size_t)
 
-#define FP4_HIP_FUNCTIONS(X) \
-  X(hipSetDevice, int) \
-  X(hipModuleLoadData, void **, const void *) \
-  X(hipModuleGetFunction, void **, void *, const char *) \
-  X(hipModuleUnload, void *) \
+#define FP4_HIP_FUNCTIONS(X)                                                   \
+  X(hipSetDevice, int)                                                         \
+  X(hipModuleLoadData, void **, const void *)                                  \
+  X(hipModuleGetFunction, void **, void *, const char *)                       \
+  X(hipModuleUnload, void *)                                                   \
   X(hipMemcpy, void *, const void *, size_t, int)
 
 namespace mlir::fp4::runtime {

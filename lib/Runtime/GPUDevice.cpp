@@ -28,7 +28,8 @@ void GPUDriver::open(std::initializer_list<const char *> files) {
 void *GPUDriver::findSymbol(const char *symbol) {
   void *address = library ? dlsym(library, symbol) : nullptr;
   if (!address && error.empty())
-    error = std::string("the ") + name + " is too old: expected " + symbol + ", found none";
+    error = std::string("the ") + name + " is too old: expected " + symbol +
+            ", found none";
   return address;
 }
 
@@ -40,7 +41,8 @@ void GPUDriver::start(const std::function<Device *(int)> &createDevice) {
     result = getDeviceCount(&count);
   if (result != 0)
     error = std::string("the ") + name + " did not start: " + describe(result);
-  for (int ordinal = 0, handle = 0; ordinal < count && getDevice(&handle, ordinal) == 0; ++ordinal)
+  for (int ordinal = 0, handle = 0;
+       ordinal < count && getDevice(&handle, ordinal) == 0; ++ordinal)
     devices.push_back(createDevice(handle));
 }
 
@@ -48,7 +50,9 @@ fp4_status GPUDriver::findDevice(int index, Device *&device) const {
   if (!error.empty())
     return fail(FP4_DEVICE_ERROR, error);
   if (index < 0 || static_cast<size_t>(index) >= devices.size())
-    return fail(FP4_DEVICE_ERROR, "expected a device below " + std::to_string(devices.size()) + ", found " + std::to_string(index));
+    return fail(FP4_DEVICE_ERROR, "expected a device below " +
+                                      std::to_string(devices.size()) +
+                                      ", found " + std::to_string(index));
   device = devices[index];
   return FP4_SUCCESS;
 }
@@ -56,7 +60,8 @@ fp4_status GPUDriver::findDevice(int index, Device *&device) const {
 std::string GPUDriver::describe(int result) const {
   const char *text = nullptr;
   getErrorString(result, &text);
-  return std::string(text ? text : "unknown error") + " (error " + std::to_string(result) + ")";
+  return std::string(text ? text : "unknown error") + " (error " +
+         std::to_string(result) + ")";
 }
 
 fp4_status GPUDriver::check(int result, const std::string &action) const {
@@ -95,18 +100,24 @@ std::string GPUDevice::getName() const {
 }
 
 int GPUDevice::getComputeCapability() const {
-  return 10 * getAttribute(driver.attributes.majorVersion) + getAttribute(driver.attributes.minorVersion);
+  return 10 * getAttribute(driver.attributes.majorVersion) +
+         getAttribute(driver.attributes.minorVersion);
 }
 
-int GPUDevice::getMultiprocessors() const { return getAttribute(driver.attributes.multiprocessors); }
+int GPUDevice::getMultiprocessors() const {
+  return getAttribute(driver.attributes.multiprocessors);
+}
 
 int GPUDevice::launchKernel(void *kernel, const Launch &launch, void *stream) {
-  return driver.launch(kernel, launch.workgroups, 1, 1, launch.threads, 1, 1, 0, stream, launch.arguments, nullptr);
+  return driver.launch(kernel, launch.workgroups, 1, 1, launch.threads, 1, 1, 0,
+                       stream, launch.arguments, nullptr);
 }
 
 fp4_status GPUDevice::launch(const Launch &launch, void *stream) {
   if (launch.workgroups > std::numeric_limits<int32_t>::max())
-    return fail(FP4_INVALID_ARGUMENT, "expected fewer than 2^31 workgroups, found " + std::to_string(launch.workgroups));
+    return fail(FP4_INVALID_ARGUMENT,
+                "expected fewer than 2^31 workgroups, found " +
+                    std::to_string(launch.workgroups));
   return onDevice([&] {
     void *kernel = nullptr;
     int result = findKernel(launch.program, launch.kernel, kernel);
@@ -114,12 +125,16 @@ fp4_status GPUDevice::launch(const Launch &launch, void *stream) {
       result = launchKernel(kernel, launch, stream);
     if (result == 0)
       return FP4_SUCCESS;
-    return driver.check(result, std::string("run a kernel for ") + launch.program.target + " on " + getName());
+    return driver.check(result, std::string("run a kernel for ") +
+                                    launch.program.target + " on " + getName());
   });
 }
 
 fp4_status GPUDevice::allocate(size_t bytes, void *stream, void *&memory) {
-  return onDevice([&] { return driver.check(driver.allocate(&memory, bytes, stream), "allocate device memory"); });
+  return onDevice([&] {
+    return driver.check(driver.allocate(&memory, bytes, stream),
+                        "allocate device memory");
+  });
 }
 
 void GPUDevice::release(void *memory, void *stream) {
@@ -132,7 +147,8 @@ void GPUDevice::release(void *memory, void *stream) {
 
 fp4_status GPUDevice::copy(void *to, const void *from, size_t bytes) {
   return onDevice([&] {
-    if (fp4_status status = driver.check(driver.synchronize(), "finish the kernels"))
+    if (fp4_status status =
+            driver.check(driver.synchronize(), "finish the kernels"))
       return status;
     return driver.check(copyMemory(to, from, bytes), "copy memory");
   });
@@ -143,12 +159,15 @@ fp4_status GPUDevice::measure(const Work &work, double &seconds) {
 }
 
 fp4_status GPUDevice::measureGraph(const Work &work, double &seconds) {
-  Handle stream(driver.destroyStream), graph(driver.destroyGraph), replay(driver.destroyReplay);
+  Handle stream(driver.destroyStream), graph(driver.destroyGraph),
+      replay(driver.destroyReplay);
   Handle start(driver.destroyEvent), end(driver.destroyEvent);
   int result = 0;
   auto ok = [&](int next) { return (result = next) == 0; };
-  if (!(ok(driver.createStream(&stream.value, 0)) && ok(driver.createEvent(&start.value, 0)) &&
-        ok(driver.createEvent(&end.value, 0)) && ok(driver.beginCapture(stream.value, captureThreadLocal))))
+  if (!(ok(driver.createStream(&stream.value, 0)) &&
+        ok(driver.createEvent(&start.value, 0)) &&
+        ok(driver.createEvent(&end.value, 0)) &&
+        ok(driver.beginCapture(stream.value, captureThreadLocal))))
     return driver.check(result, "start a capture");
   fp4_status status = work(stream.value);
   if (!ok(driver.endCapture(stream.value, &graph.value)) || status ||
@@ -159,9 +178,13 @@ fp4_status GPUDevice::measureGraph(const Work &work, double &seconds) {
       [&](double &sample) {
         // The first replay keeps the device busy while the second is queued.
         float milliseconds = 0;
-        bool timed = ok(driver.replay(replay.value, stream.value)) && ok(driver.recordEvent(start.value, stream.value)) &&
-                     ok(driver.replay(replay.value, stream.value)) && ok(driver.recordEvent(end.value, stream.value)) &&
-                     ok(driver.awaitEvent(end.value)) && ok(driver.getElapsed(&milliseconds, start.value, end.value));
+        bool timed =
+            ok(driver.replay(replay.value, stream.value)) &&
+            ok(driver.recordEvent(start.value, stream.value)) &&
+            ok(driver.replay(replay.value, stream.value)) &&
+            ok(driver.recordEvent(end.value, stream.value)) &&
+            ok(driver.awaitEvent(end.value)) &&
+            ok(driver.getElapsed(&milliseconds, start.value, end.value));
         sample = milliseconds / 1e3;
         return timed ? FP4_SUCCESS : driver.check(result, "replay a graph");
       },

@@ -17,7 +17,8 @@ namespace mlir::fp4::runtime {
 /// A loaded driver and its devices.
 class GPUDriver : public GPUFunctions {
 public:
-  GPUDriver(const char *name, DeviceAttributes attributes) : name(name), attributes(attributes) {}
+  GPUDriver(const char *name, DeviceAttributes attributes)
+      : name(name), attributes(attributes) {}
 
   fp4_status findDevice(int index, Device *&device) const;
   /// Success, or an error that says we could not do `action`.
@@ -64,7 +65,8 @@ struct Handle {
 
 class GPUDevice : public Device {
 public:
-  GPUDevice(const GPUDriver &driver, int handle) : handle(handle), driver(driver) {}
+  GPUDevice(const GPUDriver &driver, int handle)
+      : handle(handle), driver(driver) {}
 
   std::string getName() const override;
   int getComputeCapability() const override;

@@ -26,7 +26,8 @@ struct HIPProgram : LoadedProgram {
 
 class HIPDevice : public GPUDevice {
 public:
-  HIPDevice(const HIPDriver &hip, int handle) : GPUDevice(hip, handle), hip(hip) {}
+  HIPDevice(const HIPDriver &hip, int handle)
+      : GPUDevice(hip, handle), hip(hip) {}
 
 private:
   int enter() override { return hip.hipSetDevice(handle); }
@@ -37,23 +38,28 @@ private:
       publish(program, std::make_unique<HIPProgram>());
     auto &loaded = *static_cast<HIPProgram *>(program.loaded.load());
     std::scoped_lock lock(loaded.mutex);
-    void *&module = loaded.modules.try_emplace(handle, hip.hipModuleUnload).first->second.value;
+    void *&module = loaded.modules.try_emplace(handle, hip.hipModuleUnload)
+                        .first->second.value;
     void *&known = loaded.kernels[{handle, index}];
     int result = module ? 0 : hip.hipModuleLoadData(&module, program.image);
     if (result == 0 && !known)
-      result = hip.hipModuleGetFunction(&known, module, program.kernelNames[index]);
+      result =
+          hip.hipModuleGetFunction(&known, module, program.kernelNames[index]);
     kernel = known;
     return result;
   }
 
-  int copyMemory(void *to, const void *from, size_t bytes) override { return hip.hipMemcpy(to, from, bytes, hipCopyDefault); }
+  int copyMemory(void *to, const void *from, size_t bytes) override {
+    return hip.hipMemcpy(to, from, bytes, hipCopyDefault);
+  }
 
   const HIPDriver &hip;
 };
 } // namespace
 
 HIPDriver::HIPDriver() : GPUDriver("HIP runtime", hipAttributes) {
-  open({"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so", "libamdhip64.so"});
+  open({"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so",
+        "libamdhip64.so"});
 #define FP4_FIND_COMMON(name, cuda, hip, ...) find(name, #hip);
 #define FP4_FIND(name, ...) find(name, #name);
   FP4_GPU_FUNCTIONS(FP4_FIND_COMMON)

@@ -13,20 +13,25 @@
 
 using namespace mlir::fp4::runtime;
 
-std::string HostDevice::getName() const { return "the CPU, with " + std::to_string(getNumThreads()) + " threads"; }
+std::string HostDevice::getName() const {
+  return "the CPU, with " + std::to_string(getNumThreads()) + " threads";
+}
 
 int HostDevice::getMultiprocessors() const { return getNumThreads(); }
 
 fp4_status HostDevice::launch(const Launch &launch, void *) {
-  HostKernel kernel = static_cast<const HostKernel *>(launch.program.image)[launch.kernel];
-  parallelFor(launch.workgroups, [&](int64_t workgroup) { kernel(launch.arguments, workgroup); });
+  HostKernel kernel =
+      static_cast<const HostKernel *>(launch.program.image)[launch.kernel];
+  parallelFor(launch.workgroups,
+              [&](int64_t workgroup) { kernel(launch.arguments, workgroup); });
   return FP4_SUCCESS;
 }
 
 fp4_status HostDevice::allocate(size_t bytes, void *, void *&memory) {
   if (posix_memalign(&memory, 64, bytes) == 0)
     return FP4_SUCCESS;
-  return fail(FP4_OUT_OF_MEMORY, "could not allocate " + std::to_string(bytes) + " bytes");
+  return fail(FP4_OUT_OF_MEMORY,
+              "could not allocate " + std::to_string(bytes) + " bytes");
 }
 
 void HostDevice::release(void *memory, void *) { std::free(memory); }
@@ -41,7 +46,8 @@ fp4_status HostDevice::measure(const Work &work, double &seconds) {
       [&](double &sample) {
         auto start = std::chrono::steady_clock::now();
         fp4_status status = work(nullptr);
-        std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+        std::chrono::duration<double> elapsed =
+            std::chrono::steady_clock::now() - start;
         sample = elapsed.count();
         return status;
       },

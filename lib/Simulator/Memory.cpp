@@ -12,20 +12,27 @@
 using namespace mlir::fp4;
 using namespace mlir::fp4::simulator;
 
-/// Whether `bytes` from `offset` lie in one row, at some index of the dimensions
-/// from `dim` on. Strides may be of any sign and order, and rows may overlap.
-static bool isInRow(const runtime::Allocation &allocation, int64_t dim, int64_t offset, int64_t bytes) {
+/// Whether `bytes` from `offset` lie in one row, at some index of the
+/// dimensions from `dim` on. Strides may be of any sign and order, and rows may
+/// overlap.
+static bool isInRow(const runtime::Allocation &allocation, int64_t dim,
+                    int64_t offset, int64_t bytes) {
   const fp4_buffer &buffer = allocation.buffer;
-  int64_t last = buffer.rank - 1, row = (last < 0 ? 1 : buffer.sizes[last]) * allocation.elementBytes;
+  int64_t last = buffer.rank - 1,
+          row = (last < 0 ? 1 : buffer.sizes[last]) * allocation.elementBytes;
   if (dim >= last)
     return offset >= 0 && offset + bytes <= row;
   // The reach of the dimensions inside this one.
   int64_t low = 0, high = row;
   for (int64_t inner = dim + 1; inner < last; ++inner)
-    (buffer.strides[inner] < 0 ? low : high) += (buffer.sizes[inner] - 1) * buffer.strides[inner] * allocation.elementBytes;
-  int64_t stride = buffer.strides[dim] * allocation.elementBytes, first = 0, end = std::min<int64_t>(buffer.sizes[dim], 1);
+    (buffer.strides[inner] < 0 ? low : high) += (buffer.sizes[inner] - 1) *
+                                                buffer.strides[inner] *
+                                                allocation.elementBytes;
+  int64_t stride = buffer.strides[dim] * allocation.elementBytes, first = 0,
+          end = std::min<int64_t>(buffer.sizes[dim], 1);
   if (stride != 0) {
-    auto [from, to] = std::minmax({(offset - high) / stride, (offset - low) / stride});
+    auto [from, to] =
+        std::minmax({(offset - high) / stride, (offset - low) / stride});
     first = std::max<int64_t>(from, 0);
     end = std::min(to + 1, buffer.sizes[dim]);
   }
@@ -35,24 +42,31 @@ static bool isInRow(const runtime::Allocation &allocation, int64_t dim, int64_t 
   return false;
 }
 
-static int64_t getOffset(const runtime::Allocation &allocation, const Access &access) {
-  return static_cast<int64_t>(access.address - reinterpret_cast<uintptr_t>(allocation.buffer.data));
+static int64_t getOffset(const runtime::Allocation &allocation,
+                         const Access &access) {
+  return static_cast<int64_t>(
+      access.address - reinterpret_cast<uintptr_t>(allocation.buffer.data));
 }
 
 static std::string describe(const Access &access) {
-  return llvm::formatv("{0} of {1} bytes", access.isWrite ? "write" : "read", access.bytes);
+  return llvm::formatv("{0} of {1} bytes", access.isWrite ? "write" : "read",
+                       access.bytes);
 }
 
 std::string Memory::check(const Access &access) {
   if (access.address % access.alignment != 0)
-    return llvm::formatv("misaligned {0}: expected an address that is a multiple of {1}, found a remainder of {2}",
-                         describe(access), access.alignment, access.address % access.alignment);
+    return llvm::formatv("misaligned {0}: expected an address that is a "
+                         "multiple of {1}, found a remainder of {2}",
+                         describe(access), access.alignment,
+                         access.address % access.alignment);
   for (const runtime::Allocation &allocation : allocations)
     if ((allocation.isWritable || !access.isWrite) &&
-        isInRow(allocation, 0, getOffset(allocation, access), static_cast<int64_t>(access.bytes)))
+        isInRow(allocation, 0, getOffset(allocation, access),
+                static_cast<int64_t>(access.bytes)))
       return {};
   for (auto [index, global] : llvm::enumerate(globals))
-    if (access.address >= global.address && access.address + access.bytes <= global.address + global.bytes &&
+    if (access.address >= global.address &&
+        access.address + access.bytes <= global.address + global.bytes &&
         (global.isShared || !access.isWrite))
       return global.isShared ? checkShared(access, index) : "";
   return describeStray(access);
@@ -60,23 +74,30 @@ std::string Memory::check(const Access &access) {
 
 std::string Memory::describeStray(const Access &access) const {
   std::string text = "out-of-bounds " + describe(access);
-  const auto *nearest = llvm::min_element(allocations, [&](const auto &lhs, const auto &rhs) {
-    // As an unsigned number, the distance to a later buffer is huge.
-    return static_cast<uint64_t>(getOffset(lhs, access)) < static_cast<uint64_t>(getOffset(rhs, access));
-  });
+  const auto *nearest =
+      llvm::min_element(allocations, [&](const auto &lhs, const auto &rhs) {
+        // As an unsigned number, the distance to a later buffer is huge.
+        return static_cast<uint64_t>(getOffset(lhs, access)) <
+               static_cast<uint64_t>(getOffset(rhs, access));
+      });
   if (nearest == allocations.end())
     return text;
-  return llvm::formatv("{0}, {1} bytes from the start of {2}", text, getOffset(*nearest, access),
-                       nearest->index < 0 ? "a temporary" : "buffer " + std::to_string(nearest->index));
+  return llvm::formatv(
+      "{0}, {1} bytes from the start of {2}", text, getOffset(*nearest, access),
+      nearest->index < 0 ? "a temporary"
+                         : "buffer " + std::to_string(nearest->index));
 }
 
 std::string Memory::checkShared(const Access &access, size_t index) {
   history[index].resize(globals[index].bytes);
   auto race = [&](const char *other) -> std::string {
-    return llvm::formatv("race in shared memory: a {0} and another thread's {1} have no barrier between them",
+    return llvm::formatv("race in shared memory: a {0} and another thread's "
+                         "{1} have no barrier between them",
                          describe(access), other);
   };
-  for (SharedByte &byte : llvm::MutableArrayRef(history[index]).slice(access.address - globals[index].address, access.bytes)) {
+  for (SharedByte &byte :
+       llvm::MutableArrayRef(history[index])
+           .slice(access.address - globals[index].address, access.bytes)) {
     if (byte.writeEpoch == epoch && byte.writer != access.thread)
       return race("write");
     if (access.isWrite) {
@@ -87,7 +108,8 @@ std::string Memory::checkShared(const Access &access, size_t index) {
       continue;
     }
     if (byte.writeEpoch < firstEpoch)
-      return describe(access) + " of shared memory that nothing has written; a barrier or a wait may be missing";
+      return describe(access) + " of shared memory that nothing has written; a "
+                                "barrier or a wait may be missing";
     bool isShared = byte.readEpoch == epoch && byte.reader != access.thread;
     byte.reader = isShared ? SharedByte::several : access.thread;
     byte.readEpoch = epoch;

@@ -28,7 +28,8 @@ struct Access {
 
 class Memory {
 public:
-  Memory(llvm::ArrayRef<runtime::Allocation> allocations, llvm::ArrayRef<Global> globals)
+  Memory(llvm::ArrayRef<runtime::Allocation> allocations,
+         llvm::ArrayRef<Global> globals)
       : allocations(allocations), globals(globals), history(globals.size()) {}
 
   /// Forgets what shared memory held.

@@ -45,7 +45,8 @@ struct Thread {
   template <typename T>
   T get(size_t index, size_t element = 0) const {
     T value;
-    std::memcpy(&value, &slots[index + 1].bytes[element * sizeof(T)], sizeof(T));
+    std::memcpy(&value, &slots[index + 1].bytes[element * sizeof(T)],
+                sizeof(T));
     return value;
   }
   /// Sets an element of the result.
@@ -55,7 +56,8 @@ struct Thread {
   }
   /// Checked copies from and to the device's memory.
   void load(void *to, uintptr_t address, size_t bytes, size_t alignment);
-  void store(uintptr_t address, const void *from, size_t bytes, size_t alignment);
+  void store(uintptr_t address, const void *from, size_t bytes,
+             size_t alignment);
   void fail(const std::string &message);
 
   Workgroup *workgroup = nullptr;
@@ -74,17 +76,23 @@ struct Model {
   using Threads = llvm::MutableArrayRef<Thread>;
 
   static Model perThread(std::function<void(Thread &)> body) {
-    return {Scope::Thread, [body = std::move(body)](Threads threads) { body(threads.front()); }};
+    return {Scope::Thread, [body = std::move(body)](Threads threads) {
+              body(threads.front());
+            }};
   }
-  static Model perSubgroup(std::function<void(Threads)> body) { return {Scope::Subgroup, std::move(body)}; }
-  static Model barrier() { return {Scope::Workgroup, [](Threads) {}}; }
+  static Model perSubgroup(std::function<void(Threads)> body) {
+    return {Scope::Subgroup, std::move(body)};
+  }
+  static Model barrier() {
+    return {Scope::Workgroup, [](Threads) {}};
+  }
 
   Scope scope;
   std::function<void(Threads)> run;
 };
 
-/// `name` is an intrinsic's name or the text of inline assembly. `version` is ten
-/// times the chip's major version plus its minor one.
+/// `name` is an intrinsic's name or the text of inline assembly. `version` is
+/// ten times the chip's major version plus its minor one.
 std::optional<Model> findNVIDIAModel(llvm::StringRef name, int version);
 std::optional<Model> findAMDModel(llvm::StringRef name, int version);
 
@@ -93,7 +101,8 @@ std::optional<Model> findAMDModel(llvm::StringRef name, int version);
 //===----------------------------------------------------------------------===//
 
 inline double fromE2M1(unsigned code) {
-  static constexpr std::array<double, 8> magnitudes = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  static constexpr std::array<double, 8> magnitudes = {0, 0.5, 1, 1.5,
+                                                       2, 3,   4, 6};
   return code & 8 ? -magnitudes[code & 7] : magnitudes[code & 7];
 }
 
@@ -102,20 +111,27 @@ inline unsigned toE2M1(double value) {
   unsigned best = 0;
   for (unsigned code = 1; code < 8; ++code) {
     double midpoint = (fromE2M1(code - 1) + fromE2M1(code)) / 2;
-    if (std::abs(value) > midpoint || (std::abs(value) == midpoint && code % 2 == 0))
+    if (std::abs(value) > midpoint ||
+        (std::abs(value) == midpoint && code % 2 == 0))
       best = code;
   }
   return best | (std::signbit(value) ? 8 : 0);
 }
 
-inline double fromE8M0(unsigned code) { return code == 255 ? NAN : std::ldexp(1.0, static_cast<int>(code) - 127); }
+inline double fromE8M0(unsigned code) {
+  return code == 255 ? NAN : std::ldexp(1.0, static_cast<int>(code) - 127);
+}
 
-inline double fromBF16(uint16_t bits) { return llvm::bit_cast<float>(uint32_t{bits} << 16); }
+inline double fromBF16(uint16_t bits) {
+  return llvm::bit_cast<float>(uint32_t{bits} << 16);
+}
 
 inline double fromF16(uint16_t bits) {
   int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
-                     : std::ldexp(exponent ? fraction + 1024 : fraction, std::max(exponent, 1) - 25);
+  double magnitude = exponent == 31
+                         ? (fraction ? NAN : INFINITY)
+                         : std::ldexp(exponent ? fraction + 1024 : fraction,
+                                      std::max(exponent, 1) - 25);
   return bits >> 15 ? -magnitude : magnitude;
 }
 
@@ -126,7 +142,8 @@ inline uint16_t toBits(double value, const llvm::fltSemantics &format) {
   return rounded.bitcastToAPInt().getZExtValue();
 }
 
-/// Operands 0 and 1 as four signed bytes each, multiplied and added to operand 2.
+/// Operands 0 and 1 as four signed bytes each, multiplied and added to
+/// operand 2.
 inline void dotSignedBytes(Thread &thread) {
   auto sum = thread.get<uint32_t>(2);
   for (size_t byte = 0; byte < 4; ++byte)

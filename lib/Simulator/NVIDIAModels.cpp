@@ -12,8 +12,8 @@ using namespace mlir::fp4::simulator;
 using llvm::APFloat;
 using llvm::StringRef;
 
-/// Each nibble of the selector picks one of the eight bytes of operands 0 and 1;
-/// its top bit asks for that byte's sign in all eight bits.
+/// Each nibble of the selector picks one of the eight bytes of operands 0 and
+/// 1; its top bit asks for that byte's sign in all eight bits.
 static void permuteBytes(Thread &thread) {
   for (size_t index = 0; index < 4; ++index) {
     unsigned nibble = thread.get<uint32_t>(2) >> (4 * index) & 15;
@@ -26,15 +26,18 @@ static void permuteBytes(Thread &thread) {
 static void shuffleButterfly(Model::Threads lanes) {
   for (Thread &thread : lanes) {
     if (thread.get<uint32_t>(0) != ~0U || thread.get<uint32_t>(3) != 31)
-      return thread.fail("expected a shuffle of a whole warp, found one of a part");
-    thread.set(lanes[(thread.lane ^ thread.get<uint32_t>(2)) & 31].get<uint32_t>(1));
+      return thread.fail(
+          "expected a shuffle of a whole warp, found one of a part");
+    thread.set(
+        lanes[(thread.lane ^ thread.get<uint32_t>(2)) & 31].get<uint32_t>(1));
     thread.set<uint32_t>(1, 1);
   }
 }
 
 static void convertE4M3(Thread &thread) {
   for (size_t index = 0; index < 2; ++index) {
-    APFloat value(APFloat::Float8E4M3FN(), llvm::APInt(8, thread.get<uint8_t>(0, index)));
+    APFloat value(APFloat::Float8E4M3FN(),
+                  llvm::APInt(8, thread.get<uint8_t>(0, index)));
     thread.set(toBits(value.convertToDouble(), APFloat::IEEEhalf()), index);
   }
 }
@@ -53,7 +56,11 @@ static void convertE2M1(Thread &thread) {
 
 /// The first operand gives the high nibble, and NaN becomes 6.
 static void roundToE2M1(Thread &thread) {
-  auto round = [&](size_t index) { return std::isnan(thread.get<float>(index)) ? 7 : toE2M1(thread.get<float>(index)); };
+  auto round = [&](size_t index) {
+    return std::isnan(thread.get<float>(index))
+               ? 7
+               : toE2M1(thread.get<float>(index));
+  };
   thread.set<uint16_t>(round(0) << 4 | round(1));
 }
 
@@ -68,9 +75,11 @@ static Model multiplyM16N8K16(double (*decode)(uint16_t)) {
       size_t g = thread.lane / 4, t = thread.lane % 4;
       for (size_t h = 0; h < 2; ++h) {
         for (size_t r = 0; r < 4; ++r)
-          a[g + 8 * (r % 2)][2 * t + h + 8 * (r / 2)] = decode(thread.get<uint16_t>(r, h));
+          a[g + 8 * (r % 2)][2 * t + h + 8 * (r / 2)] =
+              decode(thread.get<uint16_t>(r, h));
         for (size_t r = 0; r < 2; ++r)
-          bColumns[g][2 * t + h + 8 * r] = decode(thread.get<uint16_t>(4 + r, h));
+          bColumns[g][2 * t + h + 8 * r] =
+              decode(thread.get<uint16_t>(4 + r, h));
       }
     }
     for (Thread &thread : lanes)
@@ -102,40 +111,54 @@ static std::optional<Model> findLoad(StringRef text) {
     }
     // Registers that were given no value hold all ones, which is a NaN scale.
     for (size_t index = 0; index < count; ++index)
-      thread.set(thread.numOperands > 2 ? thread.get<uint32_t>(2 + index) : ~0U, index);
+      thread.set(thread.numOperands > 2 ? thread.get<uint32_t>(2 + index) : ~0U,
+                 index);
   });
 }
 
-std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name, int version) {
+std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name,
+                                                           int version) {
   auto special = [](uint32_t (*read)(const Thread &)) {
-    return Model::perThread([read](Thread &thread) { thread.set(read(thread)); });
+    return Model::perThread(
+        [read](Thread &thread) { thread.set(read(thread)); });
   };
   // Simulated kernels run one after another.
   static const Model nothing = Model::perThread([](Thread &) {});
   // Each with the first compute capability that has it.
   static const llvm::StringMap<std::pair<int, Model>> models = {
-      {"llvm.nvvm.read.ptx.sreg.tid.x", {0, special([](const Thread &t) { return t.id; })}},
-      {"llvm.nvvm.read.ptx.sreg.ctaid.x", {0, special([](const Thread &t) { return t.workgroupId; })}},
-      {"llvm.nvvm.read.ptx.sreg.laneid", {0, special([](const Thread &t) { return t.lane; })}},
-      {"llvm.nvvm.read.ptx.sreg.lanemask.lt", {0, special([](const Thread &t) { return ~(~0U << t.lane); })}},
-      {"llvm.nvvm.read.ptx.sreg.lanemask.ge", {0, special([](const Thread &t) { return ~0U << t.lane; })}},
+      {"llvm.nvvm.read.ptx.sreg.tid.x",
+       {0, special([](const Thread &t) { return t.id; })}},
+      {"llvm.nvvm.read.ptx.sreg.ctaid.x",
+       {0, special([](const Thread &t) { return t.workgroupId; })}},
+      {"llvm.nvvm.read.ptx.sreg.laneid",
+       {0, special([](const Thread &t) { return t.lane; })}},
+      {"llvm.nvvm.read.ptx.sreg.lanemask.lt",
+       {0, special([](const Thread &t) { return ~(~0U << t.lane); })}},
+      {"llvm.nvvm.read.ptx.sreg.lanemask.ge",
+       {0, special([](const Thread &t) { return ~0U << t.lane; })}},
       {"llvm.nvvm.barrier.cta.sync.aligned.all", {0, Model::barrier()}},
-      {"llvm.nvvm.shfl.sync.bfly.f32", {0, Model::perSubgroup(shuffleButterfly)}},
-      {"llvm.nvvm.shfl.sync.bfly.f32p", {0, Model::perSubgroup(shuffleButterfly)}},
+      {"llvm.nvvm.shfl.sync.bfly.f32",
+       {0, Model::perSubgroup(shuffleButterfly)}},
+      {"llvm.nvvm.shfl.sync.bfly.f32p",
+       {0, Model::perSubgroup(shuffleButterfly)}},
       {"llvm.nvvm.prmt", {0, Model::perThread(permuteBytes)}},
       {"llvm.nvvm.idp4a.s.s", {61, Model::perThread(dotSignedBytes)}},
       {"llvm.nvvm.mma.m16n8k16.row.col.bf16", {80, multiplyM16N8K16(fromBF16)}},
-      {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32", {80, multiplyM16N8K16(fromF16)}},
+      {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
+       {80, multiplyM16N8K16(fromF16)}},
       {"llvm.nvvm.e4m3x2.to.f16x2.rn", {89, Model::perThread(convertE4M3)}},
       {"llvm.nvvm.griddepcontrol.wait", {90, nothing}},
       {"llvm.nvvm.griddepcontrol.launch.dependents", {90, nothing}},
-      {"llvm.nvvm.ff.to.e2m1x2.rn.satfinite", {100, Model::perThread(roundToE2M1)}},
+      {"llvm.nvvm.ff.to.e2m1x2.rn.satfinite",
+       {100, Model::perThread(roundToE2M1)}},
       {"{ .reg .b8 b0, b1, b2, b3; mov.b32 {b0, b1, b2, b3}, $4; "
        "cvt.rn.f16x2.e2m1x2 $0, b0; cvt.rn.f16x2.e2m1x2 $1, b1; "
-       "cvt.rn.f16x2.e2m1x2 $2, b2; cvt.rn.f16x2.e2m1x2 $3, b3; }", {100, Model::perThread(convertE2M1)}},
+       "cvt.rn.f16x2.e2m1x2 $2, b2; cvt.rn.f16x2.e2m1x2 $3, b3; }",
+       {100, Model::perThread(convertE2M1)}},
   };
   auto found = models.find(name);
   if (found == models.end())
     return findLoad(name);
-  return version >= found->second.first ? std::optional(found->second.second) : std::nullopt;
+  return version >= found->second.first ? std::optional(found->second.second)
+                                        : std::nullopt;
 }

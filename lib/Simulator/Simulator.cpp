@@ -40,8 +40,12 @@ public:
     Workgroup workgroup(memory, launch.threads, chip.getSubgroupSize());
     for (int64_t index : seq(launch.workgroups))
       if (!workgroup.run(kernels[launch.kernel], launch.arguments, index))
-        return runtime::fail(FP4_DEVICE_ERROR, (Twine("simulated kernel ") + launch.program.kernelNames[launch.kernel] +
-                                                ", workgroup " + Twine(index) + ", " + workgroup.getFault()).str());
+        return runtime::fail(FP4_DEVICE_ERROR,
+                             (Twine("simulated kernel ") +
+                              launch.program.kernelNames[launch.kernel] +
+                              ", workgroup " + Twine(index) + ", " +
+                              workgroup.getFault())
+                                 .str());
     return FP4_SUCCESS;
   }
 
@@ -66,39 +70,55 @@ static StringRef getModelName(CallInst &call) {
   Function *callee = call.getCalledFunction();
   if (!callee)
     return "an indirect call";
-  bool isPortable = callee->isIntrinsic() && !callee->isTargetIntrinsic() && callee->getIntrinsicID() != Intrinsic::not_intrinsic;
+  bool isPortable = callee->isIntrinsic() && !callee->isTargetIntrinsic() &&
+                    callee->getIntrinsicID() != Intrinsic::not_intrinsic;
   return isPortable || !callee->isDeclaration() ? "" : callee->getName();
 }
 
 void Simulator::callModel(CallInst &call, Model model, Value *slots) {
   IRBuilder<> b(&call);
-  auto getSlot = [&](size_t index) { return b.CreateConstGEP1_64(b.getInt8Ty(), slots, index * sizeof(Slot)); };
+  auto getSlot = [&](size_t index) {
+    return b.CreateConstGEP1_64(b.getInt8Ty(), slots, index * sizeof(Slot));
+  };
   for (auto [index, argument] : enumerate(call.args())) {
     Value *value = argument;
-    b.CreateStore(value->getType()->isIntegerTy(1) ? b.CreateZExt(value, b.getInt8Ty()) : value, getSlot(index + 1));
+    b.CreateStore(value->getType()->isIntegerTy(1)
+                      ? b.CreateZExt(value, b.getInt8Ty())
+                      : value,
+                  getSlot(index + 1));
   }
-  FunctionCallee dispatch = call.getModule()->getOrInsertFunction("fp4sim_call", b.getVoidTy(), b.getInt64Ty(), b.getPtrTy(), b.getInt64Ty());
-  b.CreateCall(dispatch, {b.getInt64(reinterpret_cast<uintptr_t>(&sites.emplace_back(std::move(model)))), slots, b.getInt64(call.arg_size())});
+  FunctionCallee dispatch = call.getModule()->getOrInsertFunction(
+      "fp4sim_call", b.getVoidTy(), b.getInt64Ty(), b.getPtrTy(),
+      b.getInt64Ty());
+  b.CreateCall(dispatch, {b.getInt64(reinterpret_cast<uintptr_t>(
+                              &sites.emplace_back(std::move(model)))),
+                          slots, b.getInt64(call.arg_size())});
   if (!call.getType()->isVoidTy())
     call.replaceAllUsesWith(b.CreateLoad(call.getType(), slots));
   call.eraseFromParent();
 }
 
-static void checkAccess(Instruction &access, Value *pointer, Type *type, Align alignment) {
+static void checkAccess(Instruction &access, Value *pointer, Type *type,
+                        Align alignment) {
   IRBuilder<> b(&access);
   Module &module = *access.getModule();
   Type *i64 = b.getInt64Ty();
-  b.CreateCall(module.getOrInsertFunction("fp4sim_access", b.getVoidTy(), i64, i64, i64, i64),
-               {b.CreatePtrToInt(pointer, i64), b.getInt64(module.getDataLayout().getTypeStoreSize(type)),
-                b.getInt64(alignment.value()), b.getInt64(access.mayWriteToMemory())});
+  b.CreateCall(module.getOrInsertFunction("fp4sim_access", b.getVoidTy(), i64,
+                                          i64, i64, i64),
+               {b.CreatePtrToInt(pointer, i64),
+                b.getInt64(module.getDataLayout().getTypeStoreSize(type)),
+                b.getInt64(alignment.value()),
+                b.getInt64(access.mayWriteToMemory())});
 }
 
 Error Simulator::instrument(Function &function) {
   function.setCallingConv(CallingConv::C);
   function.setAttributes({});
-  SmallVector<Instruction *> original(make_pointer_range(instructions(function)));
+  SmallVector<Instruction *> original(
+      make_pointer_range(instructions(function)));
   IRBuilder<> b(&*function.getEntryBlock().getFirstInsertionPt());
-  AllocaInst *slots = b.CreateAlloca(b.getInt8Ty(), b.getInt64(maxSlots * sizeof(Slot)));
+  AllocaInst *slots =
+      b.CreateAlloca(b.getInt8Ty(), b.getInt64(maxSlots * sizeof(Slot)));
   slots->setAlignment(Align(alignof(Slot)));
 
   for (Instruction *instruction : original) {
@@ -106,16 +126,21 @@ Error Simulator::instrument(Function &function) {
       StringRef name = getModelName(*call);
       if (name.empty())
         continue;
-      std::optional<Model> model = chip.backend == fp4::Backend::CUDA ? findNVIDIAModel(name, chip.computeCapability)
-                                                                     : findAMDModel(name, chip.computeCapability);
+      std::optional<Model> model =
+          chip.backend == fp4::Backend::CUDA
+              ? findNVIDIAModel(name, chip.computeCapability)
+              : findAMDModel(name, chip.computeCapability);
       if (!model || call->arg_size() >= maxSlots)
-        return createStringError("the simulator knows no such instruction on " + chip.name + ": " + name);
+        return createStringError("the simulator knows no such instruction on " +
+                                 chip.name + ": " + name);
       callModel(*call, std::move(*model), slots);
     } else if (isa<LoadInst, StoreInst>(instruction)) {
-      checkAccess(*instruction, getLoadStorePointerOperand(instruction), getLoadStoreType(instruction),
+      checkAccess(*instruction, getLoadStorePointerOperand(instruction),
+                  getLoadStoreType(instruction),
                   getLoadStoreAlignment(instruction));
     } else if (auto *atomic = dyn_cast<AtomicRMWInst>(instruction)) {
-      checkAccess(*atomic, atomic->getPointerOperand(), atomic->getType(), atomic->getAlign());
+      checkAccess(*atomic, atomic->getPointerOperand(), atomic->getType(),
+                  atomic->getAlign());
     }
   }
   return Error::success();
@@ -124,14 +149,20 @@ Error Simulator::instrument(Function &function) {
 /// The host's back end calls this, and older C runtimes lack it.
 static void defineRoundingToBF16(Module &module) {
   IRBuilder<> b(module.getContext());
-  Function *function = Function::Create(FunctionType::get(b.getBFloatTy(), {b.getFloatTy()}, false),
-                                        GlobalValue::ExternalLinkage, "__truncsfbf2", module);
+  Function *function = Function::Create(
+      FunctionType::get(b.getBFloatTy(), {b.getFloatTy()}, false),
+      GlobalValue::ExternalLinkage, "__truncsfbf2", module);
   b.SetInsertPoint(BasicBlock::Create(b.getContext(), "", function));
-  Value *value = function->getArg(0), *bits = b.CreateBitCast(value, b.getInt32Ty());
+  Value *value = function->getArg(0),
+        *bits = b.CreateBitCast(value, b.getInt32Ty());
   // Just under half a unit, and the rest of it if the kept part is odd.
-  Value *bias = b.CreateAdd(b.CreateAnd(b.CreateLShr(bits, 16), 1), b.getInt32(0x7FFF));
-  Value *rounded = b.CreateSelect(b.CreateFCmpUNO(value, value), b.getInt32(0x7FFF), b.CreateLShr(b.CreateAdd(bits, bias), 16));
-  b.CreateRet(b.CreateBitCast(b.CreateTrunc(rounded, b.getInt16Ty()), b.getBFloatTy()));
+  Value *bias =
+      b.CreateAdd(b.CreateAnd(b.CreateLShr(bits, 16), 1), b.getInt32(0x7FFF));
+  Value *rounded =
+      b.CreateSelect(b.CreateFCmpUNO(value, value), b.getInt32(0x7FFF),
+                     b.CreateLShr(b.CreateAdd(bits, bias), 16));
+  b.CreateRet(
+      b.CreateBitCast(b.CreateTrunc(rounded, b.getInt16Ty()), b.getBFloatTy()));
 }
 
 Error Simulator::load(Module &module, ArrayRef<std::string> names) {
@@ -153,31 +184,43 @@ Error Simulator::load(Module &module, ArrayRef<std::string> names) {
   };
   SmallVector<StringRef> entries;
   for (StringRef name : names)
-    entries.push_back(expose(*fp4::wrapKernel(*module.getFunction(name), /*takesWorkgroup=*/false), "kernel"));
+    entries.push_back(expose(
+        *fp4::wrapKernel(*module.getFunction(name), /*takesWorkgroup=*/false),
+        "kernel"));
   for (GlobalVariable &variable : module.globals())
     expose(variable, "global");
 
-  Expected<std::string> object = codegen->emit(module, CodeGenFileType::ObjectFile);
+  Expected<std::string> object =
+      codegen->emit(module, CodeGenFileType::ObjectFile);
   if (!object)
     return object.takeError();
-  if (Error error = fp4::JIT::load(*object, {{"fp4sim_call", reinterpret_cast<void *>(Workgroup::callModel)},
-                                             {"fp4sim_access", reinterpret_cast<void *>(Workgroup::checkAccess)}}).moveInto(code))
+  if (Error error =
+          fp4::JIT::load(
+              *object,
+              {{"fp4sim_call", reinterpret_cast<void *>(Workgroup::callModel)},
+               {"fp4sim_access",
+                reinterpret_cast<void *>(Workgroup::checkAccess)}})
+              .moveInto(code))
     return error;
   for (StringRef entry : entries)
-    if (Error error = code->lookup<runtime::HostKernel>(entry).moveInto(kernels.emplace_back()))
+    if (Error error = code->lookup<runtime::HostKernel>(entry).moveInto(
+            kernels.emplace_back()))
       return error;
   for (GlobalVariable &variable : module.globals()) {
     Expected<uintptr_t> address = code->lookup<uintptr_t>(variable.getName());
     if (!address)
       return address.takeError();
-    globals.push_back({*address, module.getDataLayout().getTypeAllocSize(variable.getValueType()),
-                       variable.getAddressSpace() == sharedAddressSpace});
+    globals.push_back(
+        {*address,
+         module.getDataLayout().getTypeAllocSize(variable.getValueType()),
+         variable.getAddressSpace() == sharedAddressSpace});
   }
   return Error::success();
 }
 
-Expected<std::unique_ptr<runtime::Device>> fp4::createSimulator(const llvm::Module &kernels, const Chip &chip,
-                                                                ArrayRef<std::string> names) {
+Expected<std::unique_ptr<runtime::Device>>
+fp4::createSimulator(const llvm::Module &kernels, const Chip &chip,
+                     ArrayRef<std::string> names) {
   auto simulator = std::make_unique<Simulator>(chip);
   if (Error error = simulator->load(*CloneModule(kernels), names))
     return error;

@@ -23,7 +23,8 @@ namespace mlir::fp4 {
 /// A device that runs the kernels `names` of `kernels`. It is an error if they
 /// use an instruction that has no model, or that `chip` lacks.
 llvm::Expected<std::unique_ptr<runtime::Device>>
-createSimulator(const llvm::Module &kernels, const Chip &chip, ArrayRef<std::string> names);
+createSimulator(const llvm::Module &kernels, const Chip &chip,
+                ArrayRef<std::string> names);
 
 } // namespace mlir::fp4
 

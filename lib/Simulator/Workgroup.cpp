@@ -13,19 +13,23 @@ using namespace mlir::fp4::simulator;
 
 static thread_local Workgroup *running = nullptr;
 
-// NOLINTBEGIN(performance-no-int-to-ptr): the device's addresses are the host's.
+// NOLINTBEGIN(performance-no-int-to-ptr): the device's addresses are the
+// host's.
 void Thread::load(void *to, uintptr_t address, size_t bytes, size_t alignment) {
   if (workgroup->check(*this, address, bytes, alignment, /*isWrite=*/false))
     std::memcpy(to, reinterpret_cast<const void *>(address), bytes);
 }
 
-void Thread::store(uintptr_t address, const void *from, size_t bytes, size_t alignment) {
+void Thread::store(uintptr_t address, const void *from, size_t bytes,
+                   size_t alignment) {
   if (workgroup->check(*this, address, bytes, alignment, /*isWrite=*/true))
     std::memcpy(reinterpret_cast<void *>(address), from, bytes);
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
-void Thread::fail(const std::string &message) { workgroup->fail(*this, message); }
+void Thread::fail(const std::string &message) {
+  workgroup->fail(*this, message);
+}
 
 Workgroup::Workgroup(Memory &memory, int64_t size, int64_t subgroupSize)
     : memory(memory), subgroupSize(subgroupSize), threads(size), fibers(size) {
@@ -44,10 +48,13 @@ void Workgroup::fail(const Thread &thread, const std::string &message) {
     fault = "thread " + std::to_string(thread.id) + ": " + message;
 }
 
-bool Workgroup::check(const Thread &thread, uintptr_t address, size_t bytes, size_t alignment, bool isWrite) {
-  if (address - reinterpret_cast<uintptr_t>(fibers[thread.id].stack.get()) < stackBytes)
+bool Workgroup::check(const Thread &thread, uintptr_t address, size_t bytes,
+                      size_t alignment, bool isWrite) {
+  if (address - reinterpret_cast<uintptr_t>(fibers[thread.id].stack.get()) <
+      stackBytes)
     return true;
-  std::string error = memory.check({address, bytes, alignment, isWrite, static_cast<int>(thread.id)});
+  std::string error = memory.check(
+      {address, bytes, alignment, isWrite, static_cast<int>(thread.id)});
   if (!error.empty())
     fail(thread, error);
   return error.empty();
@@ -73,15 +80,19 @@ void Workgroup::callModel(const Model *site, Slot *slots, size_t numOperands) {
     self.yield();
 }
 
-void Workgroup::checkAccess(uintptr_t address, size_t bytes, size_t alignment, size_t isWrite) {
-  if (!running->check(running->threads[running->current], address, bytes, alignment, isWrite != 0))
+void Workgroup::checkAccess(uintptr_t address, size_t bytes, size_t alignment,
+                            size_t isWrite) {
+  if (!running->check(running->threads[running->current], address, bytes,
+                      alignment, isWrite != 0))
     running->yield();
 }
 
 bool Workgroup::release(size_t first, size_t count, Model::Scope scope) {
   auto group = llvm::MutableArrayRef(fibers).slice(first, count);
   const Model *site = group.front().waitsAt;
-  if (!site || site->scope != scope || !llvm::all_of(group, [&](const Fiber &fiber) { return fiber.waitsAt == site; }))
+  if (!site || site->scope != scope ||
+      !llvm::all_of(group,
+                    [&](const Fiber &fiber) { return fiber.waitsAt == site; }))
     return false;
   site->run(llvm::MutableArrayRef(threads).slice(first, count));
   for (Fiber &fiber : group)
@@ -95,8 +106,10 @@ void Workgroup::reportDeadlock() {
     for (auto [thread, fiber] : llvm::zip_equal(threads, fibers))
       if (fiber.waitsAt && fiber.waitsAt->scope == scope)
         return fail(thread, scope == Model::Scope::Workgroup
-                                ? "divergent barrier: some threads of the workgroup never reach it"
-                                : "divergent shuffle or matrix instruction: some lanes never reach it");
+                                ? "divergent barrier: some threads of the "
+                                  "workgroup never reach it"
+                                : "divergent shuffle or matrix instruction: "
+                                  "some lanes never reach it");
 }
 
 bool Workgroup::run(runtime::HostKernel entry, void **values, int64_t index) {
@@ -119,12 +132,15 @@ bool Workgroup::run(runtime::HostKernel entry, void **values, int64_t index) {
     for (size_t first = 0; first < threads.size(); first += subgroupSize) {
       size_t count = std::min(subgroupSize, threads.size() - first);
       do {
-        for (current = first; current < first + count && fault.empty(); ++current)
+        for (current = first; current < first + count && fault.empty();
+             ++current)
           if (!fibers[current].waitsAt && !fibers[current].hasEnded)
             swapcontext(&scheduler, &fibers[current].context);
-      } while (fault.empty() && count == subgroupSize && release(first, count, Model::Scope::Subgroup));
+      } while (fault.empty() && count == subgroupSize &&
+               release(first, count, Model::Scope::Subgroup));
     }
-  } while (fault.empty() && release(0, threads.size(), Model::Scope::Workgroup));
+  } while (fault.empty() &&
+           release(0, threads.size(), Model::Scope::Workgroup));
   reportDeadlock();
   return fault.empty();
 }

@@ -25,11 +25,13 @@ public:
 
   /// Keeps the first fault. The thread stops when its model returns.
   void fail(const Thread &thread, const std::string &message);
-  bool check(const Thread &thread, uintptr_t address, size_t bytes, size_t alignment, bool isWrite);
+  bool check(const Thread &thread, uintptr_t address, size_t bytes,
+             size_t alignment, bool isWrite);
 
   // What simulated code calls.
   static void callModel(const Model *site, Slot *slots, size_t numOperands);
-  static void checkAccess(uintptr_t address, size_t bytes, size_t alignment, size_t isWrite);
+  static void checkAccess(uintptr_t address, size_t bytes, size_t alignment,
+                          size_t isWrite);
 
 private:
   static constexpr size_t stackBytes = size_t{256} * 1024;

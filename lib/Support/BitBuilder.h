@@ -27,7 +27,8 @@ public:
 
   Value integer(Type type, uint64_t value) {
     Type element = getElementTypeOrSelf(type);
-    APInt bits = APInt(64, value).trunc(element.isIndex() ? 64 : element.getIntOrFloatBitWidth());
+    APInt bits = APInt(64, value).trunc(
+        element.isIndex() ? 64 : element.getIntOrFloatBitWidth());
     return splat(type, getIntegerAttr(element, bits));
   }
   Value real(Type type, double value) {
@@ -52,11 +53,13 @@ public:
     return with<arith::ShRUIOp>(lhs, rhs);
   }
   Value compare(arith::CmpIPredicate predicate, Value lhs, uint64_t rhs) {
-    return createOrFold<arith::CmpIOp>(predicate, lhs, integer(lhs.getType(), rhs));
+    return createOrFold<arith::CmpIOp>(predicate, lhs,
+                                       integer(lhs.getType(), rhs));
   }
   /// `then` where `condition` holds, and else `otherwise`.
   Value selectOr(Value condition, uint64_t then, Value otherwise) {
-    return arith::SelectOp::create(*this, condition, integer(otherwise.getType(), then), otherwise);
+    return arith::SelectOp::create(
+        *this, condition, integer(otherwise.getType(), then), otherwise);
   }
   Value times(Value lhs, double rhs) {
     return arith::MulFOp::create(*this, lhs, real(lhs.getType(), rhs));

@@ -15,10 +15,13 @@ using namespace mlir::fp4;
 static constexpr unsigned ampere = Chip::IntegerDot | Chip::MMA;
 static constexpr unsigned ada = ampere | Chip::ConvertE4M3;
 static constexpr unsigned hopper = ada | Chip::OverlapLaunches;
-static constexpr unsigned blackwell = hopper | Chip::ConvertE2M1 | Chip::ExactCapability;
+static constexpr unsigned blackwell =
+    hopper | Chip::ConvertE2M1 | Chip::ExactCapability;
 // CDNA 3 converts a different E4M3, with another bias and no negative zero.
-static constexpr unsigned cdna3 = Chip::IntegerDot | Chip::MFMA | Chip::ExactCapability;
-static constexpr unsigned cdna4 = cdna3 | Chip::ConvertE2M1BF16 | Chip::ScaledMFMA | Chip::LoadToShared;
+static constexpr unsigned cdna3 =
+    Chip::IntegerDot | Chip::MFMA | Chip::ExactCapability;
+static constexpr unsigned cdna4 =
+    cdna3 | Chip::ConvertE2M1BF16 | Chip::ScaledMFMA | Chip::LoadToShared;
 
 ArrayRef<Chip> fp4::getChips() {
   static constexpr Chip chips[] = {

@@ -27,9 +27,12 @@ static Error compile(const std::string &input, const std::string &target,
   bool isText =
       artifact == FP4_ARTIFACT_LLVM || artifact == FP4_ARTIFACT_ASSEMBLY;
   if (output.empty() && !isText) {
-    const Chip *chip = artifact == FP4_ARTIFACT_BINARY ? lookupChip(target) : nullptr;
+    const Chip *chip =
+        artifact == FP4_ARTIFACT_BINARY ? lookupChip(target) : nullptr;
     output = input == "-" ? "a" : sys::path::stem(input).str();
-    output += !chip || chip->isHost() ? ".o" : chip->backend == Backend::CUDA ? ".cubin" : ".hsaco";
+    output += !chip || chip->isHost()          ? ".o"
+              : chip->backend == Backend::CUDA ? ".cubin"
+                                               : ".hsaco";
   }
   SmallString<128> header(output);
   sys::path::replace_extension(header, "h");

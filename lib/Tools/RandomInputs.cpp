@@ -37,8 +37,10 @@ static SmallVector<int64_t> chooseShape(func::FuncOp function, Value argument) {
     model.assign(ArrayRef(ranges).take_front(op.getBlockLoop()));
     auto *operand =
         llvm::find_if(op->getOpOperands(), [&](OpOperand &candidate) {
-          auto quantized = dyn_cast_or_null<QuantizeOp>(candidate.get().getDefiningOp());
-          return (quantized ? quantized.getInput() : candidate.get()) == argument;
+          auto quantized =
+              dyn_cast_or_null<QuantizeOp>(candidate.get().getDefiningOp());
+          return (quantized ? quantized.getInput() : candidate.get()) ==
+                 argument;
         });
     if (operand == op->getOpOperands().end())
       continue;
@@ -66,7 +68,9 @@ static uint64_t drawBits(Type type, bool isScalar, std::mt19937_64 &random) {
   if (!real)
     return random() % (type.isInteger(1) ? 2 : 4);
   // A scalar is often a global scale, which must be positive.
-  APFloat value(isScalar ? std::uniform_real_distribution<double>(0.5, 1)(random) : std::normal_distribution<double>()(random));
+  APFloat value(isScalar
+                    ? std::uniform_real_distribution<double>(0.5, 1)(random)
+                    : std::normal_distribution<double>()(random));
   bool losesInfo = false;
   value.convert(real.getFloatSemantics(), APFloat::rmNearestTiesToEven,
                 &losesInfo);

@@ -54,7 +54,6 @@ static Tensor exactScalar(int64_t value) {
   return splat({}, {static_cast<double>(value), static_cast<double>(value)});
 }
 
-
 /// Elements of `type`, from their bits. Narrow types go through a table.
 static Tensor decoded(ArrayRef<int64_t> shape, Type type,
                       const std::function<uint64_t(int64_t)> &getBits) {
@@ -91,7 +90,8 @@ Tensor Interpreter::evaluateMatvec(ScaledMatvecOp op) {
     int64_t batch = vector / vectorsPerBatch;
     if (op.getExperts()) {
       Tensor experts = get(op.getExperts());
-      double expert = experts.at(experts.shape.size() == 1 ? batch : vector).low;
+      double expert =
+          experts.at(experts.shape.size() == 1 ? batch : vector).low;
       if (expert < 0 || expert >= static_cast<double>(matrix.shape.front()))
         continue;
       batch = static_cast<int64_t>(expert);
@@ -242,12 +242,24 @@ LogicalResult Interpreter::evaluate(Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](ScaledMatvecOp op) { return define(evaluateMatvec(op)); })
       .Case([&](FromBytesOp op) { return define(evaluateFromBytes(op)); })
-      .Case([&](ToBytesOp op) { return define(reference::toBytes(get(op.getCodes()))); })
-      .Case([&](DequantizeOp op) { return define(reference::dequantize(op, get(op.getCodes()), get(op.getScales()))); })
-      .Case([&](SwizzleOp op) { return define(reference::swizzle(op, get(op.getSource()))); })
-      .Case([&](UnswizzleOp op) { return define(reference::unswizzle(op, get(op.getStorage()), getIntegers(op.getMixedSizes()))); })
+      .Case([&](ToBytesOp op) {
+        return define(reference::toBytes(get(op.getCodes())));
+      })
+      .Case([&](DequantizeOp op) {
+        return define(
+            reference::dequantize(op, get(op.getCodes()), get(op.getScales())));
+      })
+      .Case([&](SwizzleOp op) {
+        return define(reference::swizzle(op, get(op.getSource())));
+      })
+      .Case([&](UnswizzleOp op) {
+        return define(reference::unswizzle(op, get(op.getStorage()),
+                                           getIntegers(op.getMixedSizes())));
+      })
       .Case([&](QuantizeOp op) {
-        auto results = reference::quantize(op, get(op.getInput()), op.getGlobalScale() ? get(op.getGlobalScale()).at(0).low : 1);
+        auto results = reference::quantize(
+            op, get(op.getInput()),
+            op.getGlobalScale() ? get(op.getGlobalScale()).at(0).low : 1);
         if (failed(results))
           return failure();
         values[op.getScales()] = results->back();

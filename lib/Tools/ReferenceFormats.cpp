@@ -24,43 +24,64 @@ static double getMXFP4Scale(double max, ScaleRule rule) {
     return 0x1p-127;
   int exponent = std::ilogb(max);
   double significand = std::ldexp(max, -exponent);
-  bool doubles = rule == ScaleRule::Even ? significand >= 1.75 : rule == ScaleRule::RCeil && significand > 1.5;
+  bool doubles = rule == ScaleRule::Even
+                     ? significand >= 1.75
+                     : rule == ScaleRule::RCeil && significand > 1.5;
   return std::ldexp(1.0, std::max(exponent - 2 + doubles, -127));
 }
 
 static double getNVFP4Scale(float max, float globalScale) {
   float wanted = max / (6 * globalScale);
-  return wanted == 0 ? 1 : roundTo(APFloat::Float8E4M3FN(), std::clamp(wanted, 0x1p-9F, 448.0F)).convertToDouble();
+  return wanted == 0 ? 1
+                     : roundTo(APFloat::Float8E4M3FN(),
+                               std::clamp(wanted, 0x1p-9F, 448.0F))
+                           .convertToDouble();
 }
 
-FailureOr<std::array<Tensor, 2>> reference::quantize(QuantizeOp op, const Tensor &input, double globalScale) {
+FailureOr<std::array<Tensor, 2>>
+reference::quantize(QuantizeOp op, const Tensor &input, double globalScale) {
   std::vector<Interval> codes = input.materialize(), scales;
-  if (llvm::any_of(codes, [](Interval value) { return value.low < value.high; }))
-    return op.emitOpError("has no value in the reference, as its input is not exact");
+  if (llvm::any_of(codes,
+                   [](Interval value) { return value.low < value.high; }))
+    return op.emitOpError(
+        "has no value in the reference, as its input is not exact");
   auto global = static_cast<float>(globalScale);
   for (size_t first = 0; first < codes.size(); first += op.getBlockSize()) {
     auto block = MutableArrayRef(codes).slice(first, op.getBlockSize());
     double max = 0;
     for (Interval value : block)
-      max = std::isnan(value.low) ? INFINITY : std::max(max, std::abs(value.low));
-    double scale = std::isinf(max) ? NAN
-                   : op.getBlockSize() == 32 ? getMXFP4Scale(max, op.getRule().value_or(ScaleRule::Floor))
-                                             : getNVFP4Scale(static_cast<float>(max), global);
+      max =
+          std::isnan(value.low) ? INFINITY : std::max(max, std::abs(value.low));
+    double scale =
+        std::isinf(max) ? NAN
+        : op.getBlockSize() == 32
+            ? getMXFP4Scale(max, op.getRule().value_or(ScaleRule::Floor))
+            : getNVFP4Scale(static_cast<float>(max), global);
     scales.push_back({scale, scale});
     for (Interval &value : block) {
-      float quotient = std::isnan(scale) ? 0 : static_cast<float>(value.low) / (static_cast<float>(scale) * global);
-      value.low = value.high = roundTo(APFloat::Float4E2M1FN(), std::clamp(quotient, -6.0F, 6.0F)).convertToDouble();
+      float quotient = std::isnan(scale)
+                           ? 0
+                           : static_cast<float>(value.low) /
+                                 (static_cast<float>(scale) * global);
+      value.low = value.high =
+          roundTo(APFloat::Float4E2M1FN(), std::clamp(quotient, -6.0F, 6.0F))
+              .convertToDouble();
     }
   }
   SmallVector<int64_t> shape = input.shape;
   shape.back() /= op.getBlockSize();
-  return std::array{stored(input.shape, std::move(codes)), stored(shape, std::move(scales))};
+  return std::array{stored(input.shape, std::move(codes)),
+                    stored(shape, std::move(scales))};
 }
 
-Tensor reference::dequantize(DequantizeOp op, const Tensor &codes, const Tensor &scales) {
+Tensor reference::dequantize(DequantizeOp op, const Tensor &codes,
+                             const Tensor &scales) {
   auto type = cast<FloatType>(op.getType().getElementType());
-  return {codes.shape, [=, format = &type.getFloatSemantics(), block = op.getBlockSize()](int64_t index) {
-            double value = roundTo(*format, codes.at(index).low * scales.at(index / block).low).convertToDouble();
+  return {codes.shape, [=, format = &type.getFloatSemantics(),
+                        block = op.getBlockSize()](int64_t index) {
+            double value = roundTo(*format, codes.at(index).low *
+                                                scales.at(index / block).low)
+                               .convertToDouble();
             return Interval{value, value};
           }};
 }
@@ -69,8 +90,13 @@ Tensor reference::toBytes(const Tensor &codes) {
   SmallVector<int64_t> shape = codes.shape;
   shape.back() /= 2;
   return {shape, [=](int64_t index) {
-            auto code = [&](int64_t at) { return roundTo(APFloat::Float4E2M1FN(), codes.at(at).low).bitcastToAPInt().getZExtValue(); };
-            auto byte = static_cast<double>(static_cast<int8_t>(code(2 * index) | code(2 * index + 1) << 4));
+            auto code = [&](int64_t at) {
+              return roundTo(APFloat::Float4E2M1FN(), codes.at(at).low)
+                  .bitcastToAPInt()
+                  .getZExtValue();
+            };
+            auto byte = static_cast<double>(static_cast<int8_t>(
+                code(2 * index) | code(2 * index + 1) << 4));
             return Interval{byte, byte};
           }};
 }
@@ -79,24 +105,34 @@ namespace {
 /// The formulas that cuBLAS and AITER use, for a stack of matrices.
 struct Swizzler {
   Swizzler(Layout layout, ArrayRef<int64_t> shape, Type element)
-      : layout(layout), perByte(isFP4(element) ? 2 : 1), rows(shape.size() > 1 ? shape.end()[-2] : 1),
+      : layout(layout), perByte(isFP4(element) ? 2 : 1),
+        rows(shape.size() > 1 ? shape.end()[-2] : 1),
         columns(shape.back() / perByte) {}
 
   int64_t getMatrixSize() const {
-    auto up = [](int64_t size, int64_t multiple) { return (size + multiple - 1) / multiple * multiple; };
-    return perByte * (layout == Layout::Blocked128x4  ? up(rows, 128) * up(columns, 4)
-                      : layout == Layout::AITERScales ? up(rows, 256) * up(columns, 8) : rows * columns);
+    auto up = [](int64_t size, int64_t multiple) {
+      return (size + multiple - 1) / multiple * multiple;
+    };
+    return perByte *
+           (layout == Layout::Blocked128x4  ? up(rows, 128) * up(columns, 4)
+            : layout == Layout::AITERScales ? up(rows, 256) * up(columns, 8)
+                                            : rows * columns);
   }
 
   /// Where the element at a row-major `index` is stored.
   int64_t getOffset(int64_t index) const {
-    int64_t byte = index / perByte, c = byte % columns, r = byte / columns % rows;
-    int64_t offset = ((r / 16) * (columns / 16) + c / 16) * 256 + r % 16 * 16 + c % 16;
+    int64_t byte = index / perByte, c = byte % columns,
+            r = byte / columns % rows;
+    int64_t offset =
+        ((r / 16) * (columns / 16) + c / 16) * 256 + r % 16 * 16 + c % 16;
     if (layout == Layout::Blocked128x4)
-      offset = ((r / 128) * ((columns + 3) / 4) + c / 4) * 512 + r % 32 * 16 + r / 32 % 4 * 4 + c % 4;
+      offset = ((r / 128) * ((columns + 3) / 4) + c / 4) * 512 + r % 32 * 16 +
+               r / 32 % 4 * 4 + c % 4;
     else if (layout == Layout::AITERScales)
-      offset = ((r / 32) * ((columns + 7) / 8) + c / 8) * 256 + c % 4 * 64 + r % 16 * 4 + c / 4 % 2 * 2 + r / 16 % 2;
-    return byte / columns / rows * getMatrixSize() + offset * perByte + index % perByte;
+      offset = ((r / 32) * ((columns + 7) / 8) + c / 8) * 256 + c % 4 * 64 +
+               r % 16 * 4 + c / 4 % 2 * 2 + r / 16 % 2;
+    return byte / columns / rows * getMatrixSize() + offset * perByte +
+           index % perByte;
   }
 
   Layout layout;
@@ -107,16 +143,20 @@ struct Swizzler {
 Tensor reference::swizzle(SwizzleOp op, const Tensor &source) {
   Type element = op.getType().getElementType();
   Swizzler swizzler(op.getLayout(), source.shape, element);
-  SmallVector<int64_t> shape(ArrayRef(source.shape).take_front(op.getType().getRank() - 1));
+  SmallVector<int64_t> shape(
+      ArrayRef(source.shape).take_front(op.getType().getRank() - 1));
   shape.push_back(swizzler.getMatrixSize());
   double padding = decodeElement(element, 0);
-  std::vector<Interval> elements(ShapedType::getNumElements(shape), {padding, padding});
+  std::vector<Interval> elements(ShapedType::getNumElements(shape),
+                                 {padding, padding});
   for (int64_t index : llvm::seq(source.size()))
     elements[swizzler.getOffset(index)] = source.at(index);
   return stored(shape, std::move(elements));
 }
 
-Tensor reference::unswizzle(UnswizzleOp op, const Tensor &storage, ArrayRef<int64_t> shape) {
+Tensor reference::unswizzle(UnswizzleOp op, const Tensor &storage,
+                            ArrayRef<int64_t> shape) {
   Swizzler swizzler(op.getLayout(), shape, op.getType().getElementType());
-  return {SmallVector<int64_t>(shape), [=](int64_t index) { return storage.at(swizzler.getOffset(index)); }};
+  return {SmallVector<int64_t>(shape),
+          [=](int64_t index) { return storage.at(swizzler.getOffset(index)); }};
 }

@@ -34,15 +34,18 @@ struct Tensor {
 
 inline Tensor stored(ArrayRef<int64_t> shape, std::vector<Interval> elements) {
   auto shared = std::make_shared<std::vector<Interval>>(std::move(elements));
-  return {SmallVector<int64_t>(shape), [=](int64_t index) { return (*shared)[index]; }};
+  return {SmallVector<int64_t>(shape),
+          [=](int64_t index) { return (*shared)[index]; }};
 }
 
-/// The codes and the scales. Fails unless `input` is exact: near a tie, one unit
-/// in the last place changes a code.
-FailureOr<std::array<Tensor, 2>> quantize(QuantizeOp op, const Tensor &input, double globalScale);
+/// The codes and the scales. Fails unless `input` is exact: near a tie, one
+/// unit in the last place changes a code.
+FailureOr<std::array<Tensor, 2>> quantize(QuantizeOp op, const Tensor &input,
+                                          double globalScale);
 Tensor dequantize(DequantizeOp op, const Tensor &codes, const Tensor &scales);
 Tensor swizzle(SwizzleOp op, const Tensor &source);
-Tensor unswizzle(UnswizzleOp op, const Tensor &storage, ArrayRef<int64_t> shape);
+Tensor unswizzle(UnswizzleOp op, const Tensor &storage,
+                 ArrayRef<int64_t> shape);
 Tensor toBytes(const Tensor &codes);
 
 } // namespace mlir::fp4::reference

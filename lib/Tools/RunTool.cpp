@@ -48,10 +48,13 @@ static Expected<const fp4_function &> findFunction(fp4_module *module,
 
 static Expected<runtime::Device &> findDevice(const Chip &chip, bool simulate) {
   runtime::Device *device = nullptr;
-  if (runtime::getDevice(getPlatform(simulate ? Backend::Host : chip.backend), 0, device))
+  if (runtime::getDevice(getPlatform(simulate ? Backend::Host : chip.backend),
+                         0, device))
     return createStringError("cannot run " + chip.name +
-                             " here: " + fp4_last_error() + "; --simulate runs it on the CPU");
-  if (!simulate && !chip.isHost() && !runsOnCapability(chip, device->getComputeCapability()))
+                             " here: " + fp4_last_error() +
+                             "; --simulate runs it on the CPU");
+  if (!simulate && !chip.isHost() &&
+      !runsOnCapability(chip, device->getComputeCapability()))
     return createStringError("expected a device that runs " + chip.name +
                              ", found " + device->getName());
   return *device;
@@ -120,7 +123,8 @@ static Error benchmark(Execution &execution) {
 
 static Error run(const Options &options) {
   if (options.simulate && options.benchmark)
-    return createStringError("expected a device for --benchmark, found --simulate");
+    return createStringError(
+        "expected a device for --benchmark, found --simulate");
   Expected<CompiledFile> file =
       CompiledFile::open(options.source, options.target);
   if (!file)
@@ -139,7 +143,9 @@ static Error run(const Options &options) {
   if (!device)
     return device.takeError();
   fp4_entry entry = nullptr;
-  if (Error error = toError((options.simulate ? fp4_module_simulated_entry : fp4_module_entry)(module, signature->name, &entry)))
+  if (Error error = toError(
+          (options.simulate ? fp4_module_simulated_entry : fp4_module_entry)(
+              module, signature->name, &entry)))
     return error;
 
   // The reference reads the IR as it was written.
@@ -150,14 +156,18 @@ static Error run(const Options &options) {
   auto function =
       (*source)->getModule().lookupSymbol<func::FuncOp>(signature->name);
   if (!function && (options.check || options.benchmark))
-    return createStringError("expected a function on tensors to check or time, found lowered IR");
+    return createStringError(
+        "expected a function on tensors to check or time, found lowered IR");
   Expected<SmallVector<Array, 0>> arguments =
       getInputs(options, function, *signature);
   if (!arguments)
     return arguments.takeError();
 
   llvm::outs() << "running @" << signature->name << " for " << chip.name
-               << " on " << (options.simulate && !chip.isHost() ? "the simulator" : device->getName()) << "\n";
+               << " on "
+               << (options.simulate && !chip.isHost() ? "the simulator"
+                                                      : device->getName())
+               << "\n";
   Execution execution(*device, *signature, entry, *arguments);
   if (Error error = execution.run())
     return error;
@@ -174,14 +184,26 @@ static Error run(const Options &options) {
 int fp4::runMain(int argc, char **argv) {
   static cl::OptionCategory category("fp4-run options");
   cl::cat inCategory(category);
-  static cl::opt<std::string> source(cl::Positional, cl::desc("<input.mlir>"), cl::init("-"), inCategory);
-  static cl::opt<std::string> entry("entry", cl::desc("The function, if there are several"), inCategory);
-  static cl::opt<std::string> target("target", cl::desc("The chip (default: the best device present)"), inCategory);
-  static cl::list<std::string> inputs("input", cl::desc("A .npy file for each argument (default: random)"), inCategory);
-  static cl::list<std::string> outputs("output", cl::desc("A .npy file for each result"), inCategory);
-  static cl::opt<bool> simulate("simulate", cl::desc("Run a GPU's kernels on the CPU"), inCategory);
-  static cl::opt<bool> check("check", cl::desc("Compare with a float64 reference"), inCategory);
-  static cl::opt<bool> benchmark("benchmark", cl::desc("Time a call, with cold caches"), inCategory);
-  return runTool(argc, argv, category, "Compiles and runs fp4 IR\n",
-                 [] { return run({source, entry, target, inputs, outputs, simulate, check, benchmark}); });
+  static cl::opt<std::string> source(cl::Positional, cl::desc("<input.mlir>"),
+                                     cl::init("-"), inCategory);
+  static cl::opt<std::string> entry(
+      "entry", cl::desc("The function, if there are several"), inCategory);
+  static cl::opt<std::string> target(
+      "target", cl::desc("The chip (default: the best device present)"),
+      inCategory);
+  static cl::list<std::string> inputs(
+      "input", cl::desc("A .npy file for each argument (default: random)"),
+      inCategory);
+  static cl::list<std::string> outputs(
+      "output", cl::desc("A .npy file for each result"), inCategory);
+  static cl::opt<bool> simulate(
+      "simulate", cl::desc("Run a GPU's kernels on the CPU"), inCategory);
+  static cl::opt<bool> check(
+      "check", cl::desc("Compare with a float64 reference"), inCategory);
+  static cl::opt<bool> benchmark(
+      "benchmark", cl::desc("Time a call, with cold caches"), inCategory);
+  return runTool(argc, argv, category, "Compiles and runs fp4 IR\n", [] {
+    return run(
+        {source, entry, target, inputs, outputs, simulate, check, benchmark});
+  });
 }

@@ -71,7 +71,9 @@ class View(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        return bool(self.array.is_contiguous() if self.place.is_torch else self.array.flags.c_contiguous)
+        return bool(
+            self.array.is_contiguous() if self.place.is_torch else self.array.flags.c_contiguous
+        )
 
     def with_contiguous_rows(self) -> "View":
         return self if self.has_contiguous_rows else self.copy_as(self.dtype)

@@ -29,7 +29,9 @@ def _as_stored(view: View, shape: tuple[int, ...], layout: Layout | None, name: 
             raise ValueError(f"expected {name} of shape {shape}, found {view.shape}")
         if not view.has_contiguous_rows:
             stride = view.strides[-1]
-            raise ValueError(f"expected {name} to be contiguous along K, found a stride of {stride}")
+            raise ValueError(
+                f"expected {name} to be contiguous along K, found a stride of {stride}"
+            )
         return view
     if len(shape) > 3:
         raise ValueError(f"expected swizzled {name} of at most 3 axes, found the shape {shape}")
@@ -121,7 +123,9 @@ class BlockScaled:
     def __repr__(self) -> str:
         return f"BlockScaled(shape={self.shape}, format={self.format!r})"
 
-    def to_layout(self, *, code_layout: str = "plain", scale_layout: str = "plain") -> "BlockScaled":
+    def to_layout(
+        self, *, code_layout: str = "plain", scale_layout: str = "plain"
+    ) -> "BlockScaled":
         """The same values in other layouts, padded with zeros. Only what changes is copied."""
         self._check_layouts(code_layout, scale_layout)
         (codes, scales), (code_shape, scale_shape) = self._views(), self._plain_shapes()
@@ -152,8 +156,12 @@ class BlockScaled:
                 f"expected rows of codes in blocks of {block} elements, {block // 2} bytes, "
                 f"found shape {codes.shape}"
             )
-        if code_layout == "aiter" and (len(codes.shape) < 2 or self.shape[-2] % 16 or self.shape[-1] % 64):
-            raise ValueError(f"expected M % 16 = 0 and K % 64 = 0 for AITER's codes, found {self.shape}")
+        if code_layout == "aiter" and (
+            len(codes.shape) < 2 or self.shape[-2] % 16 or self.shape[-1] % 64
+        ):
+            raise ValueError(
+                f"expected M % 16 = 0 and K % 64 = 0 for AITER's codes, found {self.shape}"
+            )
 
     def _views(self) -> tuple[View, View]:
         """The codes and the scales as they are now, checked."""

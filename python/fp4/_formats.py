@@ -38,7 +38,9 @@ SCALE_LAYOUTS = {
 
 def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"expected {name} to be {' or '.join(map(repr, choices))}, found {value!r}")
+        raise ValueError(
+            f"expected {name} to be {' or '.join(map(repr, choices))}, found {value!r}"
+        )
 
 
 def check_rule(rule: str | None, format: str) -> None:

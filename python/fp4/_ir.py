@@ -78,7 +78,9 @@ class Function:
         if tensor.shape is None:
             return tensor
         position = ", ".join(index.name for index in indices)
-        return self.op(f"tensor.extract {tensor.name}[{position}] : {tensor.type}", None, tensor.element)
+        return self.op(
+            f"tensor.extract {tensor.name}[{position}] : {tensor.type}", None, tensor.element
+        )
 
     def index(self, axis: int) -> Value:
         return self.op(f"linalg.index {axis} : index", None, "index")
@@ -86,7 +88,9 @@ class Function:
     def map(self, body: Callable[..., Value], element: str, *inputs: Value) -> Value:
         """A `linalg.generic` of `element`s, over `inputs` of one shape."""
         shape = inputs[0].shape or ()
-        empty = self.op(f"tensor.empty({self.dynamic_sizes(shape, inputs[0])}) : $type", shape, element)
+        empty = self.op(
+            f"tensor.empty({self.dynamic_sizes(shape, inputs[0])}) : $type", shape, element
+        )
         loops = ", ".join(f"d{axis}" for axis in range(len(shape)))
         maps = ", ".join([f"affine_map<({loops}) -> ({loops})>"] * (len(inputs) + 1))
         iterators = ", ".join(['"parallel"'] * len(shape))

@@ -105,7 +105,9 @@ def _check_operands(w: Any, x: Any, up: Any, quantize_x: bool) -> None:
             raise TypeError(f"expected {name} to be a BlockScaled, found {type(matrix).__name__}")
     for name, other in ("x", x), ("up", up):
         if isinstance(other, BlockScaled) and other.format != w.format:
-            raise ValueError(f"expected {name} in the matrix's format, {w.format}, found {other.format}")
+            raise ValueError(
+                f"expected {name} in the matrix's format, {w.format}, found {other.format}"
+            )
     if up is not None:
         _check_shape("up", up.shape, w.shape)
     if quantize_x and isinstance(x, BlockScaled):
@@ -119,11 +121,15 @@ def _result_rows(w: BlockScaled, activation: str | None, has_up: bool) -> int:
         return w.shape[-2]
     if has_up or w.shape[-2] % 2:
         found = "up" if has_up else f"{w.shape[-2]} rows"
-        raise ValueError(f"expected one matrix of gate and up rows for {INTERLEAVED}, found {found}")
+        raise ValueError(
+            f"expected one matrix of gate and up rows for {INTERLEAVED}, found {found}"
+        )
     return w.shape[-2] // 2
 
 
-def _destination(out: Array, shape: tuple[int, ...], dtype: str | None, arguments: _Arguments) -> View:
+def _destination(
+    out: Array, shape: tuple[int, ...], dtype: str | None, arguments: _Arguments
+) -> View:
     """`out`, or a stand-in if the kernel cannot write there."""
     view = _arrays.view(out, "out")
     _arrays.check_place(view, arguments.place, "out")

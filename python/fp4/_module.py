@@ -62,7 +62,9 @@ class Binary:
         """Runs a function into new arrays."""
         shapes, types = self._result_shapes(name, arguments), self.signatures[name][1]
         results = [place.empty(s, DTYPES[t.element][0]) for s, t in zip(shapes, types, strict=True)]
-        self.call(name, [*arguments, *(_arrays.view(array, "a result") for array in results)], place)
+        self.call(
+            name, [*arguments, *(_arrays.view(array, "a result") for array in results)], place
+        )
         return results
 
     def _result_shapes(self, name: str, arguments: Sequence[View]) -> list[tuple[int, ...]]:
@@ -76,7 +78,9 @@ class Binary:
     def _entry(self, name: str) -> Any:
         if name not in self._entries:
             entry = _library.Entry()
-            find = library.fp4_module_simulated_entry if self._simulate else library.fp4_module_entry
+            find = (
+                library.fp4_module_simulated_entry if self._simulate else library.fp4_module_entry
+            )
             check(find(self.handle, name.encode(errors="surrogateescape"), entry))
             self._entries[name] = entry
         return self._entries[name]
@@ -107,7 +111,11 @@ def compile_cached(source: str, target: str, simulate: bool) -> Binary:
 
 
 def run_cached(
-    source: str, views: Sequence[View], place: Place, target: str | None = None, simulate: bool = False
+    source: str,
+    views: Sequence[View],
+    place: Place,
+    target: str | None = None,
+    simulate: bool = False,
 ) -> list[Array]:
     """Runs the function @f of `source`."""
     return compile_cached(source, choose_target(target, place), simulate).run("f", views, place)
@@ -146,7 +154,9 @@ class Module:
     A captured CUDA graph must not outlive the module whose kernels it launches.
     """
 
-    def __init__(self, source: str | bytes, target: str | None = None, *, simulate: bool = False) -> None:
+    def __init__(
+        self, source: str | bytes, target: str | None = None, *, simulate: bool = False
+    ) -> None:
         if not isinstance(source, str | bytes):
             raise TypeError(f"expected MLIR as str or bytes, found {type(source).__name__}")
         self._source = source.encode() if isinstance(source, str) else source

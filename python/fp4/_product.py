@@ -26,7 +26,9 @@ def _gelu_tanh(f: Function, x: Value) -> Value:
 ACTIVATIONS: dict[str, Callable[[Function, Value], Value]] = {
     "relu": lambda f, x: f.apply("arith.maximumf", x, 0),
     "silu": _sigmoid_times,
-    "gelu": lambda f, x: _halve_one_plus(f, x, f.apply("math.erf", f.apply("arith.mulf", x, 0.5**0.5))),
+    "gelu": lambda f, x: _halve_one_plus(
+        f, x, f.apply("math.erf", f.apply("arith.mulf", x, 0.5**0.5))
+    ),
     "gelu_tanh": _gelu_tanh,
 }
 INTERLEAVED = "gpt_oss_swiglu"
@@ -76,7 +78,10 @@ class _Writer:
     def _operand(self, operand: Operand) -> tuple[Value, ...]:
         block, scale_element = FORMATS[self.product.format]
         scale_shape = (*operand.shape[:-1], (operand.shape[-1] or 0) // block)
-        elements, scales = self.arguments[operand.name], self.arguments.get(f"{operand.name}_scales")
+        elements, scales = (
+            self.arguments[operand.name],
+            self.arguments.get(f"{operand.name}_scales"),
+        )
         if scales:
             return (
                 self.f.unswizzle(elements, operand.code_layout, operand.shape),
@@ -84,7 +89,9 @@ class _Writer:
             )
         if self.product.quantizes_vector:
             scales = Value("", scale_shape, scale_element)
-            return self.f.quantize(elements, scales, self.product.rule, self.arguments.get("x_global"))
+            return self.f.quantize(
+                elements, scales, self.product.rule, self.arguments.get("x_global")
+            )
         return (elements,)
 
     def _multiply(self, matrix: Operand, vector: tuple[Value, ...]) -> Value:
@@ -112,7 +119,9 @@ class _Writer:
         *vector, row = (f.index(axis) for axis in range(self.rank))
         position, exists = [*vector[: len(matrix.shape) - 2], row], None
         if experts := self.arguments.get("experts"):
-            expert = f.op(f"arith.index_cast {typed(f.extract(experts, vector))} to $type", None, "index")
+            expert = f.op(
+                f"arith.index_cast {typed(f.extract(experts, vector))} to $type", None, "index"
+            )
             count = f.constant(matrix.shape[0] or 0, "index")
             exists = f.op(f"arith.cmpi ult, {expert.name}, {count.name} : index", None, "i1")
             position[0] = f.select(exists, expert)
@@ -122,7 +131,9 @@ class _Writer:
         if "x_global" in self.arguments:
             value = f.apply("arith.mulf", value, self._read("x_global", vector))
         if matrix.name == "w" and (bias := self.arguments.get("bias")):
-            value = f.apply("arith.addf", value, self._read("bias", position[-len(bias.shape or ()) :]))
+            value = f.apply(
+                "arith.addf", value, self._read("bias", position[-len(bias.shape or ()) :])
+            )
         return f.select(exists, value) if exists else value
 
     def _every_other_row(self, sums: Value, first: int) -> Value:
@@ -131,14 +142,18 @@ class _Writer:
         dynamic = self.f.dynamic_sizes(shape, self.arguments["x"])
         sizes = ", ".join(dynamic if size is None else str(size) for size in shape)
         slices = f"{[*[0] * len(outer), first]}[{sizes}]{[*[1] * len(outer), 2]}"
-        return self.f.op(f"tensor.extract_slice {sums.name}{slices} : {sums.type} to $type", shape, "f32")
+        return self.f.op(
+            f"tensor.extract_slice {sums.name}{slices} : {sums.type} to $type", shape, "f32"
+        )
 
     def _finish(self, value: Value, up: Value | None = None) -> Value:
         f, activation = self.f, self.product.activation
         if activation == INTERLEAVED and up:
             limit = self.arguments["limit"]
             value = _sigmoid_times(f, f.apply("arith.minimumf", value, limit), slope=1.702)
-            up = f.apply("arith.maximumf", f.apply("arith.minimumf", up, limit), f.apply("arith.negf", limit))
+            up = f.apply(
+                "arith.maximumf", f.apply("arith.minimumf", up, limit), f.apply("arith.negf", limit)
+            )
             up = f.apply("arith.addf", up, 1)
         elif activation:
             value = ACTIVATIONS[activation](f, value)

@@ -103,7 +103,10 @@ def dequantize(w: BlockScaled, *, target: str | None = None, simulate: bool = Fa
     if not isinstance(w, BlockScaled):
         raise TypeError(f"expected w to be a BlockScaled, found {type(w).__name__}")
     views = [_as_rows(view) for view in w.to_layout()._views()]
-    arguments = Value("%codes", _ROWS, FP4), Value("%scales", _ROWS, FORMATS[w.format].scale_element)
+    arguments = (
+        Value("%codes", _ROWS, FP4),
+        Value("%scales", _ROWS, FORMATS[w.format].scale_element),
+    )
     f = Function(arguments)
     source = f.finish(f.op(f"fp4.dequantize {typed(*arguments)} to $type", _ROWS, "f32"))
     values = run_cached(source, views, views[0].place, target, simulate)[0].reshape(w.shape)

@@ -189,7 +189,7 @@ func.func @atom_for_floats(
 // -----
 
 func.func @bytes(%b: tensor<8x32xi8>) {
-  // expected-error @+1 {{expected the result 'tensor<8x64xf4E2M1FN>', found 'tensor<8x32xf4E2M1FN>'}}
+  // expected-error @+1 {{expected bytes of type 'tensor<8x16xi8>', found 'tensor<8x32xi8>'}}
   fp4.from_bytes %b : tensor<8x32xi8> to tensor<8x32xf4E2M1FN>
   return
 }

@@ -13,7 +13,7 @@
 // CHECK:     fp4.contract {{.*}} prefetch = 1
 // CHECK: } else {
 // CHECK-NOT: fp4.alignment
-// CHECK:   fp4.contract {{.*}} step_k = 1024>
+// CHECK:   fp4.contract {{.*}} step_k = 1024, resident = 256>
 func.func @stationary(
     %a: tensor<128x4096xf4E2M1FN>, %sa: tensor<128x256xf8E4M3FN>,
     %x: tensor<4096xf4E2M1FN>, %sx: tensor<256xf8E4M3FN>) -> tensor<128xf16> {

@@ -22,7 +22,7 @@ func.func @stationary(
 // CHECK-LABEL: @ragged
 // CHECK: scf.for {{.*}} step %c4
 // CHECK:   %[[ZEROS:.*]] = linalg.fill
-// CHECK:   scf.for {{.*}} step %c64 iter_args(%[[SUMS:.*]] = %[[ZEROS]])
+// CHECK:   scf.for {{.*}} step %c256 iter_args(%[[SUMS:.*]] = %[[ZEROS]])
 // CHECK:     %[[NEXT:.*]] = fp4.scaled_matvec matrix({{.*}} : tensor<?x?xf4E2M1FN>, {{.*}} outs(%[[SUMS]]
 // CHECK:     scf.yield %[[NEXT]]
 func.func @ragged(

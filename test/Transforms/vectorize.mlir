@@ -28,7 +28,7 @@ func.func @stationary(
 
 // Tails are masked, scales too, and the lanes meet only after the loop along K.
 // CHECK-LABEL: @ragged
-// CHECK: %[[PARTIALS:.*]] = scf.for {{.*}} step %c64 {{.*}} -> (vector<1x4x32xf32>)
+// CHECK: %[[PARTIALS:.*]] = scf.for {{.*}} step %c256 {{.*}} -> (vector<1x4x32xf32>)
 // CHECK:   vector.transfer_read %{{[^{]*}} : tensor<?x?xf4E2M1FN>, vector<4x1024xf4E2M1FN>
 // CHECK:   vector.transfer_read %{{[^{]*}} : tensor<?x?xf8E4M3FN>, vector<4x64xf8E4M3FN>
 // CHECK:   fp4.contract

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from devices import Device
 
-
 HARDWARE = ["cpu", "sm_80", "sm_90"]
 SIMULATED = ["sm_90", "sm_100a", "gfx942", "gfx950"]
 TARGETS = [pytest.param((target, False), id=target) for target in HARDWARE]

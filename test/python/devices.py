@@ -7,7 +7,7 @@ import fp4
 import ml_dtypes
 import numpy as np
 import pytest
-from reference import FP4
+from reference import FP4, swizzle
 
 
 @functools.cache
@@ -44,7 +44,9 @@ class Device:
             layouts = {"code_layout": array.code_layout, "scale_layout": array.scale_layout}
             codes, scales = (
                 self.put(stored, offset, padding if layout == "plain" else 0)
-                for stored, layout in zip((array.codes, array.scales), layouts.values(), strict=True)
+                for stored, layout in zip(
+                    (array.codes, array.scales), layouts.values(), strict=True
+                )
             )
             scale = self.put(array.global_scale)
             return fp4.BlockScaled(codes, scales, array.format, global_scale=scale, **layouts)
@@ -108,3 +110,16 @@ class Device:
             )
 
         return call
+
+
+def block_scaled(data, code_layout="plain", scale_layout="plain", **options):
+    """The reference's data in the given layouts, with 0xFF in all padding."""
+    codes = swizzle(data.codes, "aiter codes") if code_layout == "aiter" else data.codes
+    return fp4.BlockScaled(
+        codes.reshape(data.codes.shape),
+        swizzle(data.scales, scale_layout),
+        data.format,
+        code_layout=code_layout,
+        scale_layout=scale_layout,
+        **options,
+    )

@@ -83,3 +83,52 @@ def random_vector(rng, shape, format, kind):
     if kind == "fp4":
         return random_fp4(rng, shape, format)
     return rng.standard_normal(shape).astype(FLOAT_DTYPES[kind])
+
+
+def round_to_codes(values):
+    return np.clip(values, -6, 6).astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
+
+
+def quantize(values, format, rule="floor", global_scale=1):
+    """The published recipes, in floating point."""
+    *rows, k = values.shape
+    with np.errstate(all="ignore"):
+        blocks = values.astype(np.float32).reshape(*rows, k // BLOCKS[format], BLOCKS[format])
+        is_finite = np.isfinite(blocks).all(-1)
+        blocks = np.where(is_finite[..., None], blocks, 0)
+        largest = abs(blocks).max(-1)
+        if format == "mxfp4":
+            half_significand, exponent = np.frexp(largest.astype(np.float64))
+            doubles = {
+                "floor": 0,
+                "even": half_significand >= 0.875,
+                "rceil": half_significand > 0.75,
+            }
+            exponent = np.where(largest == 0, -127, np.maximum(exponent - 3 + doubles[rule], -127))
+            scales, quotients = exponent + 127, blocks / np.exp2(exponent)[..., None]
+        else:
+            wanted = largest / (6 * np.float32(global_scale))
+            rounded = (
+                np.where(wanted == 0, 1, wanted).clip(2.0**-9, 448).astype(SCALE_DTYPES[format])
+            )
+            divisors = rounded.astype(np.float32) * np.float32(global_scale)
+            scales, quotients = rounded.view(np.uint8), blocks / divisors[..., None]
+    scales = np.where(is_finite, scales, NAN[format]).astype(np.uint8)
+    return FP4(pack(round_to_codes(quotients).reshape(values.shape)), scales, format)
+
+
+def swizzle(array, layout, padding=0xFF):
+    """As the libraries that define the layouts do: pad, reshape and transpose."""
+    if layout == "plain":
+        return array
+    rows, columns, split, order = {
+        "blocked_128x4": (128, 4, (4, 32, -1, 4), (0, 3, 2, 1, 4)),
+        "aiter": (256, 8, (2, 16, -1, 2, 4), (0, 3, 5, 2, 4, 1)),
+        "aiter codes": (16, 32, (16, -1, 16), (0, 2, 1, 3)),
+    }[layout]
+    matrices = array.reshape(-1, *np.atleast_2d(array).shape[-2:])
+    widths = [(0, 0), (0, -matrices.shape[1] % rows), (0, -matrices.shape[2] % columns)]
+    padded = np.pad(matrices, widths, constant_values=padding)
+    tile_rows = int(np.prod(split[: split.index(-1)]))
+    tiles = padded.reshape(len(padded) * padded.shape[1] // tile_rows, *split)
+    return np.ascontiguousarray(tiles.transpose(order)).reshape(-1)

@@ -9,13 +9,9 @@ import fp4
 import ml_dtypes
 import numpy as np
 import pytest
-from devices import compute_capability
+from devices import block_scaled, compute_capability
 from reference import SCALE_DTYPES, assert_within_bound, product, random_fp4, to_float64
 from sources import product_source
-
-
-def block_scaled(data, **options):
-    return fp4.BlockScaled(data.codes, data.scales, data.format, **options)
 
 
 @pytest.fixture
@@ -108,7 +104,11 @@ def test_reversed_and_broadcast_rows(w):
             ValueError,
             "along K",
         ),
-        (lambda w: block_scaled(w, global_scale=X), ValueError, r"\(\) or \(8,\), found \(64,\)"),
+        (
+            lambda w: fp4.BlockScaled(w.codes, w.scales, "nvfp4", global_scale=X),
+            ValueError,
+            r"\(\) or \(8,\), found \(64,\)",
+        ),
         (lambda w: block_scaled(w, global_scale="1"), TypeError, "found str"),
         (lambda w: fp4.matvec(w.codes, X), TypeError, "BlockScaled, found ndarray"),
         (lambda w: fp4.matvec(w, X[:32]), ValueError, r"\(64,\) or \(N, 64\), found \(32,\)"),
@@ -118,6 +118,21 @@ def test_reversed_and_broadcast_rows(w):
         (lambda w: fp4.matvec(w, X, out=X), ValueError, r"out of shape \(8,\), found \(64,\)"),
         (lambda w: fp4.matvec(w, X, out=np.broadcast_to(X[:8], 8)), ValueError, "writable"),
         (lambda w: fp4.matvec(w, X, out_dtype=np.int8), TypeError, "found int8"),
+        (lambda w: w.to_layout(code_layout="aiter"), ValueError, r"M % 16 .* found \(8, 64\)"),
+        (lambda w: w.to_layout(scale_layout="x"), ValueError, "scale_layout to be 'plain' or"),
+        (
+            lambda w: fp4.BlockScaled(w.codes, w.scales, "nvfp4", scale_layout="aiter"),
+            ValueError,
+            "2048 contiguous",
+        ),
+        (lambda w: fp4.quantize(X[:20], "nvfp4"), ValueError, r"blocks of 16, found shape \(20,\)"),
+        (lambda w: fp4.quantize(X, "nvfp4", rule="even"), ValueError, "'mxfp4' with a rule"),
+        (lambda w: fp4.quantize(X, "nvfp4", global_scale=0), ValueError, "positive and finite"),
+        (lambda w: fp4.matvec(w, X, x_global_scale=2), ValueError, "quantize_x=True"),
+        (lambda w: fp4.matvec(w, w, quantize_x=True), TypeError, "floats with quantize_x"),
+        (lambda w: fp4.matvec(w, X, activation="tanh"), ValueError, "found 'tanh'"),
+        (lambda w: fp4.matvec(w, X, residual=X), ValueError, r"residual of shape \(8,\)"),
+        (lambda w: fp4.matvec(w, X, experts=X), ValueError, r"w of shape \(E, M, K\)"),
         (lambda w: fp4.matvec(w, X, target="sm_1"), ValueError, "one of cpu, .* found 'sm_1'"),
         (lambda w: fp4.matvec(w, X, target="sm_90"), ValueError, "on a GPU, .* found a NumPy"),
     ],

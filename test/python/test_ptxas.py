@@ -12,6 +12,9 @@ SHAPES = {
     "contest 2": ((8, 4096, 7168), (8, 7168)),
     "contest 3": ((4, 7168, 2048), (4, 2048)),
     "ragged": ((5761, 2880), (3, 2880)),
+    "ragged single": ((5761, 2880), (2880,)),
+    "eight": ((7168, 16384), (8, 16384)),
+    "sixteen": ((4096, 14336), (16, 14336)),
     "long": ((4096, 28672), (28672,)),
     "dynamic": ("???", "???"),
 }
@@ -32,9 +35,11 @@ def test_fp4_vectors(tmp_path, target, format, shape):
     check_assembles(tmp_path, product_source(*SHAPES[shape], format), target)
 
 
-@pytest.mark.parametrize("shape", ["contest 1", "ragged", "dynamic"])
 @pytest.mark.parametrize(
-    ("format", "kind"), [("nvfp4", "bf16"), ("mxfp4", "f16"), ("nvfp4", "f32")]
+    "shape", ["contest 1", "ragged", "ragged single", "eight", "sixteen", "dynamic"]
+)
+@pytest.mark.parametrize(
+    ("format", "kind"), [("nvfp4", "bf16"), ("mxfp4", "bf16"), ("mxfp4", "f16"), ("nvfp4", "f32")]
 )
 @pytest.mark.parametrize("target", ["sm_90", "sm_100a"])
 def test_float_vectors(tmp_path, target, format, kind, shape):

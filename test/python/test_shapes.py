@@ -105,5 +105,3 @@ def test_sizes_that_disagree_are_an_error(device, rng):
         function(w.codes, w.scales[:, :3], x, init)
     with pytest.raises(ValueError, match=r"\(K\) modulo 16 to be 0, found 14"):
         function(w.codes[:, :31], w.scales, x, init)
-
-

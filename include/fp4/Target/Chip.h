@@ -38,10 +38,6 @@ struct Chip {
     ExactCapability = 1 << 9,
   };
 
-  /// Threads that keep a GPU multiprocessor's loads in flight, and still get
-  /// 128 registers each.
-  static constexpr int64_t residentThreads = 512;
-
   StringLiteral name;
   Backend backend;
   /// Ten times the driver's major version of the chip, plus the minor one.
@@ -55,7 +51,9 @@ struct Chip {
   bool has(Feature feature) const { return (features & feature) != 0; }
   bool isHost() const { return backend == Backend::Host; }
   /// A CPU is a subgroup of one lane.
-  int64_t getSubgroupSize() const { return isHost() ? 1 : backend == Backend::CUDA ? 32 : 64; }
+  int64_t getSubgroupSize() const {
+    return isHost() ? 1 : backend == Backend::CUDA ? 32 : 64;
+  }
   int64_t getMaxWorkgroupSize() const { return isHost() ? 1 : 1024; }
   int64_t getMaxSharedBytes() const { return int64_t{sharedKiB} * 1024; }
   /// Elements of an elementwise op that are worth a workgroup.

@@ -56,7 +56,8 @@ LogicalResult AtomAttr::verify(ErrorFn emitError, AtomKind kind,
     if (rowLanes == rows && kLanes == k)
       return success();
     return emitError() << "expected lanes = " << rows << " x " << k << " for "
-                       << stringifyAtomKind(kind) << ", found " << rowLanes << " x " << kLanes;
+                       << stringifyAtomKind(kind) << ", found " << rowLanes
+                       << " x " << kLanes;
   };
   switch (kind) {
   case AtomKind::MMA:
@@ -84,7 +85,9 @@ const char *AtomAttr::getUnmetNeed(Type vectorElement, Type scale) const {
   case AtomKind::MFMA:
     return vectorElement.isF32() ? "an FP4 or 16-bit vector" : nullptr;
   case AtomKind::ScaledMFMA:
-    return isFP4(vectorElement) && isa<Float8E8M0FNUType>(scale) ? nullptr : "an MXFP4 vector";
+    return isFP4(vectorElement) && isa<Float8E8M0FNUType>(scale)
+               ? nullptr
+               : "an MXFP4 vector";
   }
   llvm_unreachable("unknown atom");
 }
@@ -115,12 +118,18 @@ AtomLayout AtomAttr::getLayout() const {
   // The instructions give a lane a few scattered elements of K. A sum does not
   // care for their order, so a lane feeds them 32 adjacent ones in turn.
   case AtomKind::MMA:
-    return {/*rows=*/{8, 4, 2}, /*vectors=*/{8, 4, 1}, /*k=*/{4, 1, 32},
-            /*sumVectors=*/{4, 1, 2}, /*sumRows=*/{8, 4, 2}, /*partials=*/{}};
+    return {/*rows=*/{8, 4, 2},       /*vectors=*/{8, 4, 1},
+            /*k=*/{4, 1, 32},
+            /*sumVectors=*/{4, 1, 2}, /*sumRows=*/{8, 4, 2},
+            /*partials=*/{}};
   case AtomKind::MFMA:
   case AtomKind::ScaledMFMA:
-    return {/*rows=*/{16, 1, 1}, /*vectors=*/{16, 1, 1}, /*k=*/{4, 16, 32},
-            /*sumVectors=*/{16, 1, 1}, /*sumRows=*/{4, 16, 4}, /*partials=*/{}};
+    return {/*rows=*/{16, 1, 1},
+            /*vectors=*/{16, 1, 1},
+            /*k=*/{4, 16, 32},
+            /*sumVectors=*/{16, 1, 1},
+            /*sumRows=*/{4, 16, 4},
+            /*partials=*/{}};
   }
   llvm_unreachable("unknown atom");
 }
@@ -129,19 +138,20 @@ AtomLayout AtomAttr::getLayout() const {
 // ScheduleAttr
 //===----------------------------------------------------------------------===//
 
-LogicalResult ScheduleAttr::verify(ErrorFn emitError, AtomAttr atom,
-                                   int64_t vectors, int64_t rows,
-                                   int64_t rowSubgroups, int64_t kSubgroups,
-                                   int64_t stepRows, int64_t stepK,
-                                   int64_t prefetch, int64_t splitK, bool atomic, int64_t grid,
-                                   bool stageVector, bool prefetchToShared, bool cacheMatrix) {
+LogicalResult ScheduleAttr::verify(
+    ErrorFn emitError, AtomAttr atom, int64_t vectors, int64_t rows,
+    int64_t rowSubgroups, int64_t kSubgroups, int64_t stepRows, int64_t stepK,
+    int64_t prefetch, int64_t resident, int64_t splitK, bool atomic,
+    int64_t grid, bool stageVector, bool prefetchToShared, bool cacheMatrix) {
   if (failed(verifyRange(emitError, "vectors", vectors, 1, 64)) ||
       failed(verifyRange(emitError, "rows", rows, 1, 16384)) ||
       failed(verifyRange(emitError, "row_subgroups", rowSubgroups, 1, 32)) ||
       failed(verifyRange(emitError, "k_subgroups", kSubgroups, 1, 32)) ||
       failed(verifyRange(emitError, "step_rows", stepRows, 1, 256)) ||
       failed(verifyRange(emitError, "step_k", stepK, 1, 16384)) ||
-      failed(verifyRange(emitError, "prefetch", prefetch, prefetchToShared ? 1 : 0, 7)) ||
+      failed(verifyRange(emitError, "prefetch", prefetch,
+                         prefetchToShared ? 1 : 0, 7)) ||
+      failed(verifyRange(emitError, "resident", resident, 1, 1024)) ||
       failed(verifyRange(emitError, "split_k", splitK, atomic ? 2 : 1, 64)) ||
       failed(verifyRange(emitError, "grid", grid, 0, 1 << 20)))
     return failure();
@@ -149,7 +159,9 @@ LogicalResult ScheduleAttr::verify(ErrorFn emitError, AtomAttr atom,
   AtomLayout layout = atom.getLayout();
   if (failed(verifyMultiple(emitError, "step_rows", stepRows,
                             layout.sumRows.getSpan(), "the atom's rows")) ||
-      failed(verifyMultiple(emitError, "vectors", vectors, layout.sumVectors.getSpan(), "the atom's vectors")) ||
+      failed(verifyMultiple(emitError, "vectors", vectors,
+                            layout.sumVectors.getSpan(),
+                            "the atom's vectors")) ||
       failed(verifyMultiple(emitError, "step_k", stepK, layout.k.getSpan(),
                             "the atom's K")) ||
       failed(verifyMultiple(emitError, "rows", rows, rowSubgroups * stepRows,
@@ -164,13 +176,21 @@ LogicalResult ScheduleAttr::verify(ErrorFn emitError, AtomAttr atom,
                      chunks * vectorsPerLane * (prefetch + 1), 1, 256);
 }
 
-static ScheduleAttr copyWith(ScheduleAttr from, int64_t vectors, int64_t prefetch) {
-  return ScheduleAttr::get(from.getContext(), from.getAtom(), vectors, from.getRows(), from.getRowSubgroups(),
-                           from.getKSubgroups(), from.getStepRows(), from.getStepK(), prefetch, from.getSplitK(),
-                           from.getAtomic(), from.getGrid(), from.getStageVector(),
-                           from.getPrefetchToShared() && prefetch > 0, from.getCacheMatrix());
+static ScheduleAttr copyWith(ScheduleAttr from, int64_t vectors,
+                             int64_t prefetch, int64_t resident) {
+  return ScheduleAttr::get(
+      from.getContext(), from.getAtom(), vectors, from.getRows(),
+      from.getRowSubgroups(), from.getKSubgroups(), from.getStepRows(),
+      from.getStepK(), prefetch, resident, from.getSplitK(), from.getAtomic(),
+      from.getGrid(), from.getStageVector(),
+      from.getPrefetchToShared() && prefetch > 0, from.getCacheMatrix());
 }
 
-ScheduleAttr ScheduleAttr::withVectors(int64_t vectors) const { return copyWith(*this, vectors, getPrefetch()); }
+ScheduleAttr ScheduleAttr::withVectors(int64_t vectors) const {
+  return copyWith(*this, vectors, getPrefetch(), getResident());
+}
 
-ScheduleAttr ScheduleAttr::withPrefetch(int64_t depth) const { return copyWith(*this, getVectors(), depth); }
+ScheduleAttr ScheduleAttr::relax(int64_t prefetch) const {
+  return copyWith(*this, getVectors(), std::min(prefetch, getPrefetch()),
+                  (getResident() + 1) / 2);
+}

@@ -39,7 +39,8 @@ void FP4Dialect::initialize() {
   registerAttributes();
   addInterfaces<FP4InlinerInterface>();
   declarePromisedInterfaces<bufferization::BufferizableOpInterface,
-                            ScaledMatvecOp, FromBytesOp, UnswizzleOp, StoreBlocksOp>();
+                            ScaledMatvecOp, FromBytesOp, UnswizzleOp,
+                            StoreBlocksOp>();
 }
 
 int64_t fp4::getBlockSize(Type scaleType) {

@@ -32,9 +32,10 @@ static LogicalResult verifyContraction(OpT op, int64_t rows, int64_t vectors,
       (isScaled && op.getVectorScales().getType().getElementType() != scale))
     return op.emitOpError("expected vector scales of ")
            << scale << " with an FP4 vector, and none with any other";
-  if (const char *need = op.getSchedule().getAtom().getUnmetNeed(op.getVector().getType().getElementType(), scale))
-    return op.emitOpError("expected ") << need << " for the atom, found "
-           << op.getVector().getType();
+  if (const char *need = op.getSchedule().getAtom().getUnmetNeed(
+          op.getVector().getType().getElementType(), scale))
+    return op.emitOpError("expected ")
+           << need << " for the atom, found " << op.getVector().getType();
 
   auto verifyInput = [&](StringRef name, Value value, int64_t count,
                          int64_t group) {
@@ -86,9 +87,11 @@ template <typename OpT>
 static LogicalResult verifyIndices(OpT op) {
   size_t rank = op.getBuffer().getType().getRank();
   if (op.getIndices().size() != rank)
-    return op.emitOpError("expected ") << rank << " indices, found " << op.getIndices().size();
+    return op.emitOpError("expected ")
+           << rank << " indices, found " << op.getIndices().size();
   if (op.getUniformDims() >= rank)
-    return op.emitOpError("expected fewer than ") << rank << " uniform dimensions, found " << op.getUniformDims();
+    return op.emitOpError("expected fewer than ")
+           << rank << " uniform dimensions, found " << op.getUniformDims();
   return success();
 }
 
@@ -100,10 +103,13 @@ LogicalResult MultiplyTilesOp::verify() {
   VectorType matrix = getMatrix().getType(), vectors = getVectors().getType();
   bool isScaled = isFP4(matrix);
   if (matrix.getElementType() != vectors.getElementType() ||
-      isScaled != (matrix.getNumElements() == 32) || isScaled != (vectors.getNumElements() == 32) ||
+      isScaled != (matrix.getNumElements() == 32) ||
+      isScaled != (vectors.getNumElements() == 32) ||
       isScaled != static_cast<bool>(getMatrixScale()))
-    return emitOpError("expected 16-bit fragments of one type, or 32 FP4 elements "
-                       "with a scale on each side; found ") << getOperandTypes();
+    return emitOpError(
+               "expected 16-bit fragments of one type, or 32 FP4 elements "
+               "with a scale on each side; found ")
+           << getOperandTypes();
   return success();
 }
 
@@ -112,20 +118,29 @@ LogicalResult StoreBlocksOp::verify() {
   auto matches = [&](Value output) {
     return cast<ShapedType>(output.getType()).getRank() == source.getRank();
   };
-  if (source.getRank() == 0 || getOutputs().empty() || getOutputs().size() > 2 ||
-      !llvm::all_of(getOutputs(), matches))
-    return emitOpError("expected one or two outputs of the source's rank, found ") << getOutputs().getTypes();
+  if (source.getRank() == 0 || getOutputs().empty() ||
+      getOutputs().size() > 2 || !llvm::all_of(getOutputs(), matches))
+    return emitOpError(
+               "expected one or two outputs of the source's rank, found ")
+           << getOutputs().getTypes();
   Type first = getElementTypeOrSelf(getOutputs().front());
-  bool isValid = quantizes()
-          ? first.isInteger(8) && isa<Float16Type, BFloat16Type, Float32Type>(source.getElementType()) &&
-                getBlockSize(getElementTypeOrSelf(getOutputs().back())) == getBlockAttr().getInt()
+  bool isValid =
+      quantizes()
+          ? first.isInteger(8) &&
+                isa<Float16Type, BFloat16Type, Float32Type>(
+                    source.getElementType()) &&
+                getBlockSize(getElementTypeOrSelf(getOutputs().back())) ==
+                    getBlockAttr().getInt()
           : first == source.getElementType() && !isFP4(first);
   if (!isValid)
-    return emitOpError("expected a copy of whole bytes, or floats into bytes and the block's scales; found ") << getOperandTypes();
+    return emitOpError("expected a copy of whole bytes, or floats into bytes "
+                       "and the block's scales; found ")
+           << getOperandTypes();
   return success();
 }
 
-void StoreBlocksOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+void StoreBlocksOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   if (hasPureTensorSemantics())
     return;
   effects.emplace_back(MemoryEffects::Read::get(), &getSourceMutable());

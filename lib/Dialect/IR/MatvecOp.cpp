@@ -26,9 +26,11 @@ SmallVector<unsigned> ScaledMatvecOp::getLoopsOf(OpOperand &operand) {
   if (isDpsInit(&operand))
     return llvm::to_vector(llvm::seq(getBlockLoop()));
   if (isExperts(*this, operand))
-    return llvm::to_vector(llvm::seq<unsigned>(getShapedType(operand).getRank()));
+    return llvm::to_vector(
+        llvm::seq<unsigned>(getShapedType(operand).getRank()));
   SmallVector<unsigned> loops;
-  bool isMatrix = &operand == &getMatrixMutable() || &operand == &getMatrixScalesMutable();
+  bool isMatrix =
+      &operand == &getMatrixMutable() || &operand == &getMatrixScalesMutable();
   if (hasBatchLoop())
     loops.push_back(isMatrix && getExperts() ? getExpertAxis() : 0);
   if (isMatrix)
@@ -139,11 +141,16 @@ static LogicalResult verifyExperts(ScaledMatvecOp op) {
     return success();
   ShapedType indices = op.getExperts().getType();
   if (!op.hasBatchLoop())
-    return op.emitOpError("expected a matrix of rank 3 with experts, found rank 2");
-  if (!indices.getElementType().isSignlessInteger(32) && !indices.getElementType().isSignlessInteger(64))
-    return op.emitOpError("expected experts of 'i32' or 'i64', found ") << indices.getElementType();
+    return op.emitOpError(
+        "expected a matrix of rank 3 with experts, found rank 2");
+  if (!indices.getElementType().isSignlessInteger(32) &&
+      !indices.getElementType().isSignlessInteger(64))
+    return op.emitOpError("expected experts of 'i32' or 'i64', found ")
+           << indices.getElementType();
   if (indices.getRank() < 1 || indices.getRank() > op.getRowLoop())
-    return op.emitOpError("expected an expert for each batch or each vector, found ") << indices;
+    return op.emitOpError(
+               "expected an expert for each batch or each vector, found ")
+           << indices;
   return success();
 }
 
@@ -153,15 +160,19 @@ static LogicalResult verifySchedule(ScaledMatvecOp op) {
     return success();
   AtomAttr atom = schedule.getAtom();
   Type vector = op.getVector().getType().getElementType();
-  if (const char *need = atom.getUnmetNeed(vector, op.getMatrixScales().getType().getElementType()))
-    return op.emitOpError("expected ") << need << " for the " << stringifyAtomKind(atom.getKind())
+  if (const char *need = atom.getUnmetNeed(
+          vector, op.getMatrixScales().getType().getElementType()))
+    return op.emitOpError("expected ")
+           << need << " for the " << stringifyAtomKind(atom.getKind())
            << " atom, found " << vector;
   int64_t fewest = atom.getLayout().sumVectors.getSpan();
   if (!op.hasVectorLoop() && schedule.getVectors() != fewest)
     return op.emitOpError("expected vectors = ")
-           << fewest << " in the schedule of a single vector, found " << schedule.getVectors();
+           << fewest << " in the schedule of a single vector, found "
+           << schedule.getVectors();
   if (op.getBatchInvariant() && schedule.getAtomic())
-    return op.emitOpError("expected a fixed order of sums with batch_invariant, found atomic = true");
+    return op.emitOpError("expected a fixed order of sums with "
+                          "batch_invariant, found atomic = true");
   return success();
 }
 
@@ -193,9 +204,9 @@ static LogicalResult verifyExtents(ScaledMatvecOp op) {
 LogicalResult ScaledMatvecOp::verify() {
   if (!hasPureTensorSemantics() && !hasPureBufferSemantics())
     return emitOpError("expected all tensors or all memrefs, found both");
-  return failure(failed(verifyElementTypes(*this)) || failed(verifyRanks(*this)) ||
-                 failed(verifyExperts(*this)) || failed(verifyExtents(*this)) ||
-                 failed(verifySchedule(*this)));
+  return failure(failed(verifyElementTypes(*this)) ||
+                 failed(verifyRanks(*this)) || failed(verifyExperts(*this)) ||
+                 failed(verifyExtents(*this)) || failed(verifySchedule(*this)));
 }
 
 LogicalResult ScaledMatvecOp::fold(FoldAdaptor,

@@ -16,7 +16,8 @@ using namespace mlir::fp4;
 
 /// Whether `buffer` is known to hold two elements a byte.
 static bool isViewOfBytes(Value buffer) {
-  while (isa_and_nonnull<ViewLikeOpInterface, UnswizzleOp>(buffer.getDefiningOp())) {
+  while (isa_and_nonnull<ViewLikeOpInterface, UnswizzleOp>(
+      buffer.getDefiningOp())) {
     if (buffer.getDefiningOp<FromBytesOp>())
       return true;
     buffer = buffer.getDefiningOp()->getOperand(0);
@@ -27,7 +28,8 @@ static bool isViewOfBytes(Value buffer) {
 namespace {
 /// An op that works in place on its outputs.
 template <typename OpT>
-struct InPlaceModel : DstBufferizableOpInterfaceExternalModel<InPlaceModel<OpT>, OpT> {
+struct InPlaceModel
+    : DstBufferizableOpInterfaceExternalModel<InPlaceModel<OpT>, OpT> {
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const BufferizationOptions &options,
                           BufferizationState &state) const {
@@ -40,19 +42,21 @@ struct InPlaceModel : DstBufferizableOpInterfaceExternalModel<InPlaceModel<OpT>,
         return failure();
       if (isFP4(buffer->getType()) && !isViewOfBytes(*buffer))
         return op->emitOpError("expected operand ")
-               << index << " to come from 'fp4.from_bytes', found " << buffer->getType()
-               << ", whose packing is unknown";
+               << index << " to come from 'fp4.from_bytes', found "
+               << buffer->getType() << ", whose packing is unknown";
       operand = *buffer;
     }
     mlir::clone(rewriter, op, TypeRange(), buffers);
-    replaceOpWithBufferizedValues(rewriter, op, ValueRange(buffers).take_back(op->getNumResults()));
+    replaceOpWithBufferizedValues(
+        rewriter, op, ValueRange(buffers).take_back(op->getNumResults()));
     return success();
   }
 };
 
 /// A view of its first operand that no strides describe.
 template <typename OpT>
-struct OpaqueViewModel : BufferizableOpInterface::ExternalModel<OpaqueViewModel<OpT>, OpT> {
+struct OpaqueViewModel
+    : BufferizableOpInterface::ExternalModel<OpaqueViewModel<OpT>, OpT> {
   bool bufferizesToMemoryRead(Operation *, OpOperand &,
                               const AnalysisState &) const {
     return false;
@@ -97,7 +101,9 @@ struct OpaqueViewModel : BufferizableOpInterface::ExternalModel<OpaqueViewModel<
       return failure();
     SmallVector<Value> operands = op->getOperands();
     operands.front() = *bytes;
-    replaceOpWithBufferizedValues(rewriter, op, mlir::clone(rewriter, op, Type(*type), operands)->getResults());
+    replaceOpWithBufferizedValues(
+        rewriter, op,
+        mlir::clone(rewriter, op, Type(*type), operands)->getResults());
     return success();
   }
 };

@@ -36,7 +36,9 @@ static bool isArithmeticType(Type type) {
 
 static bool isScaleType(Type type) { return getBlockSize(type) != 0; }
 
-static bool isNibble(Type type) { return type.isSignlessInteger(4) || isa<Float4E2M1FNType>(type); }
+static bool isNibble(Type type) {
+  return type.isSignlessInteger(4) || isa<Float4E2M1FNType>(type);
+}
 
 static LogicalResult checkType(Location loc, Type type) {
   if (isArithmeticType(type) || isScaleType(type) || isNibble(type))
@@ -74,7 +76,8 @@ static bool isSmallPower(Operation *op) {
 static bool isSupportedScalarOp(Operation *op) {
   if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))
     return false;
-  if (isa<arith::ExtFOp, arith::BitcastOp, arith::ConstantOp, arith::SelectOp, arith::TruncIOp>(op))
+  if (isa<arith::ExtFOp, arith::BitcastOp, arith::ConstantOp, arith::SelectOp,
+          arith::TruncIOp>(op))
     return true;
   if (!llvm::all_of(op->getOperandTypes(), isArithmeticType) ||
       !llvm::all_of(op->getResultTypes(), isArithmeticType))
@@ -119,14 +122,17 @@ static LogicalResult checkLinalgOp(linalg::LinalgOp op) {
 static LogicalResult checkOp(Operation *op) {
   if (isa<linalg::YieldOp, linalg::IndexOp, func::ReturnOp>(op))
     return success();
-  if (auto extract = dyn_cast<tensor::ExtractOp>(op); extract && isFP4(extract.getType()))
-    return cannotPlace(op) << "FP4 elements to be used by fp4 ops alone, found " << extract.getTensor().getType();
+  if (auto extract = dyn_cast<tensor::ExtractOp>(op);
+      extract && isFP4(extract.getType()))
+    return cannotPlace(op) << "FP4 elements to be used by fp4 ops alone, found "
+                           << extract.getTensor().getType();
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
     if (failed(checkLinalgOp(linalgOp)))
       return failure();
-  } else if (!isa<ScaledMatvecOp, QuantizeOp, UnswizzleOp, FromBytesOp, ToBytesOp, CheckSizeOp, arith::ConstantOp,
-                  tensor::CastOp, tensor::CollapseShapeOp, tensor::DimOp,
-                  tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractOp,
+  } else if (!isa<ScaledMatvecOp, QuantizeOp, UnswizzleOp, FromBytesOp,
+                  ToBytesOp, CheckSizeOp, arith::ConstantOp, tensor::CastOp,
+                  tensor::CollapseShapeOp, tensor::DimOp, tensor::EmptyOp,
+                  tensor::ExpandShapeOp, tensor::ExtractOp,
                   tensor::ExtractSliceOp>(op) &&
              !(op->getDialect() && isSupportedScalarOp(op))) {
     InFlightDiagnostic error = cannotPlace(op);
@@ -150,7 +156,9 @@ static LogicalResult checkSignature(func::FuncOp function) {
                        "'fp4.from_bytes'; found ")
              << type << ", whose packing is unknown";
     if (isNibble(type))
-      return emitError(argument.getLoc(), "expected a number of whole bytes, found ") << type;
+      return emitError(argument.getLoc(),
+                       "expected a number of whole bytes, found ")
+             << type;
     if (failed(checkType(argument.getLoc(), type)))
       return failure();
   }

@@ -56,14 +56,17 @@ public:
   }
 
   void checkBlocks(StringRef name, Value elements, int64_t block) {
-    checkEqual("the last dimension of " + name + " modulo " + Twine(block), b.getIndexAttr(0),
-               apply(b.getAffineSymbolExpr(0) % block, getSizes(elements).back()));
+    checkEqual(
+        "the last dimension of " + name + " modulo " + Twine(block),
+        b.getIndexAttr(0),
+        apply(b.getAffineSymbolExpr(0) % block, getSizes(elements).back()));
   }
 
   void checkDequantize(DequantizeOp op) {
     checkBlocks("fp4.dequantize's codes", op.getCodes(), op.getBlockSize());
     SmallVector<OpFoldResult> sizes = getSizes(op.getCodes());
-    sizes.back() = apply(b.getAffineSymbolExpr(0).floorDiv(op.getBlockSize()), sizes.back());
+    sizes.back() = apply(b.getAffineSymbolExpr(0).floorDiv(op.getBlockSize()),
+                         sizes.back());
     checkShape("fp4.dequantize's scales", sizes, op.getScales());
   }
 
@@ -71,21 +74,27 @@ public:
     StorageLayout layout = StorageLayout::get(kind);
     if (!layout.holdsCodes)
       return;
-    std::array multiples = {layout.rowMultiple, layout.columnMultiple * (isFP4(element) ? 2 : 1)};
-    for (auto [size, multiple, name] : llvm::zip(sizes.take_back(2), multiples, std::array{"M", "K"}))
-      checkEqual(name + (" of " + stringifyLayout(kind)) + " modulo " + Twine(multiple),
-                 b.getIndexAttr(0), apply(b.getAffineSymbolExpr(0) % multiple, size));
+    std::array multiples = {layout.rowMultiple,
+                            layout.columnMultiple * (isFP4(element) ? 2 : 1)};
+    for (auto [size, multiple, name] :
+         llvm::zip(sizes.take_back(2), multiples, std::array{"M", "K"}))
+      checkEqual(name + (" of " + stringifyLayout(kind)) + " modulo " +
+                     Twine(multiple),
+                 b.getIndexAttr(0),
+                 apply(b.getAffineSymbolExpr(0) % multiple, size));
   }
 
   void checkSwizzle(SwizzleOp op) {
-    checkSwizzled(op.getLayout(), getSizes(op.getSource()), op.getType().getElementType());
+    checkSwizzled(op.getLayout(), getSizes(op.getSource()),
+                  op.getType().getElementType());
   }
 
   void checkUnswizzle(UnswizzleOp op) {
     SmallVector<OpFoldResult> sizes = op.getMixedSizes();
     Type element = op.getType().getElementType();
     checkSwizzled(op.getLayout(), sizes, element);
-    SmallVector<OpFoldResult> expected(ArrayRef(sizes).take_front(op.getStorage().getType().getRank() - 1));
+    SmallVector<OpFoldResult> expected(
+        ArrayRef(sizes).take_front(op.getStorage().getType().getRank() - 1));
     expected.push_back(getStorageSize(b, loc, op.getLayout(), element, sizes));
     checkShape("fp4.unswizzle's storage", expected, op.getStorage());
   }
@@ -124,12 +133,16 @@ public:
   }
 
 private:
-  void checkShape(StringRef name, ArrayRef<OpFoldResult> expected, Value shaped) {
+  void checkShape(StringRef name, ArrayRef<OpFoldResult> expected,
+                  Value shaped) {
     for (auto [dim, size] : llvm::enumerate(expected))
-      checkEqual("dimension " + Twine(dim) + " of " + name, size, getSize(shaped, dim));
+      checkEqual("dimension " + Twine(dim) + " of " + name, size,
+                 getSize(shaped, dim));
   }
 
-  SmallVector<OpFoldResult> getSizes(Value tensor) { return tensor::getMixedSizes(b, loc, tensor); }
+  SmallVector<OpFoldResult> getSizes(Value tensor) {
+    return tensor::getMixedSizes(b, loc, tensor);
+  }
 
   /// Checks that all dimensions indexed by the same loop agree.
   void checkLoops(Operation *op, ArrayRef<AffineMap> maps) {
@@ -171,7 +184,10 @@ struct CheckSizesPass : fp4::impl::CheckSizesPassBase<CheckSizesPass> {
       SizeChecker checker(&op);
       TypeSwitch<Operation *>(&op)
           .Case([&](ScaledMatvecOp op) { checker.checkMatvec(op); })
-          .Case([&](QuantizeOp op) { checker.checkBlocks("fp4.quantize's input", op.getInput(), op.getBlockSize()); })
+          .Case([&](QuantizeOp op) {
+            checker.checkBlocks("fp4.quantize's input", op.getInput(),
+                                op.getBlockSize());
+          })
           .Case([&](DequantizeOp op) { checker.checkDequantize(op); })
           .Case([&](SwizzleOp op) { checker.checkSwizzle(op); })
           .Case([&](UnswizzleOp op) { checker.checkUnswizzle(op); })

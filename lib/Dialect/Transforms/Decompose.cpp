@@ -54,8 +54,8 @@ static Value buildTerm(OpBuilder &b, Location loc, ValueRange args) {
 }
 
 /// The same for the matrix of `expert`, whose elements and scales are `tables`.
-static Value buildExpertTerm(OpBuilder &b, ScaledMatvecOp op, ValueRange tables, Value expert,
-                             ValueRange vector) {
+static Value buildExpertTerm(OpBuilder &b, ScaledMatvecOp op, ValueRange tables,
+                             Value expert, ValueRange vector) {
   Location loc = op.getLoc();
   auto [index, isValid] = clampExpert(b, loc, expert, op.getMatrix());
   SmallVector<Value> position = createIndices(b, loc, op.getNumLoops() + 1);
@@ -63,10 +63,12 @@ static Value buildExpertTerm(OpBuilder &b, ScaledMatvecOp op, ValueRange tables,
   position.insert(position.begin(), index);
   SmallVector<Value> args = {
       tensor::ExtractOp::create(b, loc, tables[0], position),
-      tensor::ExtractOp::create(b, loc, tables[1], ValueRange(position).drop_back())};
+      tensor::ExtractOp::create(b, loc, tables[1],
+                                ValueRange(position).drop_back())};
   llvm::append_range(args, vector);
   Value zero = arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
-  return arith::SelectOp::create(b, loc, isValid, buildTerm(b, loc, args), zero);
+  return arith::SelectOp::create(b, loc, isValid, buildTerm(b, loc, args),
+                                 zero);
 }
 
 static LogicalResult decompose(ScaledMatvecOp op, PatternRewriter &rewriter) {
@@ -96,8 +98,10 @@ static LogicalResult decompose(ScaledMatvecOp op, PatternRewriter &rewriter) {
       op, op->getResultTypes(), ValueRange(operands).drop_back(), op.getInit(),
       maps, iterators, [&](OpBuilder &b, Location loc, ValueRange args) {
         ValueRange inputs = args.drop_back();
-        Value term = tables.empty() ? buildTerm(b, loc, inputs)
-                                    : buildExpertTerm(b, op, tables, inputs.back(), inputs.drop_back());
+        Value term = tables.empty()
+                         ? buildTerm(b, loc, inputs)
+                         : buildExpertTerm(b, op, tables, inputs.back(),
+                                           inputs.drop_back());
         Value sum = arith::AddFOp::create(b, loc, args.back(), term);
         linalg::YieldOp::create(b, loc, sum);
       });

@@ -85,7 +85,8 @@ private:
 /// Checks that running an op on every thread means what running it once did.
 static LogicalResult verifyPlacement(Operation *op) {
   if (isForallOver<gpu::GPUThreadMappingAttr>(op) ||
-      isa<scf::InParallelOp, memref::AllocOp, memref::LoadOp, vector::TransferReadOp>(op) ||
+      isa<scf::InParallelOp, memref::AllocOp, memref::LoadOp,
+          vector::TransferReadOp>(op) ||
       isMemoryEffectFree(op))
     return success();
   if (isa<vector::TransferWriteOp>(op) &&
@@ -150,8 +151,10 @@ static LogicalResult allocateMemory(gpu::LaunchOp launch) {
       return alloc.emitOpError("expected static workgroup or private memory in "
                                "a kernel, found ")
              << type;
-    alloc.replaceAllUsesWith(isSharedMemory(alloc) ? launch.addWorkgroupAttribution(type, alloc.getLoc())
-                 : launch.addPrivateAttribution(type, alloc.getLoc()));
+    alloc.replaceAllUsesWith(
+        isSharedMemory(alloc)
+            ? launch.addWorkgroupAttribution(type, alloc.getLoc())
+            : launch.addPrivateAttribution(type, alloc.getLoc()));
     alloc.erase();
   }
   return verifySharedMemory(launch);
@@ -159,12 +162,15 @@ static LogicalResult allocateMemory(gpu::LaunchOp launch) {
 
 static LogicalResult makeAtomic(AtomicAddOp add) {
   auto load = add.getCurrent().getDefiningOp<memref::LoadOp>();
-  auto store = add->hasOneUse() ? dyn_cast<memref::StoreOp>(*add->user_begin()) : nullptr;
+  auto store = add->hasOneUse() ? dyn_cast<memref::StoreOp>(*add->user_begin())
+                                : nullptr;
   if (!load || !store || load.getMemref() != store.getMemref())
-    return add.emitOpError("expected to stand between a load and a store of one buffer");
+    return add.emitOpError(
+        "expected to stand between a load and a store of one buffer");
   IRRewriter b(store);
-  memref::AtomicRMWOp::create(b, add.getLoc(), arith::AtomicRMWKind::addf, add.getAddend(),
-                              store.getMemref(), store.getIndices());
+  memref::AtomicRMWOp::create(b, add.getLoc(), arith::AtomicRMWKind::addf,
+                              add.getAddend(), store.getMemref(),
+                              store.getIndices());
   b.eraseOp(store);
   return success();
 }
@@ -175,23 +181,32 @@ static bool canOverlap(scf::ForallOp kernel, const Chip &chip) {
   SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
   if (!chip.has(Chip::OverlapLaunches) || contracts.empty() ||
       !llvm::all_of(contracts, [](ContractOp contract) {
-        return contract->hasAttr(FP4Dialect::ConstantMatrixAttrHelper::getNameStr());
+        return contract->hasAttr(
+            FP4Dialect::ConstantMatrixAttrHelper::getNameStr());
       }))
     return false;
   FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
-  return succeeded(reads) && llvm::all_of(*reads, [](const OperandRead &operand) {
-    Value root = operand.getStorage();
-    while (isa_and_nonnull<ViewLikeOpInterface, memref::ExtractStridedMetadataOp>(root.getDefiningOp()))
-      root = root.getDefiningOp()->getOperand(0);
-    auto argument = dyn_cast<BlockArgument>(root);
-    auto function = dyn_cast<func::FuncOp>(root.getParentRegion()->getParentOp());
-    return !operand.isMatrix || root.getDefiningOp<memref::GetGlobalOp>() ||
-           (argument && function && !function.getArgAttr(argument.getArgNumber(), FP4Dialect::resultAttrName));
-  });
+  return succeeded(reads) &&
+         llvm::all_of(*reads, [](const OperandRead &operand) {
+           Value root = operand.getStorage();
+           while (isa_and_nonnull<ViewLikeOpInterface,
+                                  memref::ExtractStridedMetadataOp>(
+               root.getDefiningOp()))
+             root = root.getDefiningOp()->getOperand(0);
+           auto argument = dyn_cast<BlockArgument>(root);
+           auto function =
+               dyn_cast<func::FuncOp>(root.getParentRegion()->getParentOp());
+           return !operand.isMatrix ||
+                  root.getDefiningOp<memref::GetGlobalOp>() ||
+                  (argument && function &&
+                   !function.getArgAttr(argument.getArgNumber(),
+                                        FP4Dialect::resultAttrName));
+         });
 }
 
 /// Ends with the rewriter inside a loop over the tiles from `first` on.
-static Value enterPersistentLoop(RewriterBase &b, Location loc, Value first, Value tiles, Value grid) {
+static Value enterPersistentLoop(RewriterBase &b, Location loc, Value first,
+                                 Value tiles, Value grid) {
   auto loop = scf::ForOp::create(b, loc, first, tiles, grid);
   b.setInsertionPointToStart(loop.getBody());
   // The next tile reuses shared memory.
@@ -210,7 +225,8 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
   if (failed(workgroupSize) || failed(collectReads(kernel)))
     return failure();
   SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
-  int64_t maxGrid = contracts.empty() ? 0 : contracts.front().getSchedule().getGrid();
+  int64_t maxGrid =
+      contracts.empty() ? 0 : contracts.front().getSchedule().getGrid();
   bool isOverlapped = canOverlap(kernel, chip);
 
   IRRewriter b(kernel);
@@ -220,9 +236,16 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
   Value one = arith::ConstantIndexOp::create(b, loc, 1);
   Value threads = arith::ConstantIndexOp::create(b, loc, *workgroupSize);
   Value tiles = getValueOrCreateConstantIndexOp(b, loc, workgroups.getCount());
-  Value grid = maxGrid ? b.createOrFold<arith::MinSIOp>(loc, tiles, arith::ConstantIndexOp::create(b, loc, maxGrid)) : tiles;
-  auto launch = gpu::LaunchOp::create(b, loc, grid,
-      one, one, threads, one, one);
+  Value grid =
+      maxGrid ? b.createOrFold<arith::MinSIOp>(
+                    loc, tiles, arith::ConstantIndexOp::create(b, loc, maxGrid))
+              : tiles;
+  auto launch =
+      gpu::LaunchOp::create(b, loc, grid, one, one, threads, one, one);
+  if (!contracts.empty())
+    launch->setAttr(
+        FP4Dialect::ResidentAttrHelper::getNameStr(),
+        b.getI64IntegerAttr(contracts.front().getSchedule().getResident()));
   b.setInsertionPointToEnd(&launch.getBody().front());
   b.setInsertionPoint(gpu::TerminatorOp::create(b, loc));
   Value thread = launch.getThreadIds().x;
@@ -231,7 +254,10 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
   if (isOverlapped)
     AwaitInputsOp::create(b, loc);
   Value tile = launch.getBlockIds().x;
-  workgroups.inlineIteration(isEqualConstantIntOrValue(grid, tiles) ? tile : enterPersistentLoop(b, loc, tile, tiles, grid));
+  workgroups.inlineIteration(
+      isEqualConstantIntOrValue(grid, tiles)
+          ? tile
+          : enterPersistentLoop(b, loc, tile, tiles, grid));
 
   bool followsSubgroups = false;
   for (scf::ForallOp phase : phases) {
@@ -257,7 +283,9 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
   for (AtomicAddOp add : collectOps<AtomicAddOp>(launch))
     if (failed(makeAtomic(add)))
       return failure();
-  return failure(failed(distributeVectors({launch, ids[1], chip, isOverlapped})) || failed(allocateMemory(launch)));
+  return failure(
+      failed(distributeVectors({launch, ids[1], chip, isOverlapped})) ||
+      failed(allocateMemory(launch)));
 }
 
 namespace {

@@ -33,18 +33,19 @@ private:
   Value distributeContract(ContractOp op, Value partials);
   Value distributePartials(Value partials, VectorType fragment);
   ScatteredSums reduce(Location loc, Value partials, AtomAttr atom);
-
-  };
+};
 } // namespace
 
 Value VectorDistributor::distributeContract(ContractOp op, Value partials) {
-  FailureOr<SmallVector<OperandRead>> operands = getOperandReads(op, context.kernel);
+  FailureOr<SmallVector<OperandRead>> operands =
+      getOperandReads(op, context.kernel);
   if (failed(operands))
     return {};
   std::array<Value, 4> inputs;
   for (auto [input, operand, whole] :
        llvm::zip(inputs, *operands, op->getOperands().drop_front()))
-    input = loadFragment(operand, getElementTypeOrSelf(whole), !op.getSchedule().getCacheMatrix());
+    input = loadFragment(operand, getElementTypeOrSelf(whole),
+                         !op.getSchedule().getCacheMatrix());
   b.setInsertionPoint(op);
   return LaneContractOp::create(b, op.getLoc(), partials, inputs[0], inputs[1],
                                 inputs[2], inputs[3], op.getSchedule());
@@ -166,7 +167,8 @@ VectorDistributor::distributeWrite(vector::TransferWriteOp write) {
         both(loc, access.isInside,
              isBelow(loc, atLane(loc, sums.copy), b.getIndexAttr(1)));
     if (sum.getType().getRank() == 1)
-      stores = both(loc, stores, isBelow(loc, atLane(loc, position[0]), b.getIndexAttr(1)));
+      stores = both(loc, stores,
+                    isBelow(loc, atLane(loc, position[0]), b.getIndexAttr(1)));
     if (!llvm::isPowerOf2_64(vectors * rows))
       stores =
           both(loc, stores,
@@ -188,8 +190,8 @@ LogicalResult fp4::distributeVectors(const LaneContext &context) {
 
   VectorDistributor distributor(context);
   for (auto write : collectOps<vector::TransferWriteOp>(context.kernel))
-    if (write.getVectorType().getRank() == 1 && !write.hasOutOfBoundsDim() && !write.getMask() &&
-        !write.getVector().getDefiningOp<SumPartialsOp>())
+    if (write.getVectorType().getRank() == 1 && !write.hasOutOfBoundsDim() &&
+        !write.getMask() && !write.getVector().getDefiningOp<SumPartialsOp>())
       thread.lowerBlockWrite(write);
     else if (failed(distributor.distributeWrite(write)))
       return failure();

@@ -27,7 +27,9 @@ static Value asStored(OpBuilder &b, Location loc, Value tensor) {
 
 /// Replaces `op` by a generic that computes each stored element of its result:
 /// for FP4, each byte.
-static void replaceByGather(Operation *op, function_ref<Value(BitBuilder &, SmallVector<Value>)> gather) {
+static void
+replaceByGather(Operation *op,
+                function_ref<Value(BitBuilder &, SmallVector<Value>)> gather) {
   IRRewriter b(op);
   Location loc = op->getLoc();
   auto type = cast<RankedTensorType>(op->getResult(0).getType());
@@ -36,12 +38,15 @@ static void replaceByGather(Operation *op, function_ref<Value(BitBuilder &, Smal
   (void)reifyResultShapes(b, op, shapes);
   SmallVector<OpFoldResult> &sizes = shapes.front();
   if (isFP4(type))
-    sizes.back() = affine::makeComposedFoldedAffineApply(b, loc, b.getAffineSymbolExpr(0).floorDiv(2), {sizes.back()});
-  Value empty = tensor::EmptyOp::create(b, loc, sizes, isFP4(type) ? b.getI8Type() : type.getElementType());
-  Value result = createElementwise(b, loc, {}, empty, [&](OpBuilder &inner, ValueRange) {
-    BitBuilder bits(loc, inner);
-    return gather(bits, createIndices(bits, loc, type.getRank()));
-  });
+    sizes.back() = affine::makeComposedFoldedAffineApply(
+        b, loc, b.getAffineSymbolExpr(0).floorDiv(2), {sizes.back()});
+  Value empty = tensor::EmptyOp::create(
+      b, loc, sizes, isFP4(type) ? b.getI8Type() : type.getElementType());
+  Value result =
+      createElementwise(b, loc, {}, empty, [&](OpBuilder &inner, ValueRange) {
+        BitBuilder bits(loc, inner);
+        return gather(bits, createIndices(bits, loc, type.getRank()));
+      });
   if (isFP4(type))
     result = fromBytes(b, loc, result);
   b.replaceOp(op, b.createOrFold<tensor::CastOp>(loc, type, result));
@@ -54,12 +59,17 @@ static void expandDequantize(DequantizeOp op) {
     Value column = indices.back();
     indices.back() = b.shiftRight(column, 1);
     Value byte = tensor::ExtractOp::create(b, bytes, indices);
-    Value shift = arith::IndexCastOp::create(b, b.getI8Type(), b.shiftLeft(b.bitAnd(column, 1), 2));
-    Value nibble = arith::TruncIOp::create(b, b.getI4Type(), arith::ShRUIOp::create(b, byte, shift));
-    Value element = b.toF32(b.bitcast(nibble, op.getCodes().getType().getElementType()));
+    Value shift = arith::IndexCastOp::create(
+        b, b.getI8Type(), b.shiftLeft(b.bitAnd(column, 1), 2));
+    Value nibble = arith::TruncIOp::create(
+        b, b.getI4Type(), arith::ShRUIOp::create(b, byte, shift));
+    Value element =
+        b.toF32(b.bitcast(nibble, op.getCodes().getType().getElementType()));
 
     indices.back() = b.with<arith::DivUIOp>(column, op.getBlockSize());
-    Value value = arith::MulFOp::create(b, element, b.toF32(tensor::ExtractOp::create(b, op.getScales(), indices)));
+    Value value = arith::MulFOp::create(
+        b, element,
+        b.toF32(tensor::ExtractOp::create(b, op.getScales(), indices)));
     Type type = op.getType().getElementType();
     return type.isF32() ? value : arith::TruncFOp::create(b, type, value);
   });
@@ -69,21 +79,30 @@ static void expandSwizzle(SwizzleOp op) {
   OpBuilder outer(op);
   Location loc = op.getLoc();
   Value source = asStored(outer, loc, op.getSource());
-  SmallVector<Value> sizes = getValueOrCreateConstantIndexOp(outer, loc, tensor::getMixedSizes(outer, loc, source));
+  SmallVector<Value> sizes = getValueOrCreateConstantIndexOp(
+      outer, loc, tensor::getMixedSizes(outer, loc, source));
   size_t rank = sizes.size();
   if (rank == 1)
     sizes.insert(sizes.begin(), arith::ConstantIndexOp::create(outer, loc, 1));
 
   replaceByGather(op, [&](BitBuilder &b, SmallVector<Value> indices) -> Value {
-    auto [row, column] = StorageLayout::get(op.getLayout()).getPosition(b, loc, indices.pop_back_val(), sizes.back());
+    auto [row, column] =
+        StorageLayout::get(op.getLayout())
+            .getPosition(b, loc, indices.pop_back_val(), sizes.back());
     Value isInside = arith::AndIOp::create(
-        b, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, row, sizes.end()[-2]),
-        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, column, sizes.back()));
+        b,
+        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, row,
+                              sizes.end()[-2]),
+        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, column,
+                              sizes.back()));
     Value zero = b.integer(b.getIndexType(), 0);
     for (Value index : {row, column})
       indices.push_back(arith::SelectOp::create(b, isInside, index, zero));
-    Value element = tensor::ExtractOp::create(b, source, ValueRange(indices).take_back(rank));
-    Value bits = arith::SelectOp::create(b, isInside, b.bitcast(element, b.getI8Type()), b.integer(b.getI8Type(), 0));
+    Value element = tensor::ExtractOp::create(
+        b, source, ValueRange(indices).take_back(rank));
+    Value bits =
+        arith::SelectOp::create(b, isInside, b.bitcast(element, b.getI8Type()),
+                                b.integer(b.getI8Type(), 0));
     return b.bitcast(bits, element.getType());
   });
 }
@@ -92,12 +111,16 @@ static void expandUnswizzle(UnswizzleOp op) {
   OpBuilder outer(op);
   Location loc = op.getLoc();
   Value storage = asStored(outer, loc, op.getStorage());
-  Value columns = getValueOrCreateConstantIndexOp(outer, loc, op.getMixedSizes().back());
+  Value columns =
+      getValueOrCreateConstantIndexOp(outer, loc, op.getMixedSizes().back());
   bool isPacked = isFP4(op.getType());
   replaceByGather(op, [&](BitBuilder &b, SmallVector<Value> indices) -> Value {
     Value column = indices.pop_back_val();
-    Value row = indices.empty() ? b.integer(b.getIndexType(), 0) : indices.pop_back_val();
-    indices.push_back(StorageLayout::get(op.getLayout()).getOffset(b, loc, row, column, b.shiftRight(columns, isPacked)));
+    Value row = indices.empty() ? b.integer(b.getIndexType(), 0)
+                                : indices.pop_back_val();
+    indices.push_back(
+        StorageLayout::get(op.getLayout())
+            .getOffset(b, loc, row, column, b.shiftRight(columns, isPacked)));
     return tensor::ExtractOp::create(b, storage, indices);
   });
 }

@@ -36,7 +36,9 @@ static void insertEpilogue(RewriterBase &rewriter, ScaledMatvecOp op,
   Value result = createElementwise(
       rewriter, loc, inputs, createEmptyLike(rewriter, loc, op.getInit()),
       [&](OpBuilder &b, ValueRange args) -> Value {
-        Value term = addend ? args[1] : arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
+        Value term =
+            addend ? args[1]
+                   : arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
         return arith::AddFOp::create(b, loc, args[0], term);
       });
   rewriter.replaceAllUsesExcept(sum, result, result.getDefiningOp());

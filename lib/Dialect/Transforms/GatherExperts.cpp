@@ -20,28 +20,37 @@ using namespace mlir::fp4;
 static LogicalResult gather(ScaledMatvecOp op) {
   ShapedType type = op.getExperts().getType();
   if (!type.hasStaticShape() || type.getNumElements() != 1)
-    return op.emitOpError("expected one expert, found ") << type << "; run --fp4-tile-workgroups first";
+    return op.emitOpError("expected one expert, found ")
+           << type << "; run --fp4-tile-workgroups first";
   linalg::GenericOp epilogue = requireEpilogue(op);
   if (!epilogue)
     return failure();
 
   IRRewriter b(op);
   Location loc = op.getLoc();
-  SmallVector<Value> origin(type.getRank(), arith::ConstantIndexOp::create(b, loc, 0));
-  auto [expert, isValid] = clampExpert(b, loc, tensor::ExtractOp::create(b, loc, op.getExperts(), origin), op.getMatrix());
+  SmallVector<Value> origin(type.getRank(),
+                            arith::ConstantIndexOp::create(b, loc, 0));
+  auto [expert, isValid] = clampExpert(
+      b, loc, tensor::ExtractOp::create(b, loc, op.getExperts(), origin),
+      op.getMatrix());
   OpFoldResult zero = b.getIndexAttr(0), one = b.getIndexAttr(1);
-  for (OpOperand *operand : {&op.getMatrixMutable(), &op.getMatrixScalesMutable()}) {
-    SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, loc, operand->get());
+  for (OpOperand *operand :
+       {&op.getMatrixMutable(), &op.getMatrixScalesMutable()}) {
+    SmallVector<OpFoldResult> sizes =
+        tensor::getMixedSizes(b, loc, operand->get());
     sizes.front() = one;
-    operand->set(tensor::ExtractSliceOp::create(b, loc, operand->get(), ArrayRef<OpFoldResult>{expert, zero, zero},
-                                                sizes, ArrayRef{one, one, one}));
+    operand->set(tensor::ExtractSliceOp::create(
+        b, loc, operand->get(), ArrayRef<OpFoldResult>{expert, zero, zero},
+        sizes, ArrayRef{one, one, one}));
   }
   op.getExpertsMutable().clear();
 
   // A missing expert's workgroup multiplies by the first, and drops the result.
   b.setInsertionPointToStart(epilogue.getBody());
   Value sum = epilogue.getMatchingBlockArgument(&*op->use_begin());
-  auto kept = arith::SelectOp::create(b, loc, isValid, sum, arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0)));
+  auto kept = arith::SelectOp::create(
+      b, loc, isValid, sum,
+      arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0)));
   b.replaceAllUsesExcept(sum, kept, kept);
   return success();
 }

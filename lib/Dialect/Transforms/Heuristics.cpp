@@ -21,25 +21,34 @@ struct Problem {
 
   Type vectorElement, scale;
   bool quantizesVector;
+  bool isSwizzled;
   std::optional<int64_t> batches, vectors, rows, k;
 };
 
 class Chooser {
 public:
   Chooser(ScaledMatvecOp op, const Chip &chip, int64_t multiprocessors)
-      : context(op.getContext()), problem(op), chip(chip), multiprocessors(multiprocessors) {}
+      : context(op.getContext()), problem(op), chip(chip),
+        multiprocessors(multiprocessors) {}
 
   Choice choose();
 
 private:
   void because(const Twine &reason) { reasons.push_back(reason.str()); }
   void setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason);
-  int64_t getSteps() const { return problem.k ? ceilDiv(*problem.k, stepK) : 0; }
-  int64_t getProducts() const {
-    return problem.batches.value_or(1) * ceilDiv(problem.vectors.value_or(1), vectors);
+  int64_t getSteps() const {
+    return problem.k ? ceilDiv(*problem.k, stepK) : 0;
   }
-  int64_t getTiles() const { return getProducts() * ceilDiv(*problem.rows, rows); }
-  int64_t getThreads() const { return rowSubgroups * kSubgroups * chip.getSubgroupSize(); }
+  int64_t getProducts() const {
+    return problem.batches.value_or(1) *
+           ceilDiv(problem.vectors.value_or(1), vectors);
+  }
+  int64_t getTiles() const {
+    return getProducts() * ceilDiv(*problem.rows, rows);
+  }
+  int64_t getThreads() const {
+    return rowSubgroups * kSubgroups * chip.getSubgroupSize();
+  }
 
   void chooseForHost();
   void chooseDots();
@@ -57,6 +66,8 @@ private:
   AtomAttr atom;
   int64_t vectors = 1, rows = 1, rowSubgroups = 1, kSubgroups = 1;
   int64_t stepRows = 1, stepK = 1, prefetch = 0, splitK = 1, grid = 0;
+  /// Enough threads to keep loads in flight, with 128 registers each.
+  int64_t resident = 512;
   bool stageVector = false;
   SmallVector<std::string> reasons;
 };
@@ -79,9 +90,15 @@ Problem::Problem(ScaledMatvecOp op)
   if (std::optional<int64_t> blocks = get(op.getBlockLoop()))
     k = *blocks * op.getBlockSize();
 
+  isSwizzled = op.getMatrixScales().getDefiningOp<UnswizzleOp>() ||
+               op.getMatrix().getDefiningOp<UnswizzleOp>();
+
+  if (op->hasAttr(FP4Dialect::SingleVectorAttrHelper::getNameStr()))
+    vectors = 1;
   // A vector with a matrix of its own is a batch.
   if (op.getExperts() && op.getExperts().getType().getRank() == 2) {
-    batches = std::min<int64_t>(batches.value_or(1) * vectors.value_or(1), 1 << 24);
+    batches =
+        std::min<int64_t>(batches.value_or(1) * vectors.value_or(1), 1 << 24);
     vectors = 1;
   }
   // The order of the sums must not depend on N or L.
@@ -92,7 +109,8 @@ Problem::Problem(ScaledMatvecOp op)
 }
 
 void Chooser::setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason) {
-  atom = AtomAttr::get(context, kind, rowLanes, chip.getSubgroupSize() / rowLanes);
+  atom =
+      AtomAttr::get(context, kind, rowLanes, chip.getSubgroupSize() / rowLanes);
   AtomLayout layout = atom.getLayout();
   vectors = layout.sumVectors.getSpan();
   stepRows = layout.sumRows.getSpan();
@@ -110,7 +128,8 @@ void Chooser::chooseForHost() {
 void Chooser::chooseDots() {
   // Lanes that a short row cannot use take other rows.
   int64_t lanes = chip.getSubgroupSize();
-  int64_t chunks = problem.k ? llvm::PowerOf2Ceil(ceilDiv(*problem.k, 32)) : lanes;
+  int64_t chunks =
+      problem.k ? llvm::PowerOf2Ceil(ceilDiv(*problem.k, 32)) : lanes;
   int64_t rowLanes = std::max<int64_t>(lanes / chunks, 1);
   if (problem.vectorElement.isF32())
     setAtom(AtomKind::FloatDot, rowLanes, "the vector is f32");
@@ -121,29 +140,50 @@ void Chooser::chooseDots() {
   else
     setAtom(AtomKind::IntegerDot, rowLanes, "the chip has no FP4 conversion");
 
-  // A decoded f32 vector leaves few registers for loads.
-  bool isLight = !problem.vectorElement.isF32();
-  stepRows = 2 * atom.getRowLanes();
-  if (problem.k && getSteps() * lanes <= Chip::residentThreads) {
+  // One step ahead is enough, and an FP4 vector leaves registers for four rows.
+  bool isF32 = problem.vectorElement.isF32();
+  stepRows = (isFP4(problem.vectorElement) ? 4 : 2) * atom.getRowLanes();
+  prefetch = 1;
+  if (problem.k && getSteps() * lanes <= (isF32 ? resident / 2 : resident)) {
     kSubgroups = getSteps();
-    prefetch = isLight ? 3 : 1;
     because("the vector is stationary as a workgroup spans K");
+    // The matrix unit's latency needs more threads or more steps in flight. The
+    // first is better, where no masks or layouts take the registers.
+    bool isRegular =
+        problem.rows && *problem.rows % 16 == 0 && !problem.isSwizzled;
+    if (problem.vectorElement.isBF16() && isRegular)
+      resident *= 2;
+    else if (problem.vectorElement.isBF16())
+      prefetch = 2;
   } else {
     kSubgroups = 4;
-    stepRows *= isLight ? 2 : 1;
-    prefetch = isLight ? 1 : 0;
-    because(problem.k ? "a loop along K as K is long" : "a loop along K as K is dynamic");
+    prefetch = isF32 ? 0 : 1;
+    // The vector's loads and its decoded form are now in flight too.
+    resident -= chip.has(Chip::ConvertE2M1) ? resident / 2 : 0;
+    because(problem.k ? "a loop along K as K is long"
+                      : "a loop along K as K is dynamic");
   }
-  rowSubgroups = std::max<int64_t>(1, 4 / kSubgroups);
+  rowSubgroups = std::max<int64_t>(1, 8 / kSubgroups);
   fillOneWave();
 }
 
 void Chooser::chooseMMA() {
-  setAtom(AtomKind::MMA, 8, "the matrix unit reads the matrix once for all vectors");
+  setAtom(AtomKind::MMA, 8,
+          "the matrix unit reads the matrix once for all vectors");
   vectors = problem.vectors.value_or(16) > 8 ? 16 : 8;
+  prefetch = vectors == 8 && !isFP4(problem.vectorElement) ? 1 : 0;
+  // Two tiles of rows halve the loads of vectors, but need the rows to spare.
   rows = stepRows = 32;
-  kSubgroups = problem.k ? std::min<int64_t>(getSteps(), 8) : 8;
-  prefetch = vectors == 8 ? 1 : 0;
+  if (problem.rows && vectors == 8 && 2 * getTiles() < 3 * multiprocessors)
+    rows = stepRows = 16;
+  kSubgroups = 8;
+  while (problem.rows && kSubgroups > 2 &&
+         getTiles() * getThreads() > multiprocessors * resident)
+    kSubgroups /= 2;
+  because(Twine(kSubgroups) +
+          " subgroups along K so that all tiles are resident at once");
+  if (problem.k)
+    kSubgroups = std::min(kSubgroups, getSteps());
 }
 
 void Chooser::chooseMFMA() {
@@ -156,12 +196,16 @@ void Chooser::chooseMFMA() {
   // Two by two instructions use all four scales of a word in AITER's layout.
   stepRows *= 2;
   stepK *= isScaled ? 2 : 1;
-  vectors = isScaled ? std::min<int64_t>(roundUp(problem.vectors.value_or(16), 16), 64) : 16;
+  vectors =
+      isScaled
+          ? std::min<int64_t>(roundUp(problem.vectors.value_or(16), 16), 64)
+          : 16;
   prefetch = 1;
   // Four subgroups, each with two steps at least so that loads can run ahead.
   kSubgroups = problem.k ? std::clamp<int64_t>(getSteps() / 2, 1, 4) : 4;
   rows = stepRows;
-  while (problem.rows && rowSubgroups < 4 && getTiles() >= 2 * multiprocessors) {
+  while (problem.rows && rowSubgroups < 4 &&
+         getTiles() >= 2 * multiprocessors) {
     rows = stepRows * (rowSubgroups *= 2);
     kSubgroups = std::min(kSubgroups, 4 / rowSubgroups);
   }
@@ -171,27 +215,39 @@ void Chooser::chooseMFMA() {
 void Chooser::fillOneWave() {
   int64_t unit = rowSubgroups * stepRows;
   // Stay well inside shared memory, which also comes out of the L1 cache.
-  int64_t maxRows = std::max(unit, 12 * 1024 / (4 * vectors * kSubgroups) / unit * unit);
+  int64_t maxRows =
+      std::max(unit, 12 * 1024 / (4 * vectors * kSubgroups) / unit * unit);
   if (!problem.rows) {
     rows = std::min(8 * unit, maxRows);
     return because("small workgroups as M is dynamic");
   }
-  int64_t resident = multiprocessors * (Chip::residentThreads / getThreads());
+  int64_t workgroups = multiprocessors * (resident / getThreads());
   // An unknown number of products may take several waves, so each is short.
   int64_t products = problem.batches && problem.vectors ? getProducts() : 1;
-  int64_t perProduct = std::max<int64_t>(1, resident / products);
+  int64_t perProduct = std::max<int64_t>(1, workgroups / products);
   rows = std::min(roundUp(ceilDiv(*problem.rows, perProduct), unit), maxRows);
-  because(Twine(rows) + " rows a workgroup to fill " + Twine(multiprocessors) + " multiprocessors");
+  // A few idle multiprocessors cost less than a mask on every load.
+  for (int64_t even = rows; even <= std::min(rows + rows / 8, maxRows);
+       even += unit)
+    if (*problem.rows % even == 0) {
+      rows = even;
+      break;
+    }
+  because(Twine(rows) + " rows a workgroup to fill " + Twine(multiprocessors) +
+          " multiprocessors");
 }
 
 void Chooser::chooseSplit() {
   if (!problem.rows || !problem.k || 2 * getTiles() > multiprocessors)
     return;
-  splitK = std::clamp<int64_t>(std::min(ceilDiv(multiprocessors, getTiles()), getSteps() / (2 * kSubgroups)), 1, 16);
+  splitK = std::clamp<int64_t>(std::min(ceilDiv(multiprocessors, getTiles()),
+                                        getSteps() / (2 * kSubgroups)),
+                               1, 16);
   if (splitK == 1)
     return;
   grid = multiprocessors;
-  because("K is split " + Twine(splitK) + " ways as " + Twine(getTiles()) + " tiles do not fill the chip");
+  because("K is split " + Twine(splitK) + " ways as " + Twine(getTiles()) +
+          " tiles do not fill the chip");
 }
 
 void Chooser::chooseStaging() {
@@ -200,42 +256,56 @@ void Chooser::chooseStaging() {
   if (problem.k) {
     int64_t k = roundUp(ceilDiv(*problem.k, splitK), stepK);
     int64_t staged = std::min(vectors, problem.vectors.value_or(vectors));
-    // Codes, scales and the padding of both; and room for a second product's sums.
+    // Codes, scales and the padding of both; and room for a second product's
+    // sums.
     int64_t bytes = staged * (k / 2 + k / getBlockSize(problem.scale) + 64) +
                     2 * 4 * staged * rows * kSubgroups;
     stageVector = bytes <= chip.getMaxSharedBytes();
   }
   because(stageVector ? "the vector is quantized into shared memory"
-                      : "the vector is quantized by a kernel of its own as it may not fit shared memory");
+                      : "the vector is quantized by a kernel of its own as it "
+                        "may not fit shared memory");
 }
 
 Choice Chooser::choose() {
   if (chip.isHost()) {
     chooseForHost();
   } else {
-    bool isSingle = problem.vectors == 1, isScaled = isFP4(problem.vectorElement);
-    bool hasScaledUnit = chip.has(Chip::ScaledMFMA) && isa<Float8E8M0FNUType>(problem.scale);
+    bool isSingle = problem.vectors == 1,
+         isScaled = isFP4(problem.vectorElement);
+    bool hasScaledUnit =
+        chip.has(Chip::ScaledMFMA) && isa<Float8E8M0FNUType>(problem.scale);
     bool isLongRow = problem.k.value_or(1024) >= 1024;
-    if (problem.vectorElement.isF32() || (isSingle && isScaled && !hasScaledUnit) ||
+    if (problem.vectorElement.isF32() ||
+        (isSingle && isScaled && !hasScaledUnit) ||
         (isSingle && isLongRow && chip.has(Chip::MMA)))
       chooseDots();
     else if (chip.has(Chip::MMA))
       chooseMMA();
     else
       chooseMFMA();
+    // Dynamic strides, and an f16 vector in two pieces, need more registers.
+    bool splitsVector =
+        problem.vectorElement.isF16() && isa<Float8E8M0FNUType>(problem.scale);
+    if (!problem.k || splitsVector)
+      resident /= 2;
     chooseSplit();
     chooseStaging();
   }
-  return {ScheduleAttr::get(context, atom, vectors, rows, rowSubgroups, kSubgroups, stepRows, stepK,
-                            prefetch, splitK, /*atomic=*/false, grid, stageVector,
-                            /*prefetch_to_shared=*/false, /*cache_matrix=*/false),
+  return {ScheduleAttr::get(context, atom, vectors, rows, rowSubgroups,
+                            kSubgroups, stepRows, stepK, prefetch, resident,
+                            splitK, /*atomic=*/false, grid, stageVector,
+                            /*prefetch_to_shared=*/false,
+                            /*cache_matrix=*/false),
           reasons};
 }
 
-Choice fp4::chooseSchedule(ScaledMatvecOp op, const Chip &chip, int64_t multiprocessors) {
+Choice fp4::chooseSchedule(ScaledMatvecOp op, const Chip &chip,
+                           int64_t multiprocessors) {
   Choice choice = Chooser(op, chip, multiprocessors).choose();
   // Batch invariance chooses as if there were several vectors.
   if (!op.hasVectorLoop())
-    choice.schedule = choice.schedule.withVectors(choice.schedule.getAtom().getLayout().sumVectors.getSpan());
+    choice.schedule = choice.schedule.withVectors(
+        choice.schedule.getAtom().getLayout().sumVectors.getSpan());
   return choice;
 }

@@ -18,7 +18,8 @@ struct Choice {
 };
 
 /// A schedule from the shape of `op` and the capabilities of `chip`.
-Choice chooseSchedule(ScaledMatvecOp op, const Chip &chip, int64_t multiprocessors);
+Choice chooseSchedule(ScaledMatvecOp op, const Chip &chip,
+                      int64_t multiprocessors);
 
 } // namespace mlir::fp4
 

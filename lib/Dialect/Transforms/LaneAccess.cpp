@@ -20,36 +20,47 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-AffineExpr fp4::getTileIndex(DimLayout layout, AffineExpr lane, AffineExpr element) {
+AffineExpr fp4::getTileIndex(DimLayout layout, AffineExpr lane,
+                             AffineExpr element) {
   AffineExpr position = lane.floorDiv(layout.laneStride) % layout.lanes;
-  return (element.floorDiv(layout.run) * layout.lanes + position) * layout.run + element % layout.run;
+  return (element.floorDiv(layout.run) * layout.lanes + position) * layout.run +
+         element % layout.run;
 }
 
 Value LaneAccess::atLane(Location loc, AffineExpr expr) {
-  return getValueOrCreateConstantIndexOp(b, loc, affine::makeComposedFoldedAffineApply(b, loc, expr, {context.lane}));
+  return getValueOrCreateConstantIndexOp(
+      b, loc,
+      affine::makeComposedFoldedAffineApply(b, loc, expr, {context.lane}));
 }
 
 Value LaneAccess::isBelow(Location loc, Value value, OpFoldResult limit) {
-  return b.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::slt, value,
-                                       getValueOrCreateConstantIndexOp(b, loc, limit));
+  return b.createOrFold<arith::CmpIOp>(
+      loc, arith::CmpIPredicate::slt, value,
+      getValueOrCreateConstantIndexOp(b, loc, limit));
 }
 
 Value LaneAccess::both(Location loc, Value maybeFirst, Value second) {
-  return maybeFirst ? b.createOrFold<arith::AndIOp>(loc, maybeFirst, second) : second;
+  return maybeFirst ? b.createOrFold<arith::AndIOp>(loc, maybeFirst, second)
+                    : second;
 }
 
-LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer, ArrayRef<AffineExpr> position) {
+LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
+                                      ArrayRef<AffineExpr> position) {
   Location loc = transfer.getLoc();
   Access access{transfer.getBase(), transfer.getIndices(), {}};
-  for (auto [vectorDim, result] : llvm::enumerate(transfer.getPermutationMap().getResults())) {
+  for (auto [vectorDim, result] :
+       llvm::enumerate(transfer.getPermutationMap().getResults())) {
     auto dim = dyn_cast<AffineDimExpr>(result);
     if (!dim)
       continue;
     Value &index = access.indices[dim.getPosition()];
-    index = b.createOrFold<arith::AddIOp>(loc, index, atLane(loc, position[vectorDim]));
+    index = b.createOrFold<arith::AddIOp>(loc, index,
+                                          atLane(loc, position[vectorDim]));
     if (!transfer.isDimInBounds(vectorDim))
       access.isInside = both(loc, access.isInside,
-                             isBelow(loc, index, memref::getMixedSize(b, loc, access.buffer, dim.getPosition())));
+                             isBelow(loc, index,
+                                     memref::getMixedSize(b, loc, access.buffer,
+                                                          dim.getPosition())));
   }
 
   Value root = getKernelBuffer(access.buffer, context.kernel);
@@ -57,8 +68,9 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer, ArrayR
     Operation *view = access.buffer.getDefiningOp();
     if (auto subview = dyn_cast<memref::SubViewOp>(view)) {
       SmallVector<Value> indices;
-      affine::resolveIndicesIntoOpWithOffsetsAndStrides(b, loc, subview.getMixedOffsets(), subview.getMixedStrides(),
-                                                        subview.getDroppedDims(), getAsOpFoldResult(access.indices), indices);
+      affine::resolveIndicesIntoOpWithOffsetsAndStrides(
+          b, loc, subview.getMixedOffsets(), subview.getMixedStrides(),
+          subview.getDroppedDims(), getAsOpFoldResult(access.indices), indices);
       access.indices = std::move(indices);
     }
     access.buffer = view->getOperand(0);
@@ -66,47 +78,67 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer, ArrayR
 
   if (auto swizzle = root.getDefiningOp<UnswizzleOp>()) {
     Value column = access.indices.pop_back_val();
-    Value row = access.indices.empty() ? arith::ConstantIndexOp::create(b, loc, 0) : access.indices.pop_back_val();
-    Value columns = getValueOrCreateConstantIndexOp(b, loc, swizzle.getMixedSizes().back());
-    access.indices.push_back(StorageLayout::get(swizzle.getLayout()).getOffset(b, loc, row, column, columns));
+    Value row = access.indices.empty()
+                    ? arith::ConstantIndexOp::create(b, loc, 0)
+                    : access.indices.pop_back_val();
+    Value columns =
+        getValueOrCreateConstantIndexOp(b, loc, swizzle.getMixedSizes().back());
+    access.indices.push_back(StorageLayout::get(swizzle.getLayout())
+                                 .getOffset(b, loc, row, column, columns));
     access.buffer = swizzle.getStorage();
   }
   return access;
 }
 
-std::array<AffineExpr, 2> LaneAccess::getPosition(const OperandRead &operand, int64_t index, int64_t run) {
+std::array<AffineExpr, 2> LaneAccess::getPosition(const OperandRead &operand,
+                                                  int64_t index, int64_t run) {
   return {getTileIndex(operand.outer, laneExpr, b.getAffineConstantExpr(index)),
-          getTileIndex(operand.inner, laneExpr, b.getAffineConstantExpr(run * operand.inner.run))};
+          getTileIndex(operand.inner, laneExpr,
+                       b.getAffineConstantExpr(run * operand.inner.run))};
 }
 
 /// What `--fp4-specialize-strides` found to divide the rows, or 0.
 static int64_t getKnownAlignment(const OperandRead &operand) {
-  auto known = operand.read->getAttrOfType<IntegerAttr>(FP4Dialect::AlignmentAttrHelper::getNameStr());
+  auto known = operand.read->getAttrOfType<IntegerAttr>(
+      FP4Dialect::AlignmentAttrHelper::getNameStr());
   return known ? known.getInt() : 0;
 }
 
 /// Loads `bytes`, as a vector of integers.
-Value LaneAccess::load(const OperandRead &operand, ArrayRef<AffineExpr> position, int64_t bytes,
+Value LaneAccess::load(const OperandRead &operand,
+                       ArrayRef<AffineExpr> position, int64_t bytes,
                        int64_t alignment, bool streaming) {
   vector::TransferReadOp read = operand.read;
   Access access = locate(read, position.take_back(read.getTransferRank()));
   int64_t wordBytes = std::min<int64_t>(bytes, 4);
-  auto type = VectorType::get(bytes / wordBytes, b.getIntegerType(8 * wordBytes));
+  auto type =
+      VectorType::get(bytes / wordBytes, b.getIntegerType(8 * wordBytes));
   // The batch is a workgroup's, but a thread's block may be anywhere.
   int64_t rank = static_cast<int64_t>(access.indices.size());
-  int64_t varying = read.getTransferRank() == 1 ? rank : operand.getSwizzle() || read.isBroadcastDim(0) ? 1 : 2;
-  bool coherent = context.isOverlapped && !operand.isMatrix && !isSharedMemory(access.buffer);
-  return LoadOp::create(b, read.getLoc(), type, access.buffer, access.indices, access.isInside, alignment,
-                        streaming, coherent, /*unpadded=*/false, rank - varying);
+  int64_t varying = read.getTransferRank() == 1                      ? rank
+                    : operand.getSwizzle() || read.isBroadcastDim(0) ? 1
+                                                                     : 2;
+  bool coherent = context.isOverlapped && !operand.isMatrix &&
+                  !isSharedMemory(access.buffer);
+  // Any code is finite, so past K it meets the vector's zeros harmlessly, and
+  // past M its sum is dropped. Only scales must be padded.
+  bool unpadded =
+      operand.isMatrix && operand.blockElements > 1 && access.isInside;
+  return LoadOp::create(b, read.getLoc(), type, access.buffer, access.indices,
+                        access.isInside, alignment, streaming, coherent,
+                        unpadded, rank - varying);
 }
 
-Value LaneAccess::loadRun(const OperandRead &operand, int64_t index, int64_t run, bool mayStream) {
+Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
+                          int64_t run, bool mayStream) {
   MemRefType buffer = operand.buffer.getType();
-  int64_t elementBytes = getElementBytes(buffer), widest = context.chip.getMaxLoadBytes();
+  int64_t elementBytes = getElementBytes(buffer),
+          widest = context.chip.getMaxLoadBytes();
 
   // A piece is loaded whole or not at all, so it must not span a row's end.
   int64_t bytes = operand.getWidestPiece(widest), alignment = elementBytes;
-  if (int64_t known = isSharedMemory(operand.buffer) ? 16 : getKnownAlignment(operand))
+  if (int64_t known =
+          isSharedMemory(operand.buffer) ? 16 : getKnownAlignment(operand))
     alignment = bytes = std::max(elementBytes, std::gcd(bytes, known));
   else if (ShapedType::isDynamic(buffer.getShape().back()))
     bytes = std::gcd(bytes, operand.blockElements * elementBytes);
@@ -115,58 +147,78 @@ Value LaneAccess::loadRun(const OperandRead &operand, int64_t index, int64_t run
 
   auto [row, column] = getPosition(operand, index, run);
   SmallVector<Value> pieces;
-  for (int64_t start = 0; start < operand.inner.run; start += bytes / elementBytes)
-    pieces.push_back(load(operand, {row, column + start}, bytes, alignment, streaming));
+  for (int64_t start = 0; start < operand.inner.run;
+       start += bytes / elementBytes)
+    pieces.push_back(
+        load(operand, {row, column + start}, bytes, alignment, streaming));
   return BitBuilder(operand.read->getLoc(), b).concatenate(pieces);
 }
 
 static Value toByteVector(BitBuilder &b, Value word) {
-  return b.reinterpret(arith::TruncIOp::create(b, b.getI8Type(), word), b.getI8Type());
+  return b.reinterpret(arith::TruncIOp::create(b, b.getI8Type(), word),
+                       b.getI8Type());
 }
 
 // These two repeat their loads for each scale, and leave it to CSE to keep one.
 
-Value LaneAccess::loadFromRow(const OperandRead &operand, int64_t index, int64_t run, int64_t bytes) {
+Value LaneAccess::loadFromRow(const OperandRead &operand, int64_t index,
+                              int64_t run, int64_t bytes) {
   auto [row, column] = getPosition(operand, index, 0);
   int64_t words = bytes / 4;
-  Value loaded = load(operand, {row, b.getAffineConstantExpr(run / words * bytes)}, bytes, bytes);
+  Value loaded =
+      load(operand, {row, b.getAffineConstantExpr(run / words * bytes)}, bytes,
+           bytes);
   Value bit = atLane(loaded.getLoc(), column * 8);
   BitBuilder bits(loaded.getLoc(), b);
-  return toByteVector(bits, arith::ShRUIOp::create(bits, bits.extract(loaded, run % words),
-                                                   arith::IndexCastOp::create(bits, b.getI32Type(), bit)));
+  return toByteVector(
+      bits, arith::ShRUIOp::create(
+                bits, bits.extract(loaded, run % words),
+                arith::IndexCastOp::create(bits, b.getI32Type(), bit)));
 }
 
-Value LaneAccess::loadFromSquare(const OperandRead &operand, int64_t index, int64_t run) {
-  Value loaded = load(operand, getPosition(operand, index & ~1, run & ~1), 4, 4);
+Value LaneAccess::loadFromSquare(const OperandRead &operand, int64_t index,
+                                 int64_t run) {
+  Value loaded =
+      load(operand, getPosition(operand, index & ~1, run & ~1), 4, 4);
   // The rest of the word may be padding.
-  Value isInside = locate(operand.read, getPosition(operand, index, run)).isInside;
+  Value isInside =
+      locate(operand.read, getPosition(operand, index, run)).isInside;
   BitBuilder bits(loaded.getLoc(), b);
-  Value word = bits.shiftRight(bits.extract(loaded, 0), 8 * (index % 2 + 2 * (run % 2)));
+  Value word =
+      bits.shiftRight(bits.extract(loaded, 0), 8 * (index % 2 + 2 * (run % 2)));
   if (isInside)
-    word = arith::SelectOp::create(bits, isInside, word, bits.integer(word.getType(), 0));
+    word = arith::SelectOp::create(bits, isInside, word,
+                                   bits.integer(word.getType(), 0));
   return toByteVector(bits, word);
 }
 
-Value LaneAccess::loadFragment(const OperandRead &operand, Type element, bool mayStream) {
+Value LaneAccess::loadFragment(const OperandRead &operand, Type element,
+                               bool mayStream) {
   vector::TransferReadOp read = operand.read;
   Location loc = read.getLoc();
   b.setInsertionPoint(read);
   VectorType tile = read.getVectorType();
   int64_t count = tile.getDimSize(0) / operand.outer.lanes;
   int64_t runs = tile.getDimSize(1) / operand.inner.getSpan();
-  int64_t length = operand.inner.run * tile.getElementTypeBitWidth() / element.getIntOrFloatBitWidth();
+  int64_t length = operand.inner.run * tile.getElementTypeBitWidth() /
+                   element.getIntOrFloatBitWidth();
   LoadPlan plan = operand.planLoads(context.chip.getMaxLoadBytes());
   if (getKnownAlignment(operand) < plan.bytes)
     plan.kind = LoadPlan::Runs;
 
-  Value fragment = ub::PoisonOp::create(b, loc, VectorType::get({count, runs, length}, element));
+  Value fragment = ub::PoisonOp::create(
+      b, loc, VectorType::get({count, runs, length}, element));
   for (int64_t index : llvm::seq(count))
     for (int64_t run : llvm::seq(runs)) {
-      Value bits = plan.kind == LoadPlan::Row      ? loadFromRow(operand, index, run, plan.bytes)
-                   : plan.kind == LoadPlan::Square ? loadFromSquare(operand, index, run)
-                                                   : loadRun(operand, index, run, mayStream);
-      Value values = vector::BitCastOp::create(b, loc, VectorType::get(length, element), bits);
-      fragment = vector::InsertOp::create(b, loc, values, fragment, ArrayRef<int64_t>{index, run});
+      Value bits = plan.kind == LoadPlan::Row
+                       ? loadFromRow(operand, index, run, plan.bytes)
+                   : plan.kind == LoadPlan::Square
+                       ? loadFromSquare(operand, index, run)
+                       : loadRun(operand, index, run, mayStream);
+      Value values = vector::BitCastOp::create(
+          b, loc, VectorType::get(length, element), bits);
+      fragment = vector::InsertOp::create(b, loc, values, fragment,
+                                          ArrayRef<int64_t>{index, run});
     }
   return fragment;
 }
@@ -174,7 +226,8 @@ Value LaneAccess::loadFragment(const OperandRead &operand, Type element, bool ma
 void LaneAccess::lowerBlockRead(const OperandRead &operand) {
   vector::TransferReadOp read = operand.read;
   b.setInsertionPoint(read);
-  b.replaceOpWithNewOp<vector::BitCastOp>(read, read.getType(), loadRun(operand, 0, 0, /*mayStream=*/false));
+  b.replaceOpWithNewOp<vector::BitCastOp>(
+      read, read.getType(), loadRun(operand, 0, 0, /*mayStream=*/false));
 }
 
 void LaneAccess::lowerBlockWrite(vector::TransferWriteOp write) {
@@ -185,6 +238,7 @@ void LaneAccess::lowerBlockWrite(vector::TransferWriteOp write) {
   int64_t alignment = getElementBytes(type);
   if (access.buffer.getDefiningOp<memref::AllocOp>())
     alignment = std::gcd(alignment * type.getNumElements(), int64_t{16});
-  b.replaceOpWithNewOp<vector::StoreOp>(write, write.getVector(), access.buffer, access.indices,
-                                        /*nontemporal=*/false, llvm::MaybeAlign(alignment));
+  b.replaceOpWithNewOp<vector::StoreOp>(
+      write, write.getVector(), access.buffer, access.indices,
+      /*nontemporal=*/false, llvm::MaybeAlign(alignment));
 }

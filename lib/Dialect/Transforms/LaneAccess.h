@@ -27,7 +27,8 @@ AffineExpr getTileIndex(DimLayout layout, AffineExpr lane, AffineExpr element);
 /// Builds a lane's accesses. Positions are affine functions of the lane.
 class LaneAccess {
 public:
-  explicit LaneAccess(const LaneContext &context) : b(context.lane.getContext()), context(context) {}
+  explicit LaneAccess(const LaneContext &context)
+      : b(context.lane.getContext()), context(context) {}
 
   /// Replaces a thread's transfer of one block by loads, or by a store.
   void lowerBlockRead(const OperandRead &operand);
@@ -46,10 +47,11 @@ protected:
   Value isBelow(Location loc, Value value, OpFoldResult limit);
   Value both(Location loc, Value maybeFirst, Value second);
 
-  Access locate(VectorTransferOpInterface transfer, ArrayRef<AffineExpr> position);
+  Access locate(VectorTransferOpInterface transfer,
+                ArrayRef<AffineExpr> position);
 
-  /// The lane's `count x runs x length` fragment of `element`s, loaded where the
-  /// read stands.
+  /// The lane's `count x runs x length` fragment of `element`s, loaded where
+  /// the read stands.
   Value loadFragment(const OperandRead &operand, Type element, bool mayStream);
 
   IRRewriter b;
@@ -58,11 +60,14 @@ protected:
 
 private:
   /// The position of the first element of a run of the fragment.
-  std::array<AffineExpr, 2> getPosition(const OperandRead &operand, int64_t index, int64_t run);
-  Value load(const OperandRead &operand, ArrayRef<AffineExpr> position, int64_t bytes, int64_t alignment,
-             bool streaming = false);
-  Value loadRun(const OperandRead &operand, int64_t index, int64_t run, bool mayStream);
-  Value loadFromRow(const OperandRead &operand, int64_t index, int64_t run, int64_t bytes);
+  std::array<AffineExpr, 2> getPosition(const OperandRead &operand,
+                                        int64_t index, int64_t run);
+  Value load(const OperandRead &operand, ArrayRef<AffineExpr> position,
+             int64_t bytes, int64_t alignment, bool streaming = false);
+  Value loadRun(const OperandRead &operand, int64_t index, int64_t run,
+                bool mayStream);
+  Value loadFromRow(const OperandRead &operand, int64_t index, int64_t run,
+                    int64_t bytes);
   Value loadFromSquare(const OperandRead &operand, int64_t index, int64_t run);
 };
 

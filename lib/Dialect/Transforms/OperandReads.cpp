@@ -16,7 +16,8 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 static bool isView(Value value) {
-  return isa_and_nonnull<memref::SubViewOp, memref::CastOp>(value.getDefiningOp());
+  return isa_and_nonnull<memref::SubViewOp, memref::CastOp>(
+      value.getDefiningOp());
 }
 
 /// The source of the views that `view` goes through inside `scope`, or anywhere
@@ -45,7 +46,8 @@ int64_t OperandRead::getWidestPiece(int64_t limit) const {
   if (ShapedType::isStatic(row))
     elements = std::gcd(elements, row);
   if (UnswizzleOp swizzle = getSwizzle())
-    elements = std::gcd(elements, StorageLayout::get(swizzle.getLayout()).getRun());
+    elements =
+        std::gcd(elements, StorageLayout::get(swizzle.getLayout()).getRun());
   return std::min(elements * getElementBytes(buffer.getType()), limit);
 }
 
@@ -63,21 +65,27 @@ LoadPlan OperandRead::planLoads(int64_t limit) const {
     for (Operation *scope = op; scope; scope = scope->getParentOp())
       if (isForallOver<gpu::GPUBlockMappingAttr>(scope))
         kernel = scope;
-    bool isSquare = isMatrix && skipViews(op.getBase(), kernel) == buffer && outer.run == 1 &&
-                    step[0] % layout.tileRows == 0 && step[1] % layout.tileColumns == 0 &&
-                    outer.lanes < layout.tileRows && inner.lanes < layout.tileColumns &&
-                    layout.getOffsetInTile(outer.lanes, 0) == 1 && layout.getOffsetInTile(0, inner.lanes) == 2;
+    bool isSquare = isMatrix && skipViews(op.getBase(), kernel) == buffer &&
+                    outer.run == 1 && step[0] % layout.tileRows == 0 &&
+                    step[1] % layout.tileColumns == 0 &&
+                    outer.lanes < layout.tileRows &&
+                    inner.lanes < layout.tileColumns &&
+                    layout.getOffsetInTile(outer.lanes, 0) == 1 &&
+                    layout.getOffsetInTile(0, inner.lanes) == 2;
     return isSquare ? LoadPlan{LoadPlan::Square, 4} : runs;
   }
   int64_t row = buffer.getType().getShape().back();
   int64_t bytes = std::gcd(std::gcd(step[1], row), limit);
-  return ShapedType::isStatic(row) && bytes >= 8 ? LoadPlan{LoadPlan::Row, bytes} : runs;
+  return ShapedType::isStatic(row) && bytes >= 8
+             ? LoadPlan{LoadPlan::Row, bytes}
+             : runs;
 }
 
 /// Whether `read` takes the last one or two dimensions of a buffer, in order.
 static bool isPlainRead(vector::TransferReadOp read) {
   auto type = dyn_cast<MemRefType>(read.getBase().getType());
-  if (!type || type.getRank() == 0 || !type.isStrided() || read.getMask() || isFP4(type))
+  if (!type || type.getRank() == 0 || !type.isStrided() || read.getMask() ||
+      isFP4(type))
     return false;
   AffineMap map = read.getPermutationMap();
   return (read.isBroadcastDim(0) ? map.dropResult(0) : map).isMinorIdentity();
@@ -87,7 +95,8 @@ static bool hasContiguousRows(vector::TransferReadOp read) {
   return cast<MemRefType>(read.getBase().getType()).isLastDimUnitStride();
 }
 
-FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op, Operation *kernel) {
+FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op,
+                                                         Operation *kernel) {
   AtomLayout layout = op.getSchedule().getAtom().getLayout();
   int64_t block = getBlockSize(op.getMatrixScales().getType().getElementType());
   SmallVector<OperandRead> reads;
@@ -98,30 +107,41 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op, Operatio
     auto read = source.getDefiningOp<vector::TransferReadOp>();
     if (!read || !isPlainRead(read))
       return op.emitOpError("expected input ")
-             << index << " to be read from a memref of whole bytes; run --fp4-pack and --fp4-bufferize first";
+             << index
+             << " to be read from a memref of whole bytes; run --fp4-pack and "
+                "--fp4-bufferize first";
     if (!hasContiguousRows(read))
-      return op.emitOpError("expected input ") << index << " to be contiguous along K, found " << read.getBase().getType();
+      return op.emitOpError("expected input ")
+             << index << " to be contiguous along K, found "
+             << read.getBase().getType();
     // Elements of K in one element of the buffer.
-    int64_t group = op.getSchedule().getStepK() / read.getVectorType().getDimSize(1);
+    int64_t group =
+        op.getSchedule().getStepK() / read.getVectorType().getDimSize(1);
     bool isMatrix = index < 2;
-    reads.push_back({read, getKernelBuffer(read.getBase(), kernel), isMatrix ? layout.rows : layout.vectors,
+    reads.push_back({read, getKernelBuffer(read.getBase(), kernel),
+                     isMatrix ? layout.rows : layout.vectors,
                      layout.k.inGroupsOf(group), block / group, isMatrix});
   }
   return reads;
 }
 
-std::optional<OperandRead> fp4::getBlockRead(vector::TransferReadOp read, Operation *kernel) {
+std::optional<OperandRead> fp4::getBlockRead(vector::TransferReadOp read,
+                                             Operation *kernel) {
   int64_t length = read.getVectorType().getNumElements();
-  if (read.getVectorType().getRank() != 1 || read.hasOutOfBoundsDim() || !isPlainRead(read) ||
-      !hasContiguousRows(read) || !llvm::isPowerOf2_64(length))
+  if (read.getVectorType().getRank() != 1 || read.hasOutOfBoundsDim() ||
+      !isPlainRead(read) || !hasContiguousRows(read) ||
+      !llvm::isPowerOf2_64(length))
     return std::nullopt;
-  return OperandRead{read, getKernelBuffer(read.getBase(), kernel), {}, {1, 1, length}, length, false};
+  return OperandRead{read,   getKernelBuffer(read.getBase(), kernel),
+                     {},     {1, 1, length},
+                     length, false};
 }
 
 FailureOr<SmallVector<OperandRead>> fp4::collectReads(Operation *kernel) {
   SmallVector<OperandRead> all;
   for (ContractOp contract : collectOps<ContractOp>(kernel)) {
-    FailureOr<SmallVector<OperandRead>> reads = getOperandReads(contract, kernel);
+    FailureOr<SmallVector<OperandRead>> reads =
+        getOperandReads(contract, kernel);
     if (failed(reads))
       return failure();
     llvm::append_range(all, *reads);
@@ -130,7 +150,9 @@ FailureOr<SmallVector<OperandRead>> fp4::collectReads(Operation *kernel) {
     if (std::optional<OperandRead> block = getBlockRead(read, kernel))
       all.push_back(*block);
     else if (read.getVectorType().getRank() == 1)
-      return read.emitOpError("expected a whole block that is contiguous along K, found ") << read.getBase().getType();
+      return read.emitOpError(
+                 "expected a whole block that is contiguous along K, found ")
+             << read.getBase().getType();
   }
   return all;
 }

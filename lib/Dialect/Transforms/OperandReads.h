@@ -19,7 +19,8 @@ struct LoadPlan {
   enum Kind : uint8_t {
     /// Pieces of the lane's own runs.
     Runs,
-    /// The scales of a row for the whole step, of which a lane keeps one a word.
+    /// The scales of a row for the whole step, of which a lane keeps one a
+    /// word.
     Row,
     /// A word with the lane's scales for two rows by two chunks.
     Square,
@@ -29,7 +30,8 @@ struct LoadPlan {
   int64_t bytes;
 };
 
-/// The read behind one input of an `fp4.contract`, or a thread's read of a block.
+/// The read behind one input of an `fp4.contract`, or a thread's read of a
+/// block.
 struct OperandRead {
   vector::TransferReadOp read;
   /// What the read's memref is a part of: a buffer from outside the kernel,
@@ -54,10 +56,12 @@ struct OperandRead {
 };
 
 /// The reads of `op`'s inputs, in order, or failure after an error.
-FailureOr<SmallVector<OperandRead>> getOperandReads(ContractOp op, Operation *kernel);
+FailureOr<SmallVector<OperandRead>> getOperandReads(ContractOp op,
+                                                    Operation *kernel);
 
 /// Describes `read` if it is a thread's read of one block.
-std::optional<OperandRead> getBlockRead(vector::TransferReadOp read, Operation *kernel);
+std::optional<OperandRead> getBlockRead(vector::TransferReadOp read,
+                                        Operation *kernel);
 
 /// Both kinds of reads in `kernel`.
 FailureOr<SmallVector<OperandRead>> collectReads(Operation *kernel);

@@ -117,20 +117,27 @@ static void outline(gpu::LaunchOp launch, SymbolTable &hostSymbols,
   gpu::GPUFuncOp kernel = outlineKernelFunc(
       launch, getKernelName(launch->getParentOfType<func::FuncOp>()), operands);
   kernelSymbols.insert(kernel);
+  StringRef resident = FP4Dialect::ResidentAttrHelper::getNameStr();
+  if (launch->hasAttr(resident))
+    kernel->setAttr(resident, launch->getAttr(resident));
   // The grid is how many workgroups there are, not a fact about the kernel.
   kernel.removeKnownGridSizeAttr();
   OpBuilder b(launch);
   for (unsigned index : llvm::seq(kernel.getNumWorkgroupAttributions()))
-    kernel.setWorkgroupAttributionAttr(index, b.getStringAttr("llvm.align"), b.getI64IntegerAttr(16));
+    kernel.setWorkgroupAttributionAttr(index, b.getStringAttr("llvm.align"),
+                                       b.getI64IntegerAttr(16));
   kernel.walk([&](memref::GetGlobalOp use) {
     if (!kernelSymbols.lookup(use.getName()))
       kernelSymbols.insert(hostSymbols.lookup(use.getName())->clone());
   });
 
-  auto call = gpu::LaunchFuncOp::create(b, launch.getLoc(), kernel, launch.getGridSizeOperandValues(),
-                            launch.getBlockSizeOperandValues(), /*dynamicSharedMemorySize=*/nullptr, operands);
+  auto call = gpu::LaunchFuncOp::create(
+      b, launch.getLoc(), kernel, launch.getGridSizeOperandValues(),
+      launch.getBlockSizeOperandValues(), /*dynamicSharedMemorySize=*/nullptr,
+      operands);
   if (!kernel.getOps<AwaitInputsOp>().empty())
-    call->setAttr(FP4Dialect::OverlappedAttrHelper::getNameStr(), b.getUnitAttr());
+    call->setAttr(FP4Dialect::OverlappedAttrHelper::getNameStr(),
+                  b.getUnitAttr());
   launch.erase();
 }
 

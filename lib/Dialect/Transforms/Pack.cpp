@@ -111,7 +111,8 @@ private:
                                        packConstant(codes, type));
     }
     if (!isa_and_nonnull<tensor::CastOp, tensor::CollapseShapeOp,
-                         tensor::ExpandShapeOp, tensor::ExtractSliceOp, UnswizzleOp>(op)) {
+                         tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+                         UnswizzleOp>(op)) {
       emitError(tensor.getLoc(), "expected an FP4 tensor that is an argument, "
                                  "a dense constant or a view of one");
       return {};

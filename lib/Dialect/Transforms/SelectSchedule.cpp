@@ -6,9 +6,9 @@
 
 #include "Heuristics.h"
 #include "Utils.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "fp4/Target/Chip.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_SELECTSCHEDULEPASS
@@ -39,7 +39,8 @@ static void recordSignatures(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     if (function.isPublic())
       signatures.append(function.getNameAttr(), function.getFunctionTypeAttr());
-  module->setAttr(FP4Dialect::SignaturesAttrHelper::getNameStr(), signatures.getDictionary(module.getContext()));
+  module->setAttr(FP4Dialect::SignaturesAttrHelper::getNameStr(),
+                  signatures.getDictionary(module.getContext()));
 }
 
 static LogicalResult verifyOnChip(ScaledMatvecOp op, const Chip &chip) {
@@ -53,9 +54,12 @@ static LogicalResult verifyOnChip(ScaledMatvecOp op, const Chip &chip) {
                         << " lanes, found "
                         << schedule.getAtom().getSubgroupSize();
   AtomKind kind = schedule.getAtom().getKind();
-  if (Chip::Feature feature = getRequiredFeature(kind); feature && !chip.has(feature))
-    return impossible() << "an atom whose instruction the chip has, found " << stringifyAtomKind(kind);
-  if (schedule.getStageVector() && ShapedType::isDynamic(op.getStaticLoopRanges().back()))
+  if (Chip::Feature feature = getRequiredFeature(kind);
+      feature && !chip.has(feature))
+    return impossible() << "an atom whose instruction the chip has, found "
+                        << stringifyAtomKind(kind);
+  if (schedule.getStageVector() &&
+      ShapedType::isDynamic(op.getStaticLoopRanges().back()))
     return impossible() << "a static K with stage_vector, found a dynamic one";
   if (schedule.getAtomic() && chip.isHost())
     return impossible() << "a GPU for atomic = true, found the CPU";
@@ -88,9 +92,9 @@ struct SelectSchedulePass
 
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(module)) {
       if (!op.getScheduleAttr()) {
-        Choice choice = chooseSchedule(op, *chip,
-                               multiprocessors ? int64_t{multiprocessors}
-                                               : chip->multiprocessors);
+        Choice choice = chooseSchedule(
+            op, *chip,
+            multiprocessors ? int64_t{multiprocessors} : chip->multiprocessors);
         op.setScheduleAttr(choice.schedule);
         if (explain)
           emitRemark(op.getLoc(), "chose ") << op.getScheduleAttr() << ": "

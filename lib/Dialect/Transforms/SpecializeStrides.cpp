@@ -19,16 +19,18 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-
 /// Zero exactly when the rows of `operand` allow the loads of `plan`.
-static Value getMisalignment(ImplicitLocOpBuilder &b, const OperandRead &operand, LoadPlan plan) {
+static Value getMisalignment(ImplicitLocOpBuilder &b,
+                             const OperandRead &operand, LoadPlan plan) {
   Buffer buffer = operand.getStorage();
   int64_t bytes = plan.bytes;
   auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
   Value elements = metadata.getOffset();
   if (plan.kind != LoadPlan::Square)
-    elements = arith::OrIOp::create(b, elements,
-        b.createOrFold<memref::DimOp>(operand.buffer, operand.buffer.getType().getRank() - 1));
+    elements = arith::OrIOp::create(
+        b, elements,
+        b.createOrFold<memref::DimOp>(operand.buffer,
+                                      operand.buffer.getType().getRank() - 1));
   for (auto [dim, stride] : llvm::enumerate(metadata.getStrides().drop_back()))
     if (buffer.getType().getDimSize(dim) != 1)
       elements = arith::OrIOp::create(b, elements, stride);
@@ -56,10 +58,9 @@ static Operation *branch(scf::ForallOp kernel, ArrayRef<Value> faults) {
   return general;
 }
 
-static void limitPrefetch(Operation *kernel, int64_t depth) {
+static void relax(Operation *kernel, int64_t prefetch) {
   kernel->walk([&](ContractOp contract) {
-    if (contract.getSchedule().getPrefetch() > depth)
-      contract.setScheduleAttr(contract.getSchedule().withPrefetch(depth));
+    contract.setScheduleAttr(contract.getSchedule().relax(prefetch));
   });
 }
 
@@ -79,7 +80,7 @@ static void assumeAlignedRows(scf::ForallOp kernel,
   if (faults.empty())
     return;
   // Narrow loads are many, and would need too many registers in flight.
-  limitPrefetch(branch(kernel, faults), 0);
+  relax(branch(kernel, faults), /*prefetch=*/0);
   for (auto [read, bytes] : alignments)
     read->setAttr(FP4Dialect::AlignmentAttrHelper::getNameStr(),
                   b.getI64IntegerAttr(bytes));
@@ -123,12 +124,13 @@ static void assumeAdjacentRows(scf::ForallOp kernel,
         !buffers.insert(buffer))
       continue;
     auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
-    faults.push_back(
-        arith::XOrIOp::create(b, metadata.getStrides().drop_back().back(), arith::ConstantIndexOp::create(b, getDenseStride(buffer))));
+    faults.push_back(arith::XOrIOp::create(
+        b, metadata.getStrides().drop_back().back(),
+        arith::ConstantIndexOp::create(b, getDenseStride(buffer))));
   }
   if (faults.empty())
     return;
-  limitPrefetch(branch(kernel, faults), 1);
+  relax(branch(kernel, faults), /*prefetch=*/1);
   for (Buffer buffer : buffers)
     setRowStride(kernel, buffer);
 }
@@ -137,9 +139,11 @@ static LogicalResult specialize(scf::ForallOp kernel, const Chip &chip) {
   FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
   if (failed(reads))
     return failure();
-  SmallVector<OperandRead> operands = llvm::filter_to_vector(*reads, [&](const OperandRead &operand) {
-    return !kernel.getRegion().isAncestor(Value(operand.buffer).getParentRegion());
-  });
+  SmallVector<OperandRead> operands =
+      llvm::filter_to_vector(*reads, [&](const OperandRead &operand) {
+        return !kernel.getRegion().isAncestor(
+            Value(operand.buffer).getParentRegion());
+      });
   assumeAlignedRows(kernel, operands, chip);
   assumeAdjacentRows(kernel, operands);
   return success();

@@ -19,9 +19,11 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 /// An empty tensor with an `element` for each `group` of a row of `source`.
-static Value createGrouped(OpBuilder &b, Location loc, Value source, int64_t group, Type element) {
+static Value createGrouped(OpBuilder &b, Location loc, Value source,
+                           int64_t group, Type element) {
   SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, loc, source);
-  sizes.back() = affine::makeComposedFoldedAffineApply(b, loc, b.getAffineSymbolExpr(0).floorDiv(group), {sizes.back()});
+  sizes.back() = affine::makeComposedFoldedAffineApply(
+      b, loc, b.getAffineSymbolExpr(0).floorDiv(group), {sizes.back()});
   return tensor::EmptyOp::create(b, loc, sizes, element);
 }
 
@@ -30,8 +32,10 @@ static std::array<Value, 2> quantize(OpBuilder &b, QuantizeOp op, Value input) {
   Location loc = op.getLoc();
   SmallVector<Value> outputs = {
       createGrouped(b, loc, input, 2, b.getI8Type()),
-      createGrouped(b, loc, input, op.getBlockSize(), op.getScales().getType().getElementType())};
-  auto store = StoreBlocksOp::create(b, loc, ValueRange(outputs).getTypes(), input, op.getGlobalScale(), outputs,
+      createGrouped(b, loc, input, op.getBlockSize(),
+                    op.getScales().getType().getElementType())};
+  auto store = StoreBlocksOp::create(b, loc, ValueRange(outputs).getTypes(),
+                                     input, op.getGlobalScale(), outputs,
                                      op.getBlockSize(), op.getRuleAttr());
   return {fromBytes(b, loc, store.getResult(0)), store.getResult(1)};
 }
@@ -40,7 +44,9 @@ static Value copy(OpBuilder &b, Location loc, Value source, int64_t block) {
   if (isFP4(source.getType()))
     return fromBytes(b, loc, copy(b, loc, toBytes(b, loc, source), block / 2));
   Value empty = createEmptyLike(b, loc, source);
-  return StoreBlocksOp::create(b, loc, empty.getType(), source, Value(), empty, block, nullptr).getResult(0);
+  return StoreBlocksOp::create(b, loc, empty.getType(), source, Value(), empty,
+                               block, nullptr)
+      .getResult(0);
 }
 
 /// The whole tensor, of which `tile` is a workgroup's part.
@@ -56,7 +62,9 @@ static void stage(ScaledMatvecOp op) {
   if (producer && getWhole(op.getVectorScales()) == producer.getScales()) {
     Value input = producer.getInput();
     if (auto slice = op.getVector().getDefiningOp<tensor::ExtractSliceOp>())
-      input = tensor::ExtractSliceOp::create(b, loc, input, slice.getMixedOffsets(), slice.getMixedSizes(), slice.getMixedStrides());
+      input = tensor::ExtractSliceOp::create(
+          b, loc, input, slice.getMixedOffsets(), slice.getMixedSizes(),
+          slice.getMixedStrides());
     auto [codes, scales] = quantize(b, producer, input);
     op.getVectorMutable().assign(codes);
     op.getVectorScalesMutable().assign(scales);
@@ -71,7 +79,8 @@ namespace {
 struct StageVectorsPass : fp4::impl::StageVectorsPassBase<StageVectorsPass> {
   void runOnOperation() override {
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(getOperation()))
-      if (op.getResult() && op.getSchedule() && op.getSchedule()->getStageVector() && isInKernel(op))
+      if (op.getResult() && op.getSchedule() &&
+          op.getSchedule()->getStageVector() && isInKernel(op))
         stage(op);
     for (QuantizeOp op : collectOps<QuantizeOp>(getOperation())) {
       IRRewriter b(op);

@@ -7,6 +7,7 @@
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/SCF/Transforms/TileUsingInterface.h"
@@ -61,12 +62,11 @@ tileAndFuse(RewriterBase &rewriter, linalg::GenericOp epilogue,
   return tiled;
 }
 
-/// Tiles one loop of `op` and returns the tile. If the tiles cover a zeroed
-/// tensor once each, the zeroing moves into them.
-static FailureOr<ScaledMatvecOp> tileLoop(RewriterBase &rewriter,
-                                          ScaledMatvecOp op,
-                                          const scf::SCFTilingOptions &options,
-                                          bool tilesAreDisjoint) {
+/// Tiles one loop of `op` and returns the tile. The tiles cover the sums once
+/// each, so if those are zeroed, the zeroing moves into them.
+static FailureOr<ScaledMatvecOp>
+tileLoop(RewriterBase &rewriter, ScaledMatvecOp op,
+         const scf::SCFTilingOptions &options) {
   rewriter.setInsertionPoint(op);
   FailureOr<scf::SCFTilingResult> tiled =
       scf::tileUsingSCF(rewriter, cast<TilingInterface>(*op), options);
@@ -77,7 +77,7 @@ static FailureOr<ScaledMatvecOp> tileLoop(RewriterBase &rewriter,
   auto tile = cast<ScaledMatvecOp>(tiled->tiledOps.front());
   OpOperand &init = tiled->loops.front().getInitsMutable().front();
   auto fill = init.get().getDefiningOp<linalg::FillOp>();
-  if (tilesAreDisjoint && fill && isZeroTensor(init.get())) {
+  if (fill && isZeroTensor(init.get())) {
     init.set(fill.output());
     rewriter.setInsertionPoint(tile);
     tile.getInitMutable().assign(
@@ -94,7 +94,9 @@ static LogicalResult tileWorkgroups(RewriterBase &rewriter,
                                     linalg::GenericOp epilogue,
                                     ScaledMatvecOp op) {
   WorkgroupTiling tiling(op);
-  FailureOr<scf::SCFTileAndFuseResult> tiled = tileAndFuse(rewriter, epilogue, tiling.sizes, tiling.mapping, llvm::IsaPred<ScaledMatvecOp>);
+  FailureOr<scf::SCFTileAndFuseResult> tiled =
+      tileAndFuse(rewriter, epilogue, tiling.sizes, tiling.mapping,
+                  llvm::IsaPred<ScaledMatvecOp>);
   if (failed(tiled))
     return failure();
   for (ScaledMatvecOp tile : collectOps<ScaledMatvecOp>(tiled->loops.front())) {
@@ -104,6 +106,83 @@ static LogicalResult tileWorkgroups(RewriterBase &rewriter,
         rewriter, loc, createEmptyLike(rewriter, loc, tile.getInit())));
   }
   return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Steps
+//===----------------------------------------------------------------------===//
+
+static bool fits(Value shaped, int64_t size) {
+  FailureOr<int64_t> extent =
+      getMaxExtent(shaped, cast<ShapedType>(shaped.getType()).getRank() - 1);
+  return succeeded(extent) && *extent <= size;
+}
+
+static int64_t getStepBlocks(ScaledMatvecOp op) {
+  return op.getScheduleAttr().getStepK() / op.getBlockSize();
+}
+
+static bool isInLoopAlongK(ScaledMatvecOp op) {
+  auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+  return loop && llvm::is_contained(loop.getRegionIterArgs(), op.getInit());
+}
+
+/// Replaces `op` by a loop over every `turns`-th step of K, from step `turn`
+/// on. Each step adds to the whole of the sums, so it takes no slice of them.
+static void loopAlongK(RewriterBase &rewriter, ScaledMatvecOp op,
+                       OpFoldResult turn, int64_t turns) {
+  rewriter.setInsertionPoint(op);
+  Location loc = op.getLoc();
+  int64_t step = getStepBlocks(op), blocks = op.getStaticLoopRanges().back();
+  auto divides = [&](int64_t size) {
+    return ShapedType::isStatic(blocks) && blocks % size == 0;
+  };
+  SmallVector<OpFoldResult> sizes = llvm::map_to_vector(
+      op.getIterationDomain(rewriter), [](Range range) { return range.size; });
+  AffineExpr s0, s1;
+  bindSymbols(op.getContext(), s0, s1);
+  OpFoldResult zero = rewriter.getIndexAttr(0);
+  OpFoldResult first =
+      affine::makeComposedFoldedAffineApply(rewriter, loc, s0 * step, {turn});
+  // If all turns have as many steps, the trip count can be a constant.
+  bool isEven = divides(step * turns);
+  SmallVector<Value> bounds =
+      getValueOrCreateConstantIndexOp(rewriter, loc,
+                                      {isEven ? zero : first, sizes.back(),
+                                       rewriter.getIndexAttr(step * turns)});
+  auto loop = scf::ForOp::create(rewriter, loc, bounds[0], bounds[1], bounds[2],
+                                 op.getInit());
+
+  rewriter.setInsertionPointToStart(loop.getBody());
+  OpFoldResult offset = affine::makeComposedFoldedAffineApply(
+      rewriter, loc, s0 + s1, {loop.getInductionVar(), isEven ? first : zero});
+  AffineMap left = AffineMap::get(
+      0, 2, {rewriter.getAffineConstantExpr(step), s0 - s1}, op.getContext());
+  sizes.back() = divides(step)
+                     ? rewriter.getIndexAttr(step)
+                     : affine::makeComposedFoldedAffineMin(
+                           rewriter, loc, left, {sizes.back(), offset});
+  auto tile = cast<ScaledMatvecOp>(
+      op.getTiledImplementation(rewriter,
+                                forLoop(op, op.getBlockLoop(), offset), sizes)
+          ->tiledOps.front());
+  tile.getInitMutable().assign(loop.getRegionIterArg(0));
+  tile.getResult().setType(op.getResult().getType());
+  scf::YieldOp::create(rewriter, loc, tile.getResult());
+  rewriter.replaceOp(op, loop);
+}
+
+static LogicalResult tileSteps(RewriterBase &rewriter, ScaledMatvecOp op,
+                               OpFoldResult turn, int64_t turns) {
+  bool loopsAlongK = !fits(op.getMatrixScales(), getStepBlocks(op));
+  scf::SCFTilingOptions options;
+  options.setTileSizes(
+      forLoop(op, op.getRowLoop(),
+              rewriter.getIndexAttr(op.getScheduleAttr().getStepRows())));
+  FailureOr<ScaledMatvecOp> tile = tileLoop(rewriter, op, options);
+  if (succeeded(tile) && loopsAlongK)
+    loopAlongK(rewriter, *tile, turn, turns);
+  return tile;
 }
 
 //===----------------------------------------------------------------------===//
@@ -125,27 +204,37 @@ static scf::SCFTilingOptions acrossSubgroups(ScaledMatvecOp op, unsigned loop,
 
 static LogicalResult tileSubgroups(RewriterBase &rewriter, ScaledMatvecOp op) {
   ScheduleAttr schedule = op.getScheduleAttr();
-  if (int64_t subgroups = schedule.getKSubgroups(); subgroups > 1) {
-    rewriter.setInsertionPoint(op);
-    OpFoldResult share = getShareOfBlocks(rewriter, op, subgroups);
-    scf::SCFTilingOptions options =
-        acrossSubgroups(op, op.getBlockLoop(), subgroups, share);
+  int64_t turns = schedule.getKSubgroups(), step = getStepBlocks(op);
+  bool takesTurns = turns > 1 && !fits(op.getMatrixScales(), step * turns);
+  SmallVector<Value> wholeInputs = op.getDpsInputs();
+  if (turns > 1) {
+    scf::SCFTilingOptions options = acrossSubgroups(
+        op, op.getBlockLoop(), turns, rewriter.getIndexAttr(step));
     options
         .setReductionTilingStrategy(
             ReductionTilingStrategy::PartialReductionOuterParallel)
         .setReductionDims({op.getBlockLoop()});
-    FailureOr<ScaledMatvecOp> tile =
-        tileLoop(rewriter, op, options, /*tilesAreDisjoint=*/true);
+    FailureOr<ScaledMatvecOp> tile = tileLoop(rewriter, op, options);
     if (failed(tile))
       return failure();
     op = *tile;
   }
+  // Where one step each does not cover K, the subgroups take steps in turn, so
+  // that together they read long runs of each row. No slice can say that, so
+  // each gets all of K, and at once the loop that picks its steps.
+  Value turn = takesTurns
+                   ? op->getParentOfType<scf::ForallOp>().getInductionVar(0)
+                   : Value();
+  if (takesTurns)
+    op->setOperands(0, wholeInputs.size(), wholeInputs);
+
   int64_t subgroups = schedule.getRowSubgroups();
-  return tileLoop(
+  FailureOr<ScaledMatvecOp> tile = tileLoop(
       rewriter, op,
       acrossSubgroups(op, op.getRowLoop(), subgroups,
-                      rewriter.getIndexAttr(schedule.getRows() / subgroups)),
-      /*tilesAreDisjoint=*/true);
+                      rewriter.getIndexAttr(schedule.getRows() / subgroups)));
+  return succeeded(tile) && takesTurns ? tileSteps(rewriter, *tile, turn, turns)
+                                       : LogicalResult(tile);
 }
 
 /// Gives each output a thread, which also merges its partial sums.
@@ -162,47 +251,6 @@ static LogicalResult tileThreads(RewriterBase &rewriter,
                        return isa<linalg::ReduceOp, linalg::FillOp>(producer) &&
                               producer->getBlock() == workgroup;
                      });
-}
-
-//===----------------------------------------------------------------------===//
-// Steps
-//===----------------------------------------------------------------------===//
-
-static bool fitsOneStep(Value shaped, int64_t step) {
-  int64_t dim = cast<ShapedType>(shaped.getType()).getRank() - 1;
-  FailureOr<int64_t> extent = getMaxExtent(shaped, dim);
-  return succeeded(extent) && *extent <= step;
-}
-
-static LogicalResult tileSteps(RewriterBase &rewriter, ScaledMatvecOp op) {
-  ScheduleAttr schedule = op.getScheduleAttr();
-  int64_t stepBlocks = schedule.getStepK() / op.getBlockSize();
-  bool loopsAlongK = !fitsOneStep(op.getMatrixScales(), stepBlocks);
-
-  scf::SCFTilingOptions options;
-  options.setTileSizes(forLoop(op, op.getRowLoop(),
-                               rewriter.getIndexAttr(schedule.getStepRows())));
-  FailureOr<ScaledMatvecOp> tile =
-      tileLoop(rewriter, op, options, /*tilesAreDisjoint=*/true);
-  if (failed(tile) || !loopsAlongK)
-    return tile;
-
-  op = *tile;
-  options.setTileSizes(
-      forLoop(op, op.getBlockLoop(), rewriter.getIndexAttr(stepBlocks)));
-  tile = tileLoop(rewriter, op, options, /*tilesAreDisjoint=*/false);
-  if (failed(tile))
-    return failure();
-
-  // Every step adds to the whole of the sums, so it needs no slice of them.
-  auto loop = cast<scf::ForOp>((*tile)->getParentOp());
-  OpOperand &yielded = loop.getBody()->getTerminator()->getOpOperand(0);
-  Operation *insertion = yielded.get().getDefiningOp();
-  yielded.set(tile->getResult());
-  rewriter.eraseOp(insertion);
-  tile->getInitMutable().assign(loop.getRegionIterArg(0));
-  tile->getResult().setType(cast<RankedTensorType>(loop.getType(0)));
-  return success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -238,7 +286,8 @@ struct TileWorkgroupsPass
     if (failed(kernels))
       return signalPassFailure();
     for (auto &[epilogue, products] : *kernels)
-      if (!isInKernel(epilogue) && failed(tileWorkgroups(rewriter, epilogue, products.front())))
+      if (!isInKernel(epilogue) &&
+          failed(tileWorkgroups(rewriter, epilogue, products.front())))
         return signalPassFailure();
     simplify(getOperation());
   }
@@ -265,7 +314,9 @@ struct TileStepsPass : fp4::impl::TileStepsPassBase<TileStepsPass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(getOperation()))
-      if (!requireSchedule(op) || failed(tileSteps(rewriter, op)))
+      if (!requireSchedule(op) ||
+          (!isInLoopAlongK(op) &&
+           failed(tileSteps(rewriter, op, rewriter.getIndexAttr(0), 1))))
         return signalPassFailure();
     simplify(getOperation());
   }

@@ -29,7 +29,8 @@ SmallVector<scf::ForallOp> fp4::collectKernels(Operation *root) {
 }
 
 bool fp4::isInKernel(Operation *op) {
-  for (Operation *scope = op->getParentOp(); scope; scope = scope->getParentOp())
+  for (Operation *scope = op->getParentOp(); scope;
+       scope = scope->getParentOp())
     if (isForallOver<gpu::GPUBlockMappingAttr>(scope))
       return true;
   return false;
@@ -51,10 +52,32 @@ Value fp4::createEmptyLike(OpBuilder &b, Location loc, Value tensor) {
       b, loc, tensor.getType(), tensor::createDynamicDimValues(b, loc, tensor));
 }
 
-FailureOr<int64_t> fp4::getMaxExtent(Value shaped, int64_t dim) {
+static FailureOr<int64_t>
+getUpperBound(const ValueBoundsConstraintSet::Variable &variable) {
   return ValueBoundsConstraintSet::computeConstantBound(
-      presburger::BoundType::UB, {shaped, dim}, /*stopCondition=*/nullptr,
+      presburger::BoundType::UB, variable, /*stopCondition=*/nullptr,
       /*closedUB=*/true);
+}
+
+FailureOr<int64_t> fp4::getMaxExtent(Value shaped, int64_t dim) {
+  // Upstream's analysis has no upper bound for a maximum, with which its own
+  // tiling keeps a size from going negative.
+  auto slice = shaped.getDefiningOp<tensor::ExtractSliceOp>();
+  Value size = slice && slice.getDroppedDims().none()
+                   ? dyn_cast<Value>(slice.getMixedSizes()[dim])
+                   : Value();
+  auto max = size ? size.getDefiningOp<affine::AffineMaxOp>() : nullptr;
+  if (!max)
+    return getUpperBound({shaped, dim});
+  int64_t extent = 0;
+  for (unsigned index : llvm::seq(max.getMap().getNumResults())) {
+    FailureOr<int64_t> bound = getUpperBound(
+        {max.getMap().getSubMap(index), ValueRange(max.getOperands())});
+    if (failed(bound))
+      return failure();
+    extent = std::max(extent, *bound);
+  }
+  return extent;
 }
 
 ScheduleAttr fp4::requireSchedule(ScaledMatvecOp op) {
@@ -86,8 +109,10 @@ WorkgroupTiling::WorkgroupTiling(ScaledMatvecOp op)
   // matrix run together and find them in the cache.
   SmallVector<unsigned> fastestFirst;
   if (op.hasVectorLoop()) {
-    bool sharesMatrix = !op.getExperts() || op.getExperts().getType().getRank() == 1;
-    sizes[op.getVectorLoop()] = sharesMatrix ? op.getScheduleAttr().getVectors() : 1;
+    bool sharesMatrix =
+        !op.getExperts() || op.getExperts().getType().getRank() == 1;
+    sizes[op.getVectorLoop()] =
+        sharesMatrix ? op.getScheduleAttr().getVectors() : 1;
     fastestFirst.push_back(op.getVectorLoop());
   }
   sizes[op.getRowLoop()] = op.getScheduleAttr().getRows();
@@ -96,48 +121,49 @@ WorkgroupTiling::WorkgroupTiling(ScaledMatvecOp op)
     fastestFirst.push_back(0);
   SmallVector<int64_t> ranges = op.getStaticLoopRanges();
   for (auto [dim, loop] : llvm::enumerate(fastestFirst)) {
-    mapping[loop] = getLinearMapping<gpu::GPUBlockMappingAttr>(op.getContext(), dim);
+    mapping[loop] =
+        getLinearMapping<gpu::GPUBlockMappingAttr>(op.getContext(), dim);
     if (ranges[loop] > 0)
       sizes[loop] = std::min(sizes[loop], ranges[loop]);
   }
 }
 
-OpFoldResult fp4::getShareOfBlocks(OpBuilder &b, ScaledMatvecOp op, int64_t parts) {
-  int64_t step = op.getScheduleAttr().getStepK() / op.getBlockSize();
-  return affine::makeComposedFoldedAffineApply(
-      b, op.getLoc(), b.getAffineSymbolExpr(0).ceilDiv(step * parts) * step,
-      {op.getIterationDomain(b).back().size});
-}
-
-Value fp4::createElementwise(OpBuilder &b, Location loc, ValueRange inputs, Value init,
-                             function_ref<Value(OpBuilder &, ValueRange)> body) {
+Value fp4::createElementwise(
+    OpBuilder &b, Location loc, ValueRange inputs, Value init,
+    function_ref<Value(OpBuilder &, ValueRange)> body) {
   int64_t rank = cast<ShapedType>(init.getType()).getRank();
   return linalg::GenericOp::create(
              b, loc, init.getType(), inputs, init,
-             SmallVector<AffineMap>(inputs.size() + 1, b.getMultiDimIdentityMap(rank)),
-             SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel),
+             SmallVector<AffineMap>(inputs.size() + 1,
+                                    b.getMultiDimIdentityMap(rank)),
+             SmallVector<utils::IteratorType>(rank,
+                                              utils::IteratorType::parallel),
              [&](OpBuilder &b, Location loc, ValueRange args) {
                linalg::YieldOp::create(b, loc, body(b, args));
              })
       .getResult(0);
 }
 
-SmallVector<Value> fp4::createIndices(OpBuilder &b, Location loc, int64_t rank) {
+SmallVector<Value> fp4::createIndices(OpBuilder &b, Location loc,
+                                      int64_t rank) {
   return llvm::map_to_vector(llvm::seq(rank), [&](int64_t dim) -> Value {
     return linalg::IndexOp::create(b, loc, dim);
   });
 }
 
-std::pair<Value, Value> fp4::clampExpert(OpBuilder &b, Location loc, Value expert, Value matrices) {
+std::pair<Value, Value> fp4::clampExpert(OpBuilder &b, Location loc,
+                                         Value expert, Value matrices) {
   Value index = arith::IndexCastOp::create(b, loc, b.getIndexType(), expert);
   // As an unsigned number, a negative index is too large.
-  Value isValid = arith::CmpIOp::create(b, loc, arith::CmpIPredicate::ult, index,
-                                        b.createOrFold<tensor::DimOp>(loc, matrices, 0));
+  Value isValid =
+      arith::CmpIOp::create(b, loc, arith::CmpIPredicate::ult, index,
+                            b.createOrFold<tensor::DimOp>(loc, matrices, 0));
   Value zero = arith::ConstantIndexOp::create(b, loc, 0);
   return {arith::SelectOp::create(b, loc, isValid, index, zero), isValid};
 }
 
-static Type scaleLastDim(Value tensor, int64_t numerator, int64_t denominator, Type element) {
+static Type scaleLastDim(Value tensor, int64_t numerator, int64_t denominator,
+                         Type element) {
   SmallVector<int64_t> shape(cast<ShapedType>(tensor.getType()).getShape());
   if (ShapedType::isStatic(shape.back()))
     shape.back() = shape.back() * numerator / denominator;
@@ -145,11 +171,14 @@ static Type scaleLastDim(Value tensor, int64_t numerator, int64_t denominator, T
 }
 
 Value fp4::toBytes(OpBuilder &b, Location loc, Value codes) {
-  return ToBytesOp::create(b, loc, scaleLastDim(codes, 1, 2, b.getI8Type()), codes);
+  return ToBytesOp::create(b, loc, scaleLastDim(codes, 1, 2, b.getI8Type()),
+                           codes);
 }
 
 Value fp4::fromBytes(OpBuilder &b, Location loc, Value bytes) {
-  return FromBytesOp::create(b, loc, scaleLastDim(bytes, 2, 1, Float4E2M1FNType::get(b.getContext())), bytes);
+  return FromBytesOp::create(
+      b, loc, scaleLastDim(bytes, 2, 1, Float4E2M1FNType::get(b.getContext())),
+      bytes);
 }
 
 LogicalResult fp4::verifySharedMemory(gpu::LaunchOp launch) {
@@ -158,16 +187,21 @@ LogicalResult fp4::verifySharedMemory(gpu::LaunchOp launch) {
     return failure();
   int64_t bytes = 0;
   for (BlockArgument memory : launch.getWorkgroupAttributions())
-    bytes += llvm::alignTo(cast<MemRefType>(memory.getType()).getNumElements() * getElementBytes(memory.getType()), 16);
+    bytes += llvm::alignTo(cast<MemRefType>(memory.getType()).getNumElements() *
+                               getElementBytes(memory.getType()),
+                           16);
   if (bytes <= chip->getMaxSharedBytes())
     return success();
   return emitError(launch.getLoc(), "the schedule is impossible on ")
          << chip->name << ": expected at most " << chip->getMaxSharedBytes()
-         << " bytes of shared memory for sums, staged vectors and prefetched codes, found " << bytes;
+         << " bytes of shared memory for sums, staged vectors and prefetched "
+            "codes, found "
+         << bytes;
 }
 
 bool fp4::isSharedMemory(Value buffer) {
-  return gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(cast<MemRefType>(buffer.getType()));
+  return gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(
+      cast<MemRefType>(buffer.getType()));
 }
 
 void fp4::simplify(Operation *root, RewritePatternSet &&patterns) {

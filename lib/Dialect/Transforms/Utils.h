@@ -59,10 +59,12 @@ FailureOr<int64_t> getMaxExtent(Value shaped, int64_t dim);
 /// The schedule of `op`, or null after an error.
 ScheduleAttr requireSchedule(ScaledMatvecOp op);
 
-/// The generic that consumes `op`, which has a schedule, or null after an error.
+/// The generic that consumes `op`, which has a schedule, or null after an
+/// error.
 linalg::GenericOp requireEpilogue(ScaledMatvecOp op);
 
-/// How workgroups share the loops of a scheduled product, less that over blocks.
+/// How workgroups share the loops of a scheduled product, less that over
+/// blocks.
 struct WorkgroupTiling {
   explicit WorkgroupTiling(ScaledMatvecOp op);
 
@@ -70,18 +72,17 @@ struct WorkgroupTiling {
   SmallVector<Attribute> mapping;
 };
 
-/// The blocks that each of `parts` gets, as a whole number of steps.
-OpFoldResult getShareOfBlocks(OpBuilder &b, ScaledMatvecOp op, int64_t parts);
-
 /// A generic over `init`, with identity maps, whose `body` gives each element.
-Value createElementwise(OpBuilder &b, Location loc, ValueRange inputs, Value init,
+Value createElementwise(OpBuilder &b, Location loc, ValueRange inputs,
+                        Value init,
                         function_ref<Value(OpBuilder &, ValueRange)> body);
 
 /// The `linalg.index` of each of `rank` loops.
 SmallVector<Value> createIndices(OpBuilder &b, Location loc, int64_t rank);
 
 /// `expert` as an index into `matrices`, or 0 if it is none; and whether it is.
-std::pair<Value, Value> clampExpert(OpBuilder &b, Location loc, Value expert, Value matrices);
+std::pair<Value, Value> clampExpert(OpBuilder &b, Location loc, Value expert,
+                                    Value matrices);
 
 /// The bytes of an FP4 tensor, and the reverse.
 Value toBytes(OpBuilder &b, Location loc, Value codes);

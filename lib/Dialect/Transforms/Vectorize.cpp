@@ -43,7 +43,8 @@ public:
 
   LogicalResult verifyFits() {
     if (op.getExperts())
-      return op.emitOpError("expected no experts; run --fp4-gather-experts first");
+      return op.emitOpError(
+          "expected no experts; run --fp4-gather-experts first");
     for (OpOperand *operand :
          {&op.getMatrixScalesMutable(), &op.getInitMutable()})
       for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(*operand))) {
@@ -123,9 +124,11 @@ private:
     Value vectorScales;
     if (op.getVectorScales())
       vectorScales = read(op.getVectorScales(), {vectors, blocks}, vectorRank);
-    auto contract = ContractOp::create(b, loc, partials, matrix, matrixScales, vector, vectorScales, schedule);
+    auto contract = ContractOp::create(b, loc, partials, matrix, matrixScales,
+                                       vector, vectorScales, schedule);
     if (op.getConstantMatrix())
-      contract->setAttr(FP4Dialect::ConstantMatrixAttrHelper::getNameStr(), b.getUnitAttr());
+      contract->setAttr(FP4Dialect::ConstantMatrixAttrHelper::getNameStr(),
+                        b.getUnitAttr());
     return contract;
   }
 

@@ -32,7 +32,9 @@ def FP4_ScaleRule : I32Enum<"ScaleRule", "rule that picks an MXFP4 scale", [
   let cppNamespace = "::mlir::fp4";
 }
 
-def FP4_ScaleRuleAttr : EnumAttr<FP4_Dialect, FP4_ScaleRule, "rule">;
+def FP4_ScaleRuleAttr : EnumAttr<FP4_Dialect, FP4_ScaleRule, "rule"> {
+  let assemblyFormat = "`` $value";
+}
 
 def FP4_Layout : I32Enum<"Layout", "order of a matrix in memory", [
   I32EnumCase<"Blocked128x4", 0, "blocked_128x4">,
@@ -42,7 +44,9 @@ def FP4_Layout : I32Enum<"Layout", "order of a matrix in memory", [
   let cppNamespace = "::mlir::fp4";
 }
 
-def FP4_LayoutAttr : EnumAttr<FP4_Dialect, FP4_Layout, "layout">;
+def FP4_LayoutAttr : EnumAttr<FP4_Dialect, FP4_Layout, "layout"> {
+  let assemblyFormat = "`` $value";
+}
 
 def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
   let mnemonic = "atom";
@@ -95,6 +99,7 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
 
     | Parameter | Meaning |
     |---|---|
+    | `resident` | Threads that a multiprocessor should hold at once, which bounds their registers. |
     | `split_k` | Workgroups that share K. A second kernel adds their sums in order. |
     | `atomic` | They add their sums by atomics instead, in any order. |
     | `grid` | At most this many workgroups, which loop over the tiles; 0 for one a tile. |
@@ -116,6 +121,7 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     "int64_t":$step_rows,
     "int64_t":$step_k,
     DefaultValuedParameter<"int64_t", "0">:$prefetch,
+    DefaultValuedParameter<"int64_t", "512">:$resident,
     DefaultValuedParameter<"int64_t", "1">:$split_k,
     DefaultValuedParameter<"bool", "false">:$atomic,
     DefaultValuedParameter<"int64_t", "0">:$grid,
@@ -133,9 +139,10 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     int64_t getSharedBytes() const {
       return getVectors() * getRows() * getKSubgroups() * 4;
     }
-    /// This schedule, with one value changed.
     ScheduleAttr withVectors(int64_t vectors) const;
-    ScheduleAttr withPrefetch(int64_t depth) const;
+    /// For a kernel that needs more registers for its addresses: at most
+    /// `prefetch` steps in flight, and half the resident threads.
+    ScheduleAttr relax(int64_t prefetch) const;
   }];
 }
 

@@ -33,8 +33,15 @@ def FP4_Dialect : Dialect {
     "::mlir::StringAttr":$target,
     // On a module: the type that each public function had on tensors.
     "::mlir::DictionaryAttr":$signatures,
+    // On a product: schedule it for one vector, though it may get more.
+    "::mlir::UnitAttr":$single_vector,
+    // On a function: its copy for one vector, and the argument and dimension
+    // that count the vectors.
+    "::mlir::ArrayAttr":$variant,
     // On a contraction: its product's `constant_matrix`.
     "::mlir::UnitAttr":$constant_matrix,
+    // On a launch or a kernel: its schedule's `resident`.
+    "::mlir::IntegerAttr":$resident,
     // On a launch: the kernel has an `fp4.await_inputs`.
     "::mlir::UnitAttr":$overlapped,
     // On a transfer_read: bytes that divide the address and the length of

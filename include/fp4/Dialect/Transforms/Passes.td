@@ -52,6 +52,20 @@ def CheckOpsPass : Pass<"fp4-check-ops", "::mlir::func::FuncOp"> {
   let summary = "Reject ops and types that the pipeline cannot place";
 }
 
+def CopyForOneVectorPass : Pass<"fp4-copy-for-one-vector", "::mlir::ModuleOp"> {
+  let summary = "Copy functions with a dynamic N, to be scheduled for N = 1";
+  let description = [{
+    One vector is best served by other atoms than several are. The copy is
+    correct for any N, and `--fp4-dispatch-variants` runs it when N is 1.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def DispatchVariantsPass : Pass<"fp4-dispatch-variants", "::mlir::ModuleOp"> {
+  let summary = "Merge each function's copy for one vector back into it";
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
+}
+
 def SelectSchedulePass : Pass<"fp4-select-schedule", "::mlir::ModuleOp"> {
   let summary = "Choose a schedule for each product";
   let description = [{
@@ -107,6 +121,9 @@ def TileSubgroupsPass : Pass<"fp4-tile-subgroups", "::mlir::func::FuncOp"> {
   let description = [{
     Splits K, as a partial reduction, and the rows across subgroups. The merge
     of the partial sums and the epilogue get one thread for each output.
+
+    If one step for each subgroup does not cover K, they take steps in turn, and
+    this pass also makes the loops of `--fp4-tile-steps`.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
                            "::mlir::scf::SCFDialect"];

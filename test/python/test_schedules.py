@@ -1,0 +1,104 @@
+"""Every atom and technique, on shapes that fit none of their tiles."""
+
+import fp4
+import numpy as np
+import pytest
+from reference import FORMATS, assert_within_bound, product, quantize, random_fp4, random_vector
+from sources import product_source
+from test_shapes import check_function
+
+MATRIX, VECTORS = (75, 4640), (4, 4640)
+
+# For a subgroup of L lanes and a step of S elements.
+DOT_SCHEDULES = {
+    "warp per row": "1 x {L}>, rows = 4, row_subgroups = 4, step_rows = 1, step_k = {S}, prefetch = 3",
+    "stationary": "1 x {L}>, rows = 30, k_subgroups = 5, step_rows = 3, step_k = {S}, prefetch = 2",
+    "staged": "1 x {L}>, vectors = 2, rows = 8, row_subgroups = 2, step_rows = 2, step_k = 2048, "
+    "stage_vector = true, cache_matrix = true",
+    "short rows": "{L4} x 4>, vectors = 3, rows = 32, k_subgroups = 2, step_rows = 16, step_k = 128",
+    "split": "1 x {L}>, rows = 8, step_rows = 2, step_k = {S}, prefetch = 1, split_k = 4, grid = 7",
+    "atomic": "1 x {L}>, rows = 8, k_subgroups = 2, step_rows = 4, step_k = {S}, split_k = 2, atomic = true",
+    "through shared": "1 x {L}>, rows = 4, row_subgroups = 2, step_rows = 2, step_k = {S}, prefetch = 1, "
+    "prefetch_to_shared = true",
+}
+TILE_SCHEDULES = {
+    "plain": "vectors = 16, rows = 16, step_rows = 16, step_k = 128",
+    "wide": "vectors = 32, rows = 64, row_subgroups = 2, k_subgroups = 2, step_rows = 32, step_k = 256",
+    "everything": "vectors = 16, rows = 32, k_subgroups = 2, step_rows = 16, step_k = 256, prefetch = 2, "
+    "split_k = 3, grid = 4, stage_vector = true, prefetch_to_shared = true",
+}
+
+
+def check_schedule(device, rng, schedule, format, kind="fp4", shapes=(MATRIX, VECTORS)):
+    function = device.compile(product_source(*shapes, format, kind, schedule))
+    check_function(function, rng, MATRIX, VECTORS, format, kind)
+
+
+def require_gpu_target(device):
+    if device.lanes == 1:
+        pytest.skip("a schedule for GPUs")
+
+
+def dot_schedule(device, atom, name):
+    lanes = DOT_SCHEDULES[name].format(L=device.lanes, L4=device.lanes // 4, S=32 * device.lanes)
+    return f"atom = <{atom}, lanes = {lanes}"
+
+
+@pytest.mark.parametrize("name", DOT_SCHEDULES)
+@pytest.mark.parametrize(
+    ("atom", "format"),
+    [
+        ("integer_dot", "nvfp4"),
+        ("half_dot", "nvfp4"),
+        ("half_dot", "mxfp4"),
+        ("float_dot", "mxfp4"),
+    ],
+)
+def test_dots(device, rng, atom, format, name):
+    """Where a chip lacks an atom's conversion, the portable one runs."""
+    require_gpu_target(device)
+    check_schedule(device, rng, dot_schedule(device, atom, name), format)
+
+
+@pytest.mark.parametrize("name", TILE_SCHEDULES)
+@pytest.mark.parametrize(("format", "kind"), [("nvfp4", "bf16"), ("mxfp4", "fp4")])
+def test_matrix_units(device, rng, format, kind, name):
+    require_gpu_target(device)
+    atom = "mma, lanes = 8 x 4" if device.lanes == 32 else "mfma, lanes = 16 x 4"
+    if device.target == "gfx950" and kind == "fp4":
+        atom = f"scaled_{atom}"
+    check_schedule(device, rng, f"atom = <{atom}>, {TILE_SCHEDULES[name]}", format, kind)
+
+
+@pytest.mark.parametrize("name", ["split", "atomic"])
+def test_split_of_dynamic_k(device, rng, name):
+    require_gpu_target(device)
+    check_schedule(
+        device, rng, dot_schedule(device, "integer_dot", name), "nvfp4", shapes=("??", "??")
+    )
+
+
+@pytest.mark.parametrize("atom", ["integer_dot", "half_dot", "simd_dot"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_portable_expansions_on_the_cpu(rng, atom, format):
+    schedule = (
+        f"atom = <{atom}, lanes = 1 x 1>, vectors = 2, rows = 9, step_rows = 3, step_k = 128, "
+    )
+    schedule += "prefetch = 1, split_k = 2, stage_vector = true"
+    module = fp4.compile(product_source(MATRIX, VECTORS, format, "fp4", schedule))
+    check_function(
+        lambda w, x, init: module.f(w.codes, w.scales, x.codes, x.scales, init),
+        *(rng, MATRIX, VECTORS, format, "fp4"),
+    )
+
+
+@pytest.mark.parametrize("kind", ["fp4", "bf16"])
+def test_few_long_rows_are_split_by_default(device, rng, kind):
+    w, x = random_fp4(rng, (6, 65536), "mxfp4"), random_vector(rng, (65536,), "mxfp4", kind)
+    assert_within_bound(device.matvec(w, x), *product(w, x))
+
+
+def test_vector_too_long_to_quantize_in_shared_memory(gpu, rng):
+    w, x = random_fp4(rng, (3, 1 << 18), "mxfp4"), random_vector(rng, (16, 1 << 18), "mxfp4", "f16")
+    y = gpu.call(fp4.matvec, w, x, quantize_x=True, out_dtype=np.float32)
+    assert_within_bound(y, *product(w, quantize(x, "mxfp4")))

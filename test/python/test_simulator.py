@@ -1,0 +1,131 @@
+"""The simulator can fail: kernels that were broken on purpose are caught."""
+
+import re
+
+import fp4
+import numpy as np
+import pytest
+from commands import run
+from devices import Device
+from reference import FORMATS, assert_within_bound, product, random_fp4
+from sources import product_source
+
+SHAPES = (37, 4128), (4128,)
+
+
+@pytest.fixture(params=["sm_90", "gfx942"])
+def target(request):
+    return request.param
+
+
+def run_edited(rng, target, edit, *, after_conversion=False, format="nvfp4", shapes=SHAPES):
+    """Checks a product whose IR was edited, between the pipeline's halves or after them."""
+    options = [f"--fp4-{half}-pipeline=target={target}" for half in ("kernel", "conversion")]
+    flags = options if after_conversion else options[:1]
+    lowered = run(
+        "fp4-opt", *flags, "--mlir-print-local-scope", stdin=product_source(*shapes, format)
+    )
+    edited = edit(lowered) if edit else lowered
+    assert not edit or edited != lowered
+    if not after_conversion:
+        edited = run("fp4-opt", options[1], stdin=edited)
+    w, x = (random_fp4(rng, shape, format) for shape in shapes)
+    sums, magnitudes = product(w, x)
+    y = Device(target, simulate=True).compile(edited)(w, x, np.zeros(sums.shape, np.float32))
+    assert_within_bound(y, sums, magnitudes)
+
+
+def test_unedited_kernel_passes(rng, target):
+    run_edited(rng, target, None)
+
+
+def test_wrong_lane_in_a_shuffle(rng, target):
+    with pytest.raises(AssertionError, match="first at"):
+        run_edited(
+            rng, target, lambda ir: re.sub(r"(gpu.shuffle +xor %\w+), %c2_i32", r"\1, %c4_i32", ir)
+        )
+
+
+@pytest.mark.parametrize("target", ["sm_90", "gfx950"])
+def test_wrong_lane_map_of_a_matrix_instruction(rng, target):
+    def edit(ir):
+        if target == "sm_90":
+            return ir.replace("[0, 1, 2, 3, 4, 5, 6, 7]", "[0, 1, 4, 5, 2, 3, 6, 7]")
+        return re.sub(
+            r"multiply_tiles (%\w+), (%\w+) scales (%\w+), (%\w+)",
+            r"multiply_tiles \2, \1 scales \4, \3",
+            ir,
+        )
+
+    with pytest.raises(AssertionError, match="first at"):
+        run_edited(rng, target, edit, format="mxfp4", shapes=((32, 256), (16, 256)))
+
+
+def test_missing_mask(rng, target):
+    """AMD's buffer loads are checked against a matrix's end, but not a row's."""
+    with pytest.raises((RuntimeError, AssertionError), match="out-of-bounds read of|first at"):
+        run_edited(rng, target, lambda ir: re.sub(r"(fp4.load .*\]) if %\w+", r"\1", ir))
+
+
+def test_write_to_an_argument(rng, target):
+    """The first word of a buffer's description is its role: 2 for a result, 0 for an argument."""
+    with pytest.raises(
+        RuntimeError, match=r"thread \d+: out-of-bounds write of 4 bytes, .* buffer 5"
+    ):
+        run_edited(
+            rng,
+            target,
+            lambda ir: ir.replace("dense<[2, 4,", "dense<[0, 4,"),
+            after_conversion=True,
+        )
+
+
+def test_misaligned_load(rng):
+    with pytest.raises(
+        RuntimeError, match="misaligned read of 16 bytes: .* multiple of 16, found .* 8"
+    ):
+        run_edited(rng, "sm_90", lambda ir: ir.replace("2064, 1]", "2056, 1]"))
+
+
+def test_missing_barrier(rng, target):
+    with pytest.raises(RuntimeError, match="barrier"):
+        run_edited(rng, target, lambda ir: ir.replace("gpu.barrier", ""))
+
+
+def test_divergent_barrier(rng, target):
+    guarded = """%id = gpu.thread_id x
+        %some = arith.constant 40 : index
+        %is_first = arith.cmpi ult, %id, %some : index
+        scf.if %is_first { gpu.barrier }"""
+    with pytest.raises(RuntimeError, match="workgroup 0, thread 0: divergent barrier"):
+        run_edited(rng, target, lambda ir: ir.replace("gpu.barrier", guarded))
+
+
+def test_unknown_instruction(rng):
+    with pytest.raises(
+        fp4.CompileError, match="no such instruction on sm_90: .*ld.global.volatile"
+    ):
+        run_edited(
+            rng,
+            "sm_90",
+            lambda ir: ir.replace("global.nc", "global.volatile"),
+            after_conversion=True,
+        )
+
+
+def test_instruction_that_the_chip_lacks():
+    source = product_source((32, 256), (16, 256), "mxfp4")
+    lowered = run("fp4-opt", "--fp4-pipeline=target=gfx950", stdin=source).replace(
+        "gfx950", "gfx942"
+    )
+    text = run("fp4-run", "--target=gfx942", "--simulate", stdin=lowered, status=1)
+    assert "no such instruction on gfx942: llvm.amdgcn.mfma.scale" in text
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(("m", "k"), [(512, 4096), (77, 2880), (40, 20480)])
+def test_agrees_with_the_gpu_bit_for_bit(gpu, rng, format, m, k):
+    scales = range(0x01, 0x7F) if format == "nvfp4" else range(100, 150)
+    w, x = random_fp4(rng, (m, k), format, scales), random_fp4(rng, (k,), format, scales)
+    simulated = Device("sm_90", simulate=True).matvec(w, x)
+    np.testing.assert_array_equal(simulated.view(np.uint32), gpu.matvec(w, x).view(np.uint32))
