@@ -143,8 +143,8 @@ def costs() -> None:
     report("14336, 7152, against K = 7168", measure((14336, 7152)), baseline)
     report("14335, 7168, against M = 14336", measure((14335, 7168)), baseline)
 
-    shape, row = (28672, 4096), torch.randn(28672, dtype=torch.bfloat16, device="cuda")
-    baseline = measure(shape, kind="bf16")
+    layer, row = (28672, 4096), torch.randn(28672, dtype=torch.bfloat16, device="cuda")
+    baseline = measure(layer, kind="bf16")
     calls = {
         "bias, GELU, residual": matvec(bias=row, activation="gelu", residual=row),
         "interleaved SwiGLU": matvec(bias=row, activation="gpt_oss_swiglu"),
@@ -153,7 +153,7 @@ def costs() -> None:
     for name, call in calls.items():
         report(
             f"28672, 4096 x bf16: {name}",
-            measure(shape, kind="bf16", call=call, is_plain_product=False),
+            measure(layer, kind="bf16", call=call, is_plain_product=False),
             baseline,
         )
 

@@ -35,14 +35,14 @@ func.func @stationary(
 // CHECK:   scf.yield
 // CHECK: fp4.sum_partials %[[PARTIALS]]
 func.func @ragged(
-    %a: tensor<100x8208xf4E2M1FN>, %sa: tensor<100x513xf8E4M3FN>,
-    %x: tensor<8208xf4E2M1FN>, %sx: tensor<513xf8E4M3FN>) -> tensor<100xf32> {
-  %init = arith.constant dense<0.0> : tensor<100xf32>
+    %a: tensor<101x8208xf4E2M1FN>, %sa: tensor<101x513xf8E4M3FN>,
+    %x: tensor<8208xf4E2M1FN>, %sx: tensor<513xf8E4M3FN>) -> tensor<101xf32> {
+  %init = arith.constant dense<0.0> : tensor<101xf32>
   %y = fp4.scaled_matvec
-      matrix(%a, %sa : tensor<100x8208xf4E2M1FN>, tensor<100x513xf8E4M3FN>)
+      matrix(%a, %sa : tensor<101x8208xf4E2M1FN>, tensor<101x513xf8E4M3FN>)
       vector(%x, %sx : tensor<8208xf4E2M1FN>, tensor<513xf8E4M3FN>)
-      outs(%init : tensor<100xf32>)
+      outs(%init : tensor<101xf32>)
       schedule(#fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 32, row_subgroups = 2, k_subgroups = 4,
-                             step_rows = 4, step_k = 1024, prefetch = 2>) -> tensor<100xf32>
-  return %y : tensor<100xf32>
+                             step_rows = 4, step_k = 1024, prefetch = 2>) -> tensor<101xf32>
+  return %y : tensor<101xf32>
 }

@@ -60,8 +60,8 @@ def test_hip_calls(stand_in):
     assert log.count("hipModuleLoadData ELF") == log.count("hipModuleUnload") == 1
     # The product is split, so each call has a workspace and two kernels, all on one stream.
     for stream in "default", "created":
-        lines = f"hipMallocAsync {stream}\nlaunch fp4_f {stream}\nlaunch fp4_f_2 {stream}\nhipFreeAsync {stream}"
-        assert lines in "\n".join(line for line in log.splitlines() if line.endswith(stream))
+        calls = [line.removesuffix(f" {stream}") for line in log.splitlines()]
+        assert "hipMallocAsync, launch fp4_f, launch fp4_f_2, hipFreeAsync" in ", ".join(calls)
     assert log.count("hipMallocAsync") == log.count("hipFreeAsync")
     # The thread's device is 1, and is put back.
     assert log.count("hipSetDevice 0") == log.count("hipSetDevice 1") > 0

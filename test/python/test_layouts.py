@@ -92,7 +92,7 @@ def test_dynamic_extents(device, rng, tmp_path):
     y, blocked = function(w.codes.ravel(), w.scales, x, init)
     assert_within_bound(y, *product(data, x))
     np.testing.assert_array_equal(blocked, swizzle(data.scales, "blocked_128x4", 0))
-    with pytest.raises(ValueError, match="fp4.unswizzle's storage to be 4096, found 4095"):
+    with pytest.raises(ValueError, match=r"fp4.unswizzle's storage to be 4096, found 4095"):
         function(w.codes.ravel(), w.scales[1:], x, init)
     with pytest.raises(ValueError, match="M of aiter_codes modulo 16 to be 0, found 15"):
         function(w.codes.ravel(), w.scales, x, init[1:])

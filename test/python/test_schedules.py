@@ -11,21 +11,26 @@ MATRIX, VECTORS = (75, 4640), (4, 4640)
 
 # For a subgroup of L lanes and a step of S elements.
 DOT_SCHEDULES = {
-    "warp per row": "1 x {L}>, rows = 4, row_subgroups = 4, step_rows = 1, step_k = {S}, prefetch = 3",
+    "warp per row": "1 x {L}>, rows = 4, row_subgroups = 4, step_rows = 1, step_k = {S}, "
+    "prefetch = 3",
     "stationary": "1 x {L}>, rows = 30, k_subgroups = 5, step_rows = 3, step_k = {S}, prefetch = 2",
-    "staged": "1 x {L}>, vectors = 2, rows = 8, row_subgroups = 2, step_rows = 2, step_k = 2048, "
-    "stage_vector = true, cache_matrix = true",
-    "short rows": "{L4} x 4>, vectors = 3, rows = 32, k_subgroups = 2, step_rows = 16, step_k = 128",
+    "staged": "1 x {L}>, vectors = 2, rows = 8, row_subgroups = 2, step_rows = 2, "
+    "step_k = 2048, stage_vector = true, cache_matrix = true",
+    "short rows": "{L4} x 4>, vectors = 3, rows = 32, k_subgroups = 2, step_rows = 16, "
+    "step_k = 128",
     "split": "1 x {L}>, rows = 8, step_rows = 2, step_k = {S}, prefetch = 1, split_k = 4, grid = 7",
-    "atomic": "1 x {L}>, rows = 8, k_subgroups = 2, step_rows = 4, step_k = {S}, split_k = 2, atomic = true",
-    "through shared": "1 x {L}>, rows = 4, row_subgroups = 2, step_rows = 2, step_k = {S}, prefetch = 1, "
-    "prefetch_to_shared = true",
+    "atomic": "1 x {L}>, rows = 8, k_subgroups = 2, step_rows = 4, step_k = {S}, "
+    "split_k = 2, atomic = true",
+    "through shared": "1 x {L}>, rows = 4, row_subgroups = 2, step_rows = 2, step_k = {S}, "
+    "prefetch = 1, prefetch_to_shared = true",
 }
 TILE_SCHEDULES = {
     "plain": "vectors = 16, rows = 16, step_rows = 16, step_k = 128",
-    "wide": "vectors = 32, rows = 64, row_subgroups = 2, k_subgroups = 2, step_rows = 32, step_k = 256",
-    "everything": "vectors = 16, rows = 32, k_subgroups = 2, step_rows = 16, step_k = 256, prefetch = 2, "
-    "split_k = 3, grid = 4, stage_vector = true, prefetch_to_shared = true",
+    "wide": "vectors = 32, rows = 64, row_subgroups = 2, k_subgroups = 2, "
+    "step_rows = 32, step_k = 256",
+    "everything": "vectors = 16, rows = 32, k_subgroups = 2, step_rows = 16, step_k = 256, "
+    "prefetch = 2, split_k = 3, grid = 4, stage_vector = true, "
+    "prefetch_to_shared = true",
 }
 
 

@@ -63,7 +63,7 @@ def test_wrong_lane_map_of_a_matrix_instruction(rng, target):
 
 def test_missing_mask(rng, target):
     """AMD's buffer loads are checked against a matrix's end, but not a row's."""
-    with pytest.raises((RuntimeError, AssertionError), match="out-of-bounds read of|first at"):
+    with pytest.raises((RuntimeError, AssertionError), match=r"out-of-bounds read of|first at"):
         run_edited(rng, target, lambda ir: re.sub(r"(fp4.load .*\]) if %\w+", r"\1", ir))
 
 
@@ -82,7 +82,7 @@ def test_write_to_an_argument(rng, target):
 
 def test_misaligned_load(rng):
     with pytest.raises(
-        RuntimeError, match="misaligned read of 16 bytes: .* multiple of 16, found .* 8"
+        RuntimeError, match=r"misaligned read of 16 bytes: .* multiple of 16, found .* 8"
     ):
         run_edited(rng, "sm_90", lambda ir: ir.replace("2064, 1]", "2056, 1]"))
 
@@ -103,7 +103,7 @@ def test_divergent_barrier(rng, target):
 
 def test_unknown_instruction(rng):
     with pytest.raises(
-        fp4.CompileError, match="no such instruction on sm_90: .*ld.global.volatile"
+        fp4.CompileError, match=r"no such instruction on sm_90: .*ld.global.volatile"
     ):
         run_edited(
             rng,

@@ -226,13 +226,6 @@ void Chooser::fillOneWave() {
   int64_t products = problem.batches && problem.vectors ? getProducts() : 1;
   int64_t perProduct = std::max<int64_t>(1, workgroups / products);
   rows = std::min(roundUp(ceilDiv(*problem.rows, perProduct), unit), maxRows);
-  // A few idle multiprocessors cost less than a mask on every load.
-  for (int64_t even = rows; even <= std::min(rows + rows / 8, maxRows);
-       even += unit)
-    if (*problem.rows % even == 0) {
-      rows = even;
-      break;
-    }
   because(Twine(rows) + " rows a workgroup to fill " + Twine(multiprocessors) +
           " multiprocessors");
 }

@@ -172,6 +172,27 @@ static void loopAlongK(RewriterBase &rewriter, ScaledMatvecOp op,
   rewriter.replaceOp(op, loop);
 }
 
+/// Tiles start on multiples of a step's rows. So if the matrix has a multiple
+/// of them too, no step needs masks, even where the last workgroup is short.
+static void makeStepsWhole(RewriterBase &rewriter, ScaledMatvecOp step) {
+  auto slice = step.getMatrixScales().getDefiningOp<tensor::ExtractSliceOp>();
+  auto size = dyn_cast<Value>(slice.getMixedSizes().end()[-2]);
+  while (auto outer =
+             slice.getSource().getDefiningOp<tensor::ExtractSliceOp>()) {
+    if (!isInKernel(outer))
+      break;
+    slice = outer;
+  }
+  int64_t rows = slice.getSourceType().getShape().end()[-2],
+          stepRows = step.getScheduleAttr().getStepRows();
+  if (!size || !size.getDefiningOp<affine::AffineMinOp>() ||
+      ShapedType::isDynamic(rows) || rows % stepRows != 0)
+    return;
+  rewriter.setInsertionPointAfterValue(size);
+  rewriter.replaceAllUsesWith(
+      size, arith::ConstantIndexOp::create(rewriter, size.getLoc(), stepRows));
+}
+
 static LogicalResult tileSteps(RewriterBase &rewriter, ScaledMatvecOp op,
                                OpFoldResult turn, int64_t turns) {
   bool loopsAlongK = !fits(op.getMatrixScales(), getStepBlocks(op));
@@ -180,9 +201,12 @@ static LogicalResult tileSteps(RewriterBase &rewriter, ScaledMatvecOp op,
       forLoop(op, op.getRowLoop(),
               rewriter.getIndexAttr(op.getScheduleAttr().getStepRows())));
   FailureOr<ScaledMatvecOp> tile = tileLoop(rewriter, op, options);
-  if (succeeded(tile) && loopsAlongK)
+  if (failed(tile))
+    return failure();
+  makeStepsWhole(rewriter, *tile);
+  if (loopsAlongK)
     loopAlongK(rewriter, *tile, turn, turns);
-  return tile;
+  return success();
 }
 
 //===----------------------------------------------------------------------===//
