@@ -45,14 +45,15 @@ struct Thread {
   template <typename T>
   T get(size_t index, size_t element = 0) const {
     T value;
-    std::memcpy(&value, &slots[index + 1].bytes[element * sizeof(T)],
-                sizeof(T));
+    std::memcpy(static_cast<void *>(&value),
+                &slots[index + 1].bytes[element * sizeof(T)], sizeof(T));
     return value;
   }
   /// Sets an element of the result.
   template <typename T>
   void set(T value, size_t element = 0) {
-    std::memcpy(&slots[0].bytes[element * sizeof(T)], &value, sizeof(T));
+    std::memcpy(&slots[0].bytes[element * sizeof(T)],
+                static_cast<const void *>(&value), sizeof(T));
   }
   /// Checked copies from and to the device's memory.
   void load(void *to, uintptr_t address, size_t bytes, size_t alignment);

@@ -1,5 +1,6 @@
 """Compiled IR, and calls of its functions."""
 
+import contextlib
 import ctypes
 import functools
 import sys
@@ -11,7 +12,7 @@ import numpy as np
 
 from . import _arrays, _library
 from ._arrays import DTYPES, Array, Place, View
-from ._library import check, library
+from ._library import CompileError, check, library
 
 
 class _Type(NamedTuple):
@@ -146,6 +147,17 @@ def _bind(value: Any, expected: _Type, name: str) -> View:
     return view
 
 
+def _compile_for_this_machine(source: bytes, simulate: bool) -> tuple[str, Binary]:
+    """Any target that takes the source: a schedule in it may suit a GPU alone."""
+    try:
+        return "cpu", Binary(source, "cpu", simulate)
+    except CompileError:
+        for target in "cuda:0", "hip:0":
+            with contextlib.suppress(CompileError, RuntimeError, ValueError):
+                return target, Binary(source, target, simulate)
+        raise
+
+
 class Module:
     """What `fp4.compile` returns. Each public function is an attribute, and an item.
 
@@ -161,8 +173,10 @@ class Module:
             raise TypeError(f"expected MLIR as str or bytes, found {type(source).__name__}")
         self._source = source.encode() if isinstance(source, str) else source
         self._target, self._simulate = target, simulate
-        first = "cpu" if target is None else target
-        binary = Binary(self._source, first, simulate)
+        if target is None:
+            first, binary = _compile_for_this_machine(self._source, simulate)
+        else:
+            first, binary = target, Binary(self._source, target, simulate)
         self._binaries = {first: binary}
         self._signatures = binary.signatures
 

@@ -4,6 +4,7 @@ import fp4
 import numpy as np
 import pytest
 from reference import assert_within_bound, product, random_fp4
+from sources import product_source
 
 torch = pytest.importorskip("torch")
 
@@ -31,6 +32,15 @@ def test_libraries_do_not_mix(rng):
 def test_devices_do_not_mix(gpu, rng):
     with pytest.raises(ValueError, match="on cuda:0, found a PyTorch tensor on cpu"):
         fp4.matvec(gpu.put(random_fp4(rng, (16, 64), "nvfp4")), torch.ones(64))
+
+
+def test_gpu_schedule_needs_no_target(gpu, rng):
+    schedule = "atom = <integer_dot, lanes = 1 x 32>, rows = 4, step_rows = 4, step_k = 1024"
+    module = fp4.compile(product_source((16, 1024), (1024,), schedule=schedule))
+    matrix, vector = random_fp4(rng, (16, 1024), "nvfp4"), random_fp4(rng, (1024,), "nvfp4")
+    w, x = gpu.put(matrix), gpu.put(vector)
+    y = module.f(w.codes, w.scales, x.codes, x.scales, torch.zeros(16, device="cuda"))
+    assert_within_bound(gpu.get(y), *product(matrix, vector))
 
 
 def test_target_that_the_gpu_cannot_run(gpu, rng):

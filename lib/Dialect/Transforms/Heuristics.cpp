@@ -215,8 +215,9 @@ void Chooser::chooseMFMA() {
 void Chooser::fillOneWave() {
   int64_t unit = rowSubgroups * stepRows;
   // Stay well inside shared memory, which also comes out of the L1 cache.
+  constexpr int64_t maxSums = 3072;
   int64_t maxRows =
-      std::max(unit, 12 * 1024 / (4 * vectors * kSubgroups) / unit * unit);
+      std::max(unit, maxSums / (vectors * kSubgroups) / unit * unit);
   if (!problem.rows) {
     rows = std::min(8 * unit, maxRows);
     return because("small workgroups as M is dynamic");
@@ -252,7 +253,7 @@ void Chooser::chooseStaging() {
     // Codes, scales and the padding of both; and room for a second product's
     // sums.
     int64_t bytes = staged * (k / 2 + k / getBlockSize(problem.scale) + 64) +
-                    2 * 4 * staged * rows * kSubgroups;
+                    staged * rows * kSubgroups * 4 * 2;
     stageVector = bytes <= chip.getMaxSharedBytes();
   }
   because(stageVector ? "the vector is quantized into shared memory"
