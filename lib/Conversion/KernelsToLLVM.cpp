@@ -110,9 +110,6 @@ static void populateROCDLPatterns(LLVMTypeConverter &converter,
 
 /// Lets the back end keep the registers that so few threads leave.
 static void setFlatWorkgroupSize(gpu::GPUFuncOp kernel) {
-  if (DenseI32ArrayAttr size = kernel.getKnownBlockSizeAttr())
-    kernel->setAttr(
-        ROCDL::ROCDLDialect::ReqdWorkGroupSizeAttrHelper::getNameStr(), size);
   kernel->setAttr(
       ROCDL::ROCDLDialect::FlatWorkGroupSizeAttrHelper::getNameStr(),
       Builder(kernel).getStringAttr(Twine(countThreads(kernel)) + "," +

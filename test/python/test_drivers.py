@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def test_hip_calls(stand_in):
     assert log.count("hipModuleLoadData ELF") == log.count("hipModuleUnload") == 1
     # The product is split, so each call has a workspace and two kernels, all on one stream.
     for stream in "default", "created":
-        calls = [line.removesuffix(f" {stream}") for line in log.splitlines()]
+        calls = re.findall(rf"^(.*) {stream}$", log, re.MULTILINE)
         assert "hipMallocAsync, launch fp4_f, launch fp4_f_2, hipFreeAsync" in ", ".join(calls)
     assert log.count("hipMallocAsync") == log.count("hipFreeAsync")
     # The thread's device is 1, and is put back.

@@ -62,9 +62,14 @@ def test_wrong_lane_map_of_a_matrix_instruction(rng, target):
 
 
 def test_missing_mask(rng, target):
-    """AMD's buffer loads are checked against a matrix's end, but not a row's."""
+    """AMD's buffer loads give zeros past an operand's end, so it takes a second vector to read."""
     with pytest.raises((RuntimeError, AssertionError), match=r"out-of-bounds read of|first at"):
-        run_edited(rng, target, lambda ir: re.sub(r"(fp4.load .*\]) if %\w+", r"\1", ir))
+        run_edited(
+            rng,
+            target,
+            lambda ir: re.sub(r"(fp4.load .*\]) if %\w+", r"\1", ir),
+            shapes=((37, 4128), (2, 4128)),
+        )
 
 
 def test_write_to_an_argument(rng, target):
