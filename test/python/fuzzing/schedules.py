@@ -1,0 +1,84 @@
+"""Random schedules. The compiler decides which are legal; this only makes most of them so."""
+
+import re
+from typing import NamedTuple
+
+from .choices import Choices
+
+
+class Atom(NamedTuple):
+    targets: str
+    vectors: tuple[str, ...]
+    lanes: tuple[int, int] | None = None
+    """Rows by K, if the instruction fixes them."""
+    rows_a_lane: int = 1
+    k_a_lane: int = 32
+    tile_vectors: int = 1
+
+
+FP4 = ("nvfp4", "mxfp4")
+NARROW = (*FP4, "f16", "bf16")
+ATOMS = {
+    "float_dot": Atom("", (*NARROW, "f32")),
+    "integer_dot": Atom("", FP4),
+    "half_dot": Atom("", FP4),
+    "simd_dot": Atom("", (*NARROW, "f32"), k_a_lane=128),
+    "mma_dot": Atom("sm", NARROW, (1, 32), rows_a_lane=2),
+    "mma": Atom("sm", NARROW, (8, 4), rows_a_lane=2, tile_vectors=8),
+    "mfma": Atom("gfx", NARROW, (16, 4), tile_vectors=16),
+    "scaled_mfma": Atom("gfx950", ("mxfp4",), (16, 4), tile_vectors=16),
+}
+"""For each atom, how its targets' names start and the vectors that it takes."""
+
+REFUSAL = re.compile(r"schedule (that )?is impossible on|a lane's chunks of matrix")
+"""The diagnostics for a schedule that asks too much. Any other is a failure."""
+
+
+def draw_schedule(
+    c: Choices, target: str, vector: str, *, is_single: bool, is_k_static: bool, is_ordered: bool
+) -> str:
+    """The parameters of a schedule, for a `vector` of the named format or float type."""
+    names = [n for n, a in ATOMS.items() if target.startswith(a.targets) and vector in a.vectors]
+    name = c.pick("atom", names + [n for n in names if ATOMS[n].lanes])
+    atom = ATOMS[name]
+    lanes = 1 if target == "cpu" else 32 if target.startswith("sm") else 64
+    row_lanes = min(c.pick("row lanes", [1, 1, 1, 2, 4, 8, 16, 32, 64]), lanes)
+    row_lanes, k_lanes = atom.lanes or (row_lanes, lanes // row_lanes)
+
+    # Steps are unrolled, and a large one only takes longer to compile.
+    room = c.pick("unrolling", [8, 8, 16, 16, 32]) // atom.rows_a_lane // (atom.k_a_lane // 32)
+
+    def take(what: str, most: int) -> int:
+        nonlocal room
+        factor = c.integer(what, 1, max(1, min(room, most)))
+        room //= factor
+        return factor
+
+    stages = take("stages", 8)
+    step_rows = row_lanes * atom.rows_a_lane * take("row tiles", 4)
+    vectors = atom.tile_vectors * (1 if is_single else take("vector tiles", 4))
+    step_k = k_lanes * atom.k_a_lane * take("K tiles", 4)
+    k_subgroups = 1 if lanes == 1 else c.integer("K subgroups", 1, c.pick("most", [4, 4, 8, 16]))
+    most = min(8, 1024 // lanes // k_subgroups, 8192 // (vectors * step_rows * k_subgroups))
+    row_subgroups = 1 if lanes == 1 else c.integer("row subgroups", 1, max(1, most))
+    most = min(9, 8192 // (vectors * step_rows * row_subgroups * k_subgroups))
+    split_k = c.integer("parts", 2, 9) if c.chance("split", 0.3) else 1
+    threads = lanes * row_subgroups * k_subgroups
+    parameters = {
+        "vectors": vectors,
+        "rows": row_subgroups * step_rows * c.integer("row steps", 1, max(1, most)),
+        "row_subgroups": row_subgroups,
+        "k_subgroups": k_subgroups,
+        "step_rows": step_rows,
+        "step_k": step_k,
+        "prefetch": stages - 1,
+        "resident": c.pick("resident", [512, 512, 1024, 128, 1]),
+        "split_k": split_k,
+        "atomic": split_k > 1 and lanes > 1 and not is_ordered and c.chance("atomic", 0.3),
+        "grid": c.integer("workgroups", 1, 12) if c.chance("persistent", 0.3) else 0,
+        "stage_vector": is_k_static and c.chance("stage", 0.3),
+        "prefetch_to_shared": stages > 1 and threads <= 256 and c.chance("through shared", 0.3),
+        "cache_matrix": c.chance("cache", 0.2),
+    }
+    listed = (f"{key} = {str(value).lower()}" for key, value in parameters.items() if value)
+    return f"atom = <{name}, lanes = {row_lanes} x {k_lanes}>, {', '.join(listed)}"
