@@ -45,8 +45,10 @@ endfunction()
 function(fp4_add_c_library name)
   set(exports ${PROJECT_SOURCE_DIR}/lib/CAPI/exports.map)
   add_library(${name} SHARED ${PROJECT_SOURCE_DIR}/lib/Tools/PythonEntry.cpp)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   target_link_libraries(${name} PRIVATE FP4Tools ${ARGN})
-  target_link_options(${name} PRIVATE
+  # The kernel cache tells builds apart by their IDs.
+  target_link_options(${name} PRIVATE LINKER:--build-id=sha1
     LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
 endfunction()

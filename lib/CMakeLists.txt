@@ -76,8 +76,10 @@ fp4_add_library(FP4Compiler
   Compiler/CompiledModule.cpp
   Compiler/Embed.cpp
   Compiler/JIT.cpp
+  Compiler/LoadedObject.cpp
   Compiler/Signature.cpp
   Compiler/Source.cpp
+  Compiler/Target.cpp
   Simulator/AMDModels.cpp
   Simulator/Memory.cpp
   Simulator/NVIDIAModels.cpp
@@ -101,6 +103,7 @@ fp4_add_library(FP4Tools
   Tools/ReferenceScalars.cpp
   Tools/RunTool.cpp
   Tools/Tools.cpp
+  Tools/Tuning.cpp
   LINK FP4Compiler)
 
 if(NOT SKBUILD)

@@ -7,10 +7,9 @@
 #include "fp4-c/Compiler.h"
 
 #include "Compiler/CompiledModule.h"
-#include "Compiler/Embed.h"
 #include "Compiler/Source.h"
+#include "Compiler/Target.h"
 #include "Runtime/Device.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -25,48 +24,6 @@ static const CompiledModule *unwrap(const fp4_module *module) {
 
 static fp4_status fail(llvm::Error error) {
   return runtime::fail(FP4_COMPILE_ERROR, llvm::toString(std::move(error)));
-}
-
-namespace {
-struct Target {
-  const Chip *chip = nullptr;
-  unsigned multiprocessors = 0;
-};
-} // namespace
-
-static fp4_status describeDevice(Backend backend, int index, Target &target) {
-  runtime::Device *device = nullptr;
-  if (fp4_status status =
-          runtime::getDevice(getPlatform(backend), index, device))
-    return status;
-  int capability = device->getComputeCapability();
-  target.chip = findChipForCapability(backend, capability);
-  if (!target.chip)
-    return runtime::fail(FP4_DEVICE_ERROR,
-                         llvm::formatv("expected a GPU that runs one of the "
-                                       "targets, found {0}, of version {1}.{2}",
-                                       device->getName(), capability / 10,
-                                       capability % 10));
-  target.multiprocessors = device->getMultiprocessors();
-  return FP4_SUCCESS;
-}
-
-static fp4_status findTarget(const char *name, Target &target) {
-  for (auto [prefix, backend] :
-       {std::pair("cuda:", Backend::CUDA), std::pair("hip:", Backend::HIP)}) {
-    if (!name && describeDevice(backend, 0, target) == FP4_SUCCESS)
-      return FP4_SUCCESS;
-    StringRef ordinal = name ? name : "";
-    if (int index = 0;
-        ordinal.consume_front(prefix) && !ordinal.getAsInteger(10, index))
-      return describeDevice(backend, index, target);
-  }
-  if (!name)
-    name = "cpu";
-  target.chip = lookupChip(name);
-  return target.chip
-             ? FP4_SUCCESS
-             : runtime::fail(FP4_INVALID_ARGUMENT, describeUnknownChip(name));
 }
 
 fp4_status fp4_compile(const char *source, size_t size, const char *name,

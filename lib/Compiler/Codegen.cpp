@@ -18,7 +18,7 @@ using namespace llvm;
 using mlir::fp4::Chip;
 using mlir::fp4::Codegen;
 
-static void initializeBackends() {
+void mlir::fp4::initializeBackends() {
   [[maybe_unused]] static bool done = [] {
     InitializeNativeTarget();
     InitializeNativeTargetAsmPrinter();

@@ -15,6 +15,9 @@
 
 namespace mlir::fp4 {
 
+/// Registers the back ends of all targets with LLVM, once.
+void initializeBackends();
+
 /// LLVM's back end for one chip.
 class Codegen {
 public:

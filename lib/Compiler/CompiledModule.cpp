@@ -27,11 +27,6 @@ using llvm::Expected;
 CompiledModule::CompiledModule(const Chip &chip, Codegen codegen)
     : chip(chip), codegen(std::move(codegen)) {}
 
-CompiledModule::Loaded::~Loaded() {
-  if (program)
-    delete program->loaded.load();
-}
-
 static LogicalResult runPipeline(ModuleOp module, const Chip &chip,
                                  unsigned multiprocessors) {
   for (Operation &op : module.getOps())
@@ -170,34 +165,22 @@ Expected<StringRef> CompiledModule::getArtifact(fp4_artifact artifact) {
   return artifacts[artifact] = std::move(*built);
 }
 
-Error CompiledModule::load(Loaded &loaded, bool simulate) {
+Expected<std::string> CompiledModule::buildLoadableObject() {
+  std::scoped_lock lock(mutex);
+  return buildObject(ObjectKind::Loaded);
+}
+
+Expected<std::unique_ptr<LoadedObject>> CompiledModule::load(bool simulate) {
+  std::unique_ptr<runtime::Device> simulator;
   if (simulate)
-    if (Error error = createSimulator(*kernels, chip, kernelNames)
-                          .moveInto(loaded.simulator))
+    if (Error error =
+            createSimulator(*kernels, chip, kernelNames).moveInto(simulator))
       return error;
   Expected<std::string> object =
       buildObject(simulate ? ObjectKind::Simulated : ObjectKind::Loaded);
   if (!object)
     return object.takeError();
-  using namespace runtime;
-#define FP4_SYMBOL(name) JIT::Symbol(#name, reinterpret_cast<void *>(name))
-  Expected<std::unique_ptr<JIT>> code =
-      JIT::load(*object, {FP4_SYMBOL(fp4rt_allocate), FP4_SYMBOL(fp4rt_begin),
-                          FP4_SYMBOL(fp4rt_bind), FP4_SYMBOL(fp4rt_check),
-                          FP4_SYMBOL(fp4rt_end), FP4_SYMBOL(fp4rt_launch),
-                          FP4_SYMBOL(fp4rt_result_size)});
-#undef FP4_SYMBOL
-  if (!code)
-    return code.takeError();
-  if (Error error =
-          (*code)->lookup<Program *>(programSymbol).moveInto(loaded.program))
-    return error;
-  loaded.code = std::move(*code);
-  if (simulate) {
-    loaded.program->platform = Platform::Simulator;
-    loaded.program->image = loaded.simulator.get();
-  }
-  return Error::success();
+  return LoadedObject::load(*object, std::move(simulator));
 }
 
 Expected<fp4_entry> CompiledModule::getEntry(StringRef function,
@@ -210,9 +193,9 @@ Expected<fp4_entry> CompiledModule::getEntry(StringRef function,
   std::scoped_lock lock(mutex);
   // The CPU needs no simulation.
   simulate &= !chip.isHost();
-  Loaded &loaded = simulate ? simulated : real;
-  if (!loaded.code)
-    if (Error error = load(loaded, simulate))
+  std::unique_ptr<LoadedObject> &loaded = simulate ? simulated : real;
+  if (!loaded)
+    if (Error error = load(simulate).moveInto(loaded))
       return error;
-  return loaded.code->lookup<fp4_entry>(getEntrySymbol(function));
+  return loaded->getEntry(function);
 }

@@ -8,7 +8,7 @@
 #define FP4_LIB_COMPILER_COMPILEDMODULE_H
 
 #include "Codegen.h"
-#include "JIT.h"
+#include "LoadedObject.h"
 #include "Signature.h"
 #include "Simulator/Simulator.h"
 #include "llvm/IR/LLVMContext.h"
@@ -32,6 +32,8 @@ public:
   /// The result lives as long as this module.
   llvm::Expected<StringRef> getArtifact(fp4_artifact artifact);
   llvm::Expected<fp4_entry> getEntry(StringRef function, bool simulate);
+  /// What `LoadedObject::load` takes, in any process with this same library.
+  llvm::Expected<std::string> buildLoadableObject();
 
 private:
   CompiledModule(const Chip &chip, Codegen codegen);
@@ -41,14 +43,7 @@ private:
   enum class ObjectKind : uint8_t { Linked, Loaded, Simulated };
   llvm::Expected<std::string> buildObject(ObjectKind kind);
 
-  /// The launching code, in this process.
-  struct Loaded {
-    ~Loaded();
-    std::unique_ptr<JIT> code;
-    runtime::Program *program = nullptr;
-    std::unique_ptr<runtime::Device> simulator;
-  };
-  llvm::Error load(Loaded &loaded, bool simulate);
+  llvm::Expected<std::unique_ptr<LoadedObject>> load(bool simulate);
 
   const Chip &chip;
   Codegen codegen;
@@ -59,7 +54,7 @@ private:
 
   std::recursive_mutex mutex;
   std::map<fp4_artifact, std::string> artifacts;
-  Loaded real, simulated;
+  std::unique_ptr<LoadedObject> real, simulated;
   /// Nothing has checked that the back end can select these kernels.
   bool wasLoweredElsewhere = false;
 };

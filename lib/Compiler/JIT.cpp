@@ -6,6 +6,7 @@
 
 #include "JIT.h"
 
+#include "Codegen.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 
@@ -17,6 +18,7 @@ JIT::~JIT() = default;
 
 Expected<std::unique_ptr<JIT>> JIT::load(StringRef object,
                                          ArrayRef<Symbol> symbols) {
+  initializeBackends();
   std::unique_ptr<JIT> loaded(new JIT);
   if (Error error = orc::LLJITBuilder()
                         .setPlatformSetUp(orc::setUpInactivePlatform)

@@ -79,15 +79,19 @@ class View(NamedTuple):
         return self if self.has_contiguous_rows else self.copy_as(self.dtype)
 
     def may_overlap(self, other: "View") -> bool:
-        (start, end), (other_start, other_end) = self._extent(), other._extent()
-        return start < other_end and other_start < end
+        (start, end), (other_start, other_end) = self.reach, other.reach
+        distance = other.address - self.address
+        return start < distance + other_end and distance + other_start < end
 
-    def _extent(self) -> tuple[int, int]:
-        reaches = [
-            (n - 1) * s * self.itemsize for n, s in zip(self.shape, self.strides, strict=True)
-        ]
-        start = self.address + sum(reach for reach in reaches if reach < 0)
-        return start, start + sum(map(abs, reaches)) + self.itemsize
+    @property
+    def reach(self) -> tuple[int, int]:
+        """The range of bytes that holds the elements, counted from `address`."""
+        spans = [(n - 1) * s * self.itemsize for n, s in zip(self.shape, self.strides, strict=True)]
+        start = sum(span for span in spans if span < 0)
+        return start, start + sum(map(abs, spans)) + self.itemsize
+
+    def is_laid_out_as(self, other: "View") -> bool:
+        return (self.dtype, self.shape, self.strides) == (other.dtype, other.shape, other.strides)
 
     def copy_as(self, dtype: str) -> "View":
         """A contiguous copy."""
@@ -101,8 +105,43 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_traced(value: object) -> bool:
+    """Whether `value` is a tensor whose operations PyTorch is recording or intercepting."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return False
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+    )
+
+
+def as_bytes(array: Array) -> Array:
+    """A view of an array of one-byte elements as uint8."""
+    return array.view(sys.modules["torch"].uint8 if is_tensor(array) else np.uint8)
+
+
+def to_numpy(array: Array) -> "np.ndarray[Any, Any]":
+    if not is_tensor(array):
+        return np.asarray(array)
+    stored = as_bytes(array.detach().cpu().contiguous().reshape(-1)).numpy()
+    dtype = dtype_name(array.dtype).replace("float4_e2m1fn_x2", "uint8")
+    return np.asarray(stored.view(numpy_dtype(dtype)).reshape(tuple(array.shape)))
+
+
+def to_torch(array: Array, device: Any) -> Array:
+    import torch
+
+    if is_tensor(array):
+        return array.to(device)
+    # PyTorch knows none of ml_dtypes' types by NumPy's names, and has no read-only tensors.
+    stored = torch.from_numpy(np.require(array, None, ["C", "W"]).view(f"u{array.itemsize}"))
+    return stored.view(getattr(torch, array.dtype.name)).to(device)
+
+
 def numpy_dtype(name: str) -> "np.dtype[Any]":
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    return np.dtype(getattr(ml_dtypes, name, name))
 
 
 def dtype_name(dtype: Any) -> str:

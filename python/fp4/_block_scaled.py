@@ -1,16 +1,19 @@
 """FP4 codes with their scales."""
 
+import itertools
 import math
 import numbers
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _arrays
 from ._arrays import Array, View
+from ._binary import run_source
 from ._formats import CODE_LAYOUTS, FORMATS, FP4, SCALE_LAYOUTS, Layout, check_choice
 from ._ir import Function, Value
-from ._module import run_cached
 
 
 def is_host_number(value: Any) -> bool:
@@ -55,7 +58,7 @@ def _convert(
     if target:
         text = f"fp4.swizzle {result.name} layout({target.ir_name}) : {result.type} to $type"
         result = f.op(text, target.storage_shape(shape), element)
-    return run_cached(f.finish(result), [view], view.place)[0].view(view.array.dtype)
+    return run_source(f.finish(result), [view], view.place)[0].view(view.array.dtype)
 
 
 class BlockScaled:
@@ -68,6 +71,8 @@ class BlockScaled:
         format: "nvfp4", whose scales are E4M3, or "mxfp4", whose scales are E8M0.
         global_scale: Multiplies every element. A number, or an array whose axes are the first
             axes of `codes`: one value for each row, for each matrix of a stack, or for both.
+        input_scale: The global scale that calibration chose for this layer's NVFP4 inputs. It is
+            only kept, to be saved or passed to `fp4.matvec` as `x_global_scale`.
         code_layout: "plain" or "aiter".
         scale_layout: "plain", "blocked_128x4" or "aiter".
     """
@@ -79,17 +84,27 @@ class BlockScaled:
         format: str,
         *,
         global_scale: float | Array | None = None,
+        input_scale: float | Array | None = None,
         code_layout: str = "plain",
         scale_layout: str = "plain",
     ) -> None:
         check_choice("format", format, tuple(FORMATS))
-        self._codes, self._scales = codes, scales
-        self._format, self._global_scale = format, global_scale
-        self._code_layout, self._scale_layout = code_layout, scale_layout
-        self._check_layouts(code_layout, scale_layout)
-        self._views()
-        if global_scale is not None and not is_host_number(global_scale):
-            self._check_global_scale()
+        self._codes, self._scales, self._global_scale = codes, scales, global_scale
+        self._input_scale = input_scale
+        self._storage = format, code_layout, scale_layout
+        # A traced tensor has no memory yet. The operator that receives it checks it.
+        if not _arrays.is_traced(codes):
+            self._check()
+
+    @staticmethod
+    def _unchecked(
+        codes: Array, scales: Array, global_scale: Any, storage: tuple[str, str, str]
+    ) -> "BlockScaled":
+        """For operands that the call they go to will check."""
+        w = BlockScaled.__new__(BlockScaled)
+        w._codes, w._scales, w._global_scale = codes, scales, global_scale
+        w._input_scale, w._storage = None, storage
+        return w
 
     @property
     def codes(self) -> Array:
@@ -101,19 +116,23 @@ class BlockScaled:
 
     @property
     def format(self) -> str:
-        return self._format
+        return self._storage[0]
 
     @property
     def global_scale(self) -> float | Array | None:
         return self._global_scale
 
     @property
+    def input_scale(self) -> float | Array | None:
+        return self._input_scale
+
+    @property
     def code_layout(self) -> str:
-        return self._code_layout
+        return self._storage[1]
 
     @property
     def scale_layout(self) -> str:
-        return self._scale_layout
+        return self._storage[2]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -138,9 +157,67 @@ class BlockScaled:
             new_scales,
             self.format,
             global_scale=self.global_scale,
+            input_scale=self.input_scale,
             code_layout=code_layout,
             scale_layout=scale_layout,
         )
+
+    def to(self, device: Any) -> "BlockScaled":
+        """The same values as PyTorch tensors on `device`, such as "cuda" or "cpu"."""
+        global_scale, input_scale = (
+            scale
+            if scale is None or (is_host_number(scale) and not _arrays.is_tensor(scale))
+            else _arrays.to_torch(scale, device)
+            for scale in (self.global_scale, self.input_scale)
+        )
+        return BlockScaled(
+            _arrays.to_torch(self.codes, device),
+            _arrays.to_torch(self.scales, device),
+            self.format,
+            global_scale=global_scale,
+            input_scale=input_scale,
+            code_layout=self.code_layout,
+            scale_layout=self.scale_layout,
+        )
+
+    def split(self, parts: int, axis: int) -> list["BlockScaled"]:
+        """Views of `parts` consecutive pieces, as for tensor parallelism.
+
+        Along K, the last axis, the pieces are whole blocks. Where the sizes cannot be equal, the
+        first pieces have one row or block more. Swizzled storage is made plain first.
+        """
+        rank = len(self.shape)
+        if not -rank <= axis < rank:
+            raise ValueError(f"expected an axis of the shape {self.shape}, found {axis}")
+        w, axis = self.to_layout(), axis % rank
+        count = w.scales.shape[axis]
+        if not 0 < parts <= count:
+            unit = "blocks" if axis == rank - 1 else "rows"
+            raise ValueError(f"expected 1 to {count} parts, as many as the {unit}, found {parts}")
+        size, larger = divmod(count, parts)
+        starts = [part * size + min(part, larger) for part in range(parts + 1)]
+        return [w._slice(axis, start, end) for start, end in itertools.pairwise(starts)]
+
+    def _slice(self, axis: int, start: int, end: int) -> "BlockScaled":
+        """Of plain storage. Along K, the bounds count blocks."""
+
+        def cut(array: Any, unit: int = 1) -> Any:
+            if getattr(array, "ndim", 0) <= axis:
+                return array
+            return array[(*[slice(None)] * axis, slice(start * unit, end * unit))]
+
+        unit = FORMATS[self.format].block // 2 if axis == self.codes.ndim - 1 else 1
+        arrays = cut(self.codes, unit), cut(self.scales), cut(self.global_scale)
+        piece = BlockScaled._unchecked(*arrays, self._storage)
+        piece._input_scale = cut(self.input_scale)
+        return piece
+
+    def _check(self) -> None:
+        check_choice("format", self.format, tuple(FORMATS))
+        self._check_layouts(self.code_layout, self.scale_layout)
+        self._views()
+        if self.global_scale is not None and not is_host_number(self.global_scale):
+            self._check_global_scale()
 
     def _plain_shapes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         *rows, k = self.shape
@@ -184,3 +261,46 @@ class BlockScaled:
                 f"expected global_scale of shape {' or '.join(map(str, allowed))}, "
                 f"found {scale.shape}"
             )
+
+
+def concatenate(matrices: Sequence[BlockScaled]) -> BlockScaled:
+    """Joins matrices along their rows, such as q, k and v, so that one product serves them all.
+
+    No value changes: each matrix's global scale becomes that of its rows. The input scale is the
+    largest one, which clips least.
+    """
+    for w in matrices:
+        if not isinstance(w, BlockScaled):
+            raise TypeError(f"expected matrices to be BlockScaled, found {type(w).__name__}")
+    if len({(w.format, w.shape[:-2], w.shape[-1]) for w in matrices}) != 1 or any(
+        len(w.shape) < 2 for w in matrices
+    ):
+        raise ValueError(f"expected matrices that differ only in their rows, found {matrices}")
+    matrices = [w.to_layout() for w in matrices]
+    place = _arrays.view(matrices[0].codes, "codes").place
+    for w in matrices:
+        _arrays.check_place(_arrays.view(w.codes, "codes"), place, "every matrix")
+    library = sys.modules["torch"] if place.is_torch else np
+    global_scale = None
+    if any(w.global_scale is not None for w in matrices):
+        global_scale = library.concatenate([row_scales(w) for w in matrices], -1)
+    input_scales = [w.input_scale for w in matrices if w.input_scale is not None]
+    return BlockScaled(
+        library.concatenate([_arrays.as_bytes(w.codes) for w in matrices], -2),
+        library.concatenate([_arrays.as_bytes(w.scales) for w in matrices], -2),
+        matrices[0].format,
+        global_scale=global_scale,
+        input_scale=max((float(_arrays.to_numpy(s).max()) for s in input_scales), default=None),
+    )
+
+
+def row_scales(w: BlockScaled) -> Array:
+    """The global scale of each row, as a new float32 array beside the codes."""
+    rows = _arrays.view(w.codes, "codes").place.empty(w.shape[:-1], "float32")
+    scale: Any = 1 if w.global_scale is None else w.global_scale
+    if is_host_number(scale):
+        rows[...] = float(scale)
+    else:
+        scale = scale.detach() if _arrays.is_tensor(scale) else scale
+        rows[...] = scale.reshape((*scale.shape, *[1] * (rows.ndim - scale.ndim)))
+    return rows

@@ -19,5 +19,9 @@ def compile_main() -> int:
     return _run("fp4py_compile_main")
 
 
+def opt_main() -> int:
+    return _run("fp4py_opt_main")
+
+
 def run_main() -> int:
     return _run("fp4py_run_main")

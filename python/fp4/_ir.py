@@ -91,12 +91,16 @@ class Function:
         empty = self.op(
             f"tensor.empty({self.dynamic_sizes(shape, inputs[0])}) : $type", shape, element
         )
+        return self.map_into(body, empty, *inputs)
+
+    def map_into(self, body: Callable[..., Value], empty: Value, *inputs: Value) -> Value:
+        shape, element = empty.shape or (), empty.element
         loops = ", ".join(f"d{axis}" for axis in range(len(shape)))
         maps = ", ".join([f"affine_map<({loops}) -> ({loops})>"] * (len(inputs) + 1))
         iterators = ", ".join(['"parallel"'] * len(shape))
         result = self.op(
             f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}} "
-            f"ins({typed(*inputs)}) outs({typed(empty)}) {{",
+            f"{f'ins({typed(*inputs)})' if inputs else ''} outs({typed(empty)}) {{",
             shape,
             element,
         )

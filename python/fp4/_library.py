@@ -1,8 +1,19 @@
-"""The C API, through ctypes. The declarations mirror include/fp4-c."""
+"""The C API, through ctypes. The declarations mirror include/fp4-c and PythonEntry.cpp."""
 
 import ctypes
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_void_p,
+)
 from pathlib import Path
+from typing import Any
 
 MAX_RANK = 6
 QUERY_RESULTS = 1
@@ -43,7 +54,7 @@ class Function(ctypes.Structure):
     )
 
 
-Entry = ctypes.CFUNCTYPE(c_int, POINTER(Buffer), POINTER(CallOptions))
+Entry = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
 
 library = ctypes.CDLL(str(Path(__file__).with_name("libFP4.so")))
 library.fp4_last_error.restype = c_char_p
@@ -54,8 +65,23 @@ library.fp4_module_target.argtypes = (c_void_p,)
 library.fp4_module_target.restype = c_char_p
 library.fp4_module_function.argtypes = (c_void_p, c_size_t)
 library.fp4_module_function.restype = POINTER(Function)
-library.fp4_module_entry.argtypes = (c_void_p, c_char_p, POINTER(Entry))
-library.fp4_module_simulated_entry.argtypes = library.fp4_module_entry.argtypes
+library.fp4_module_simulated_entry.argtypes = (c_void_p, c_char_p, POINTER(Entry))
+
+_TEXT = (POINTER(c_void_p), POINTER(c_size_t))
+library.fp4py_compiler_fingerprint.argtypes = _TEXT
+library.fp4py_target_fingerprint.argtypes = (c_char_p, *_TEXT)
+library.fp4py_module_object.argtypes = (c_void_p, *_TEXT)
+library.fp4py_object_load.argtypes = (c_char_p, c_size_t, POINTER(c_void_p))
+library.fp4py_object_entry.argtypes = (c_void_p, c_char_p, POINTER(Entry))
+library.fp4py_object_destroy.argtypes = (c_void_p,)
+library.fp4py_object_destroy.restype = None
+library.fp4py_list_schedules.argtypes = (c_char_p, c_size_t, c_char_p, *_TEXT)
+library.fp4py_replace_schedules.argtypes = (c_char_p, c_size_t, c_char_p, *_TEXT)
+library.fp4py_workload_create.argtypes = (c_char_p, c_size_t, c_char_p, POINTER(c_void_p))
+library.fp4py_workload_check.argtypes = (c_void_p, c_void_p)
+library.fp4py_workload_measure.argtypes = (c_void_p, c_void_p, POINTER(c_double))
+library.fp4py_workload_destroy.argtypes = (c_void_p,)
+library.fp4py_workload_destroy.restype = None
 
 _ERRORS = {1: ValueError, 2: CompileError, 3: RuntimeError, 4: MemoryError}
 
@@ -64,3 +90,15 @@ def check(status: int) -> None:
     """Raises the exception that an `fp4_status` stands for."""
     if status:
         raise _ERRORS[status](library.fp4_last_error().decode(errors="replace"))
+
+
+def fetch(function: Any, *arguments: object) -> bytes:
+    """What `function` returns through its last two arguments."""
+    data, size = c_void_p(), c_size_t()
+    check(function(*arguments, data, size))
+    return ctypes.string_at(data, size.value)
+
+
+def target_fingerprint(target: str | None) -> bytes:
+    """The chip's name, a space, and whatever else about the target decides its code."""
+    return fetch(library.fp4py_target_fingerprint, None if target is None else target.encode())

@@ -1,19 +1,34 @@
 """The product, for arrays."""
 
 import functools
+from collections.abc import Hashable
+from contextvars import ContextVar
 from typing import Any
 
-from . import _arrays
+from . import _arrays, _launch
 from ._arrays import Array, Place, View
+from ._binary import build_once, choose_target
 from ._block_scaled import BlockScaled, is_host_number
 from ._formats import CODE_LAYOUTS, FORMATS, FP4, SCALE_LAYOUTS, check_choice, check_rule
 from ._ir import Shape, Value
-from ._module import choose_target, compile_cached, scalar_view
+from ._module import scalar_view
 from ._product import ACTIVATIONS, INTERLEAVED, Operand, Product
-from ._quantize import float_view, global_scale_argument
+from ._quantize import check_global_scale, float_view, global_scale_argument
 
-_MAX_STATIC_VECTORS = 8
-"""Larger counts share one kernel."""
+_STATIC_VECTORS = (1, 2, 4, 8, 16)
+"""The counts with a kernel of their own. Others share one that has the schedule of 8, or of 16."""
+
+_OPERANDS = (
+    *("%w", "%w_scales", "%w_global", "%up", "%up_scales", "%up_global"),
+    *("%x", "%x_scales", "%x_global", "%bias", "%residual", "%experts", "%limit"),
+)
+"""The IR's names for the operands that `run_matvec` gathers."""
+
+recorded: ContextVar[dict[tuple[str, str], None] | None] = ContextVar("recorded", default=None)
+"""Collects the source and the target of each product, for the tuner."""
+
+Options = tuple[str | None, bool, str | None, Any, bool, bool, str | None, bool]
+"""activation, quantize_x, rule, out_dtype, batch_invariant, constant_matrix, target, simulate"""
 
 _to_mlir = functools.cache(Product.to_mlir)
 
@@ -80,7 +95,7 @@ def _check_shape(name: str, found: tuple[int, ...], *allowed: tuple[int, ...]) -
         raise ValueError(f"expected {name} of shape {expected}, found {found}")
 
 
-def _vector_shape(matrix: tuple[int, ...], x: tuple[int, ...], ids: View | None) -> tuple[int, ...]:
+def vector_shape(matrix: tuple[int, ...], x: tuple[int, ...], ids: Any) -> tuple[int, ...]:
     """The shape of the vectors as the product sees them."""
     if ids is not None:
         if len(matrix) != 3 or len(ids.shape) != 2:
@@ -100,9 +115,9 @@ def _vector_shape(matrix: tuple[int, ...], x: tuple[int, ...], ids: View | None)
 
 
 def _check_operands(w: Any, x: Any, up: Any, quantize_x: bool) -> None:
-    for name, matrix in ("w", w), ("up", w if up is None else up):
-        if not isinstance(matrix, BlockScaled):
-            raise TypeError(f"expected {name} to be a BlockScaled, found {type(matrix).__name__}")
+    for operand in w, x, up:
+        if isinstance(operand, BlockScaled):
+            operand._check()
     for name, other in ("x", x), ("up", up):
         if isinstance(other, BlockScaled) and other.format != w.format:
             raise ValueError(
@@ -114,7 +129,7 @@ def _check_operands(w: Any, x: Any, up: Any, quantize_x: bool) -> None:
         raise TypeError("expected x to be floats with quantize_x, found a BlockScaled")
 
 
-def _result_rows(w: BlockScaled, activation: str | None, has_up: bool) -> int:
+def result_rows(w: BlockScaled, activation: str | None, has_up: bool) -> int:
     if activation is not None:
         check_choice("activation", activation, (*ACTIVATIONS, INTERLEAVED))
     if activation != INTERLEAVED:
@@ -145,7 +160,8 @@ def _destination(
     inputs = [
         other
         for value, other in zip(arguments.values, arguments.views, strict=True)
-        if value.name != "%residual" or other[1:] != view[1:]
+        if value.name != "%residual"
+        or not (other.address == view.address and other.is_laid_out_as(view))
     ]
     if view.has_contiguous_rows and not any(map(view.may_overlap, inputs)):
         return view
@@ -175,7 +191,8 @@ def matvec(
     """Computes `activation(x @ w.T + bias) * (x @ up.T) + residual`, with the global scales.
 
     Arrays are used in place, and must all be of one kind and on one device. On a GPU the work is
-    queued on PyTorch's current stream. The first call with each shape compiles.
+    queued on PyTorch's current stream. The first call with each shape compiles, unless the cache
+    has its kernel. No gradient flows through the product.
 
     Args:
         w: The matrix, (M, K), or a stack of them, (L, M, K).
@@ -204,21 +221,92 @@ def matvec(
     Returns:
         An array of `x`'s shape with M in place of K.
     """
+    if not isinstance(w, BlockScaled) or not (up is None or isinstance(up, BlockScaled)):
+        name, matrix = ("up", up) if isinstance(w, BlockScaled) else ("w", w)
+        raise TypeError(f"expected {name} to be a BlockScaled, found {type(matrix).__name__}")
+    options = (
+        activation,
+        quantize_x,
+        rule,
+        out_dtype,
+        batch_invariant,
+        constant_matrix,
+        target,
+        simulate,
+    )
+    if not _arrays.is_traced(w._codes):
+        return run_matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+    from . import _torch_ops
+
+    return _torch_ops.matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+
+
+def run_matvec(
+    w: BlockScaled,
+    x: BlockScaled | Array,
+    up: BlockScaled | None,
+    bias: Array | None,
+    residual: Array | None,
+    experts: Array | None,
+    x_global_scale: float | Array | None,
+    limit: float,
+    out: Array | None,
+    options: Options,
+) -> Array:
+    """`matvec`, on real arrays. This much runs for every call, so microseconds count."""
+    is_scaled = isinstance(x, BlockScaled)
+    operands = (
+        *(w._codes, w._scales, w._global_scale),
+        *((None, None, None) if up is None else (up._codes, up._scales, up._global_scale)),
+        *((x._codes, x._scales, x._global_scale) if is_scaled else (x, None, x_global_scale)),
+        *(bias, residual, experts, limit),
+    )
+    describe = _launch.describe
+    key = (
+        options,
+        w._storage,
+        up and up._storage,
+        is_scaled and (x._storage, x_global_scale is None),
+        None if out is None else describe(out),
+        *[None if operand is None else describe(operand) for operand in operands],
+    )
+    if launch := _launch.find(key):
+        if x_global_scale is not None:
+            check_global_scale(x_global_scale, "x_global_scale")
+        if (result := launch(operands, out)) is not None:
+            return result
+    return _check_and_run(w, x, up, x_global_scale, out, options, operands, key)
+
+
+def _check_and_run(
+    w: BlockScaled,
+    x: BlockScaled | Array,
+    up: BlockScaled | None,
+    x_global_scale: float | Array | None,
+    out: Array | None,
+    options: Options,
+    operands: tuple[Any, ...],
+    key: Hashable,
+) -> Array:
+    *_, bias, residual, experts, limit = operands
+    activation, quantize_x, rule, out_dtype, batch_invariant, constant_matrix, target, simulate = (
+        options
+    )
     _check_operands(w, x, up, quantize_x)
     check_rule(rule, w.format)
     if not quantize_x and (rule is not None or x_global_scale is not None):
         raise ValueError("expected quantize_x=True with rule or x_global_scale, found False")
     vector = x if isinstance(x, BlockScaled) else float_view(x, "x")
     ids = None if experts is None else _arrays.view(experts, "experts").with_contiguous_rows()
-    shape = _vector_shape(w.shape, vector.shape, ids)
-    result_shape = (*shape[:-1], _result_rows(w, activation, up is not None))
+    shape = vector_shape(w.shape, vector.shape, ids)
+    result_shape = (*shape[:-1], result_rows(w, activation, up is not None))
     if isinstance(vector, BlockScaled) and shape != vector.shape:
         vector = vector.to_layout()
 
     arguments = _Arguments(_arrays.view(w.codes, "w").place)
     axis = 0 if ids else len(w.shape) - 2
     is_plain = isinstance(vector, View) or vector.code_layout == vector.scale_layout == "plain"
-    if len(shape) == len(w.shape) and shape[axis] > _MAX_STATIC_VECTORS and is_plain:
+    if len(shape) == len(w.shape) and shape[axis] not in _STATIC_VECTORS and is_plain:
         arguments.dynamic_axis = axis
     matrices = tuple(arguments.add_matrix(name, m) for name, m in (("w", w), ("up", up)) if m)
     operand = arguments.add_vector(vector, shape)
@@ -260,8 +348,18 @@ def matvec(
         activation,
         tuple(name for name, is_set in flags.items() if is_set),
     )
-    binary = compile_cached(_to_mlir(product), choose_target(target, arguments.place), simulate)
+    source, model = _to_mlir(product), None
+    if arguments.dynamic_axis is not None:
+        model = _to_mlir(product.with_vectors(8 if shape[axis] < 8 else 16))
+    target = choose_target(target, arguments.place)
+    binary = build_once(source, target, simulate, model)
     binary.call("f", [*arguments.views, result], arguments.place)
+    if (products := recorded.get()) is not None and not simulate and not batch_invariant:
+        products[model or source, target] = None
     if result.array is not out:
         out[...] = result.array
+    else:
+        indices = [_OPERANDS.index(value.name) for value in arguments.values]
+        bound = list(zip(indices, arguments.values, arguments.views, strict=True))
+        _launch.remember(key, binary, operands, bound, result)
     return out

@@ -59,6 +59,17 @@ class Product(NamedTuple):
     def to_mlir(self) -> str:
         return _Writer(self).write()
 
+    def with_vectors(self, count: int) -> "Product":
+        """The product with `count` for its one dynamic extent."""
+
+        def fix(shape: Shape) -> Shape:
+            return tuple(count if size is None else size for size in shape)
+
+        return self._replace(
+            arguments=tuple(v._replace(shape=v.shape and fix(v.shape)) for v in self.arguments),
+            vector=self.vector._replace(shape=fix(self.vector.shape)),
+        )
+
 
 class _Writer:
     def __init__(self, product: Product) -> None:

@@ -87,6 +87,27 @@ def test_dequantize_every_code_and_scale(device, format):
     with np.errstate(over="ignore"):
         expected = to_float64(data).astype(np.float32)
     np.testing.assert_array_equal(device.call(fp4.dequantize, data), expected)
+    arguments, use = operand("a", codes.shape[:1] + expected.shape[1:], format)
+    result = f"tensor<256x{BLOCKS[format]}xf32>"
+    source = f"""func.func @f({arguments}) -> {result} {{
+      %x = fp4.dequantize {use} to {result}
+      return %x : {result}
+    }}"""
+    np.testing.assert_array_equal(device.compile(source)(data), expected)
+
+
+@pytest.mark.parametrize("kind", FLOAT_DTYPES)
+def test_dequantize_multiplies_the_scales_first(device, rng, kind):
+    """As ModelOpt does. The other order differs in the last bit."""
+    data, scale = random_fp4(rng, (37, 48), "nvfp4"), rng.uniform(0.1, 1, 37).astype(np.float32)
+    scales = data.scales.view(ml_dtypes.float8_e4m3fn).astype(np.float32) * scale[:, None]
+    codes = to_float64(data._replace(scales=np.full_like(data.scales, 0x38))).astype(np.float32)
+    expected = (codes * scales.repeat(16, -1)).astype(FLOAT_DTYPES[kind])
+    w = block_scaled(data, global_scale=scale)
+    for _ in range(2):
+        found = device.call(fp4.dequantize, w, out_dtype=FLOAT_DTYPES[kind])
+        assert found.dtype == expected.dtype
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_dequantize_applies_layouts_and_the_global_scale(hardware, rng):
