@@ -220,10 +220,14 @@ void HostLowering::lowerLaunch(gpu::LaunchFuncOp op) {
     LLVM::StoreOp::create(b, value, slot);
     LLVM::StoreOp::create(b, slot, offsetBy(pointers, index * sizeof(void *)));
   }
+  Value sharedBytes = constant(0);
+  if (Value bytes = op.getDynamicSharedMemorySize())
+    sharedBytes = LLVM::ZExtOp::create(b, i64, bytes);
   callRuntime(
       "fp4rt_launch", {},
       {call, constant(kernelNumbers.lookup(op.getKernelName())),
-       toLLVM(op.getGridSizeX()), toLLVM(op.getBlockSizeX()), pointers,
+       toLLVM(op.getGridSizeX()), toLLVM(op.getBlockSizeX()), sharedBytes,
+       pointers,
        constant(op->hasAttr(FP4Dialect::OverlappedAttrHelper::getNameStr()))});
 }
 

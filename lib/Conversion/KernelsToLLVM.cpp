@@ -143,9 +143,18 @@ static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
                           *amdgpu::Chipset::parse(chip.name));
     break;
   }
-  return convertToLLVM(
-      llvm::to_vector(llvm::make_pointer_range(module.getOps())), converter,
-      std::move(patterns));
+  if (failed(convertToLLVM(
+          llvm::to_vector(llvm::make_pointer_range(module.getOps())), converter,
+          std::move(patterns))))
+    return failure();
+  // Upstream defines dynamic shared memory as an empty array of single bytes.
+  for (auto global : module.getOps<LLVM::GlobalOp>())
+    if (auto array = dyn_cast<LLVM::LLVMArrayType>(global.getType());
+        array && array.getNumElements() == 0 && global.getAddrSpace() != 0) {
+      global.setLinkage(LLVM::Linkage::External);
+      global.setAlignment(16);
+    }
+  return success();
 }
 
 namespace {

@@ -74,7 +74,8 @@ void fp4rt_result_size(Call *call, fp4_buffer *buffer, int64_t index,
 /// Device memory that lasts until the call's kernels have run.
 void *fp4rt_allocate(Call *call, int64_t elements, int64_t elementBytes);
 void fp4rt_launch(Call *call, int64_t kernel, int64_t workgroups,
-                  int64_t threads, void **arguments, int64_t overlapped);
+                  int64_t threads, int64_t sharedBytes, void **arguments,
+                  int64_t overlapped);
 fp4_status fp4rt_end(Call *call);
 }
 

@@ -7,6 +7,7 @@
 #include "GPUDevice.h"
 
 #include <mutex>
+#include <set>
 
 using namespace mlir::fp4;
 using namespace mlir::fp4::runtime;
@@ -23,6 +24,9 @@ struct CUDAProgram : LoadedProgram {
 
   Handle library;
   std::vector<void *> kernels;
+  std::mutex mutex;
+  /// The kernels and devices for which `allowSharedMemory` has run.
+  std::set<std::pair<void *, int>> allowed;
 };
 
 /// Works in the caller's context if that is on this device, and else in the
@@ -52,14 +56,30 @@ private:
     return result;
   }
 
+  /// The driver refuses a launch above 48 KiB unless it was told beforehand.
+  int allowSharedMemory(void *kernel, const Launch &launch) {
+    auto &program = *static_cast<CUDAProgram *>(launch.program.loaded.load());
+    std::scoped_lock lock(program.mutex);
+    if (program.allowed.count({kernel, handle}))
+      return 0;
+    int result = cuda.cuKernelSetAttribute(cudaMaxDynamicSharedBytes,
+                                           static_cast<int>(launch.sharedBytes),
+                                           kernel, handle);
+    if (result == 0)
+      program.allowed.emplace(kernel, handle);
+    return result;
+  }
+
   int launchKernel(void *kernel, const Launch &launch, void *stream) override {
+    if (int result = launch.sharedBytes ? allowSharedMemory(kernel, launch) : 0)
+      return result;
     if (!launch.overlapped)
       return GPUDevice::launchKernel(kernel, launch, stream);
     CUDALaunchAttribute overlap{
         CUDALaunchAttribute::programmaticStreamSerialization, {1}};
     CUDALaunchConfig config{{static_cast<unsigned>(launch.workgroups), 1, 1},
                             {static_cast<unsigned>(launch.threads), 1, 1},
-                            0,
+                            static_cast<unsigned>(launch.sharedBytes),
                             stream,
                             &overlap,
                             1};

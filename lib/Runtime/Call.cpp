@@ -56,10 +56,10 @@ public:
   }
 
   void launch(int64_t kernel, int64_t workgroups, int64_t threads,
-              void **arguments, bool overlapped) {
+              int64_t sharedBytes, void **arguments, bool overlapped) {
     if (workgroups > 0 && prepareDevice())
-      status = device->launch({program, kernel, workgroups, threads, arguments,
-                               overlapped, allocations},
+      status = device->launch({program, kernel, workgroups, threads,
+                               sharedBytes, arguments, overlapped, allocations},
                               options.stream);
   }
 
@@ -174,8 +174,10 @@ void *fp4rt_allocate(Call *call, int64_t elements, int64_t elementBytes) {
 }
 
 void fp4rt_launch(Call *call, int64_t kernel, int64_t workgroups,
-                  int64_t threads, void **arguments, int64_t overlapped) {
-  call->launch(kernel, workgroups, threads, arguments, overlapped != 0);
+                  int64_t threads, int64_t sharedBytes, void **arguments,
+                  int64_t overlapped) {
+  call->launch(kernel, workgroups, threads, sharedBytes, arguments,
+               overlapped != 0);
 }
 
 fp4_status fp4rt_end(Call *call) {

@@ -43,6 +43,8 @@ struct Launch {
   int64_t kernel;
   int64_t workgroups;
   int64_t threads;
+  /// Shared memory beyond what the kernel declares.
+  int64_t sharedBytes;
   void **arguments;
   /// Whether the kernel may start before the one before it ends.
   bool overlapped;

@@ -57,6 +57,7 @@
     void **, unsigned)                                                         \
   X(cuLibraryGetKernel, void **, void *, const char *)                         \
   X(cuLibraryUnload, void *)                                                   \
+  X(cuKernelSetAttribute, int, int, void *, int)                               \
   X(cuLaunchKernelEx, const CUDALaunchConfig *, void *, void **, void **)      \
   X(cuMemcpy, void *, const void *, size_t)
 
@@ -89,6 +90,7 @@ struct DeviceAttributes {
   int multiprocessors, majorVersion, minorVersion;
 };
 
+inline constexpr int cudaMaxDynamicSharedBytes = 8;
 inline constexpr DeviceAttributes cudaAttributes = {16, 75, 76};
 inline constexpr DeviceAttributes hipAttributes = {63, 23, 61};
 inline constexpr int hipCopyDefault = 4;

@@ -109,8 +109,8 @@ int GPUDevice::getMultiprocessors() const {
 }
 
 int GPUDevice::launchKernel(void *kernel, const Launch &launch, void *stream) {
-  return driver.launch(kernel, launch.workgroups, 1, 1, launch.threads, 1, 1, 0,
-                       stream, launch.arguments, nullptr);
+  return driver.launch(kernel, launch.workgroups, 1, 1, launch.threads, 1, 1,
+                       launch.sharedBytes, stream, launch.arguments, nullptr);
 }
 
 fp4_status GPUDevice::launch(const Launch &launch, void *stream) {

@@ -36,6 +36,9 @@ public:
   fp4_status launch(const runtime::Launch &launch, void *) override {
     // Shared memory is the module's globals, so one workgroup runs at a time.
     std::scoped_lock lock(mutex);
+    if (dynamicShared)
+      globals[*dynamicShared].bytes =
+          std::min(launch.sharedBytes, chip.getMaxSharedBytes());
     Memory memory(launch.allocations, globals);
     Workgroup workgroup(memory, launch.threads, chip.getSubgroupSize());
     for (int64_t index : seq(launch.workgroups))
@@ -60,6 +63,8 @@ private:
   std::unique_ptr<fp4::JIT> code;
   std::vector<runtime::HostKernel> kernels;
   std::vector<Global> globals;
+  /// Which of them a launch sizes.
+  std::optional<size_t> dynamicShared;
 };
 } // namespace
 
@@ -187,8 +192,15 @@ Error Simulator::load(Module &module, ArrayRef<std::string> names) {
     entries.push_back(expose(
         *fp4::wrapKernel(*module.getFunction(name), /*takesWorkgroup=*/false),
         "kernel"));
-  for (GlobalVariable &variable : module.globals())
+  for (auto [index, variable] : enumerate(module.globals())) {
+    if (variable.isDeclaration() &&
+        variable.getAddressSpace() == sharedAddressSpace) {
+      dynamicShared = index;
+      variable.replaceInitializer(Constant::getNullValue(ArrayType::get(
+          Type::getInt8Ty(module.getContext()), chip.getMaxSharedBytes())));
+    }
     expose(variable, "global");
+  }
 
   Expected<std::string> object =
       codegen->emit(module, CodeGenFileType::ObjectFile);

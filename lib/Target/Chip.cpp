@@ -12,7 +12,9 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-static constexpr unsigned ampere = Chip::IntegerDot | Chip::MMA;
+static constexpr unsigned ampere = Chip::IntegerDot | Chip::MMA |
+                                   Chip::LoadToShared |
+                                   Chip::NarrowLoadToShared;
 static constexpr unsigned ada = ampere | Chip::ConvertE4M3;
 static constexpr unsigned hopper = ada | Chip::OverlapLaunches;
 static constexpr unsigned blackwell =
@@ -26,14 +28,14 @@ static constexpr unsigned cdna4 =
 ArrayRef<Chip> fp4::getChips() {
   static constexpr Chip chips[] = {
       {"cpu", Backend::Host, 0, 1, 64, Chip::None},
-      {"sm_80", Backend::CUDA, 80, 108, 48, ampere},
-      {"sm_86", Backend::CUDA, 86, 82, 48, ampere},
-      {"sm_89", Backend::CUDA, 89, 128, 48, ada},
-      {"sm_90", Backend::CUDA, 90, 132, 48, hopper},
-      {"sm_100a", Backend::CUDA, 100, 148, 48, blackwell},
-      {"sm_103a", Backend::CUDA, 103, 148, 48, blackwell},
-      {"sm_120a", Backend::CUDA, 120, 170, 48, blackwell},
-      {"sm_121a", Backend::CUDA, 121, 48, 48, blackwell},
+      {"sm_80", Backend::CUDA, 80, 108, 99, ampere},
+      {"sm_86", Backend::CUDA, 86, 82, 99, ampere},
+      {"sm_89", Backend::CUDA, 89, 128, 99, ada},
+      {"sm_90", Backend::CUDA, 90, 132, 227, hopper},
+      {"sm_100a", Backend::CUDA, 100, 148, 227, blackwell},
+      {"sm_103a", Backend::CUDA, 103, 148, 227, blackwell},
+      {"sm_120a", Backend::CUDA, 120, 170, 99, blackwell},
+      {"sm_121a", Backend::CUDA, 121, 48, 99, blackwell},
       {"gfx942", Backend::HIP, 94, 304, 64, cdna3},
       {"gfx950", Backend::HIP, 95, 256, 160, cdna4},
   };

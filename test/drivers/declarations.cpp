@@ -52,6 +52,8 @@ static_assert(cudaAttributes.majorVersion ==
 static_assert(cudaAttributes.minorVersion ==
               CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(errorOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(cudaMaxDynamicSharedBytes ==
+              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(captureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 static_assert(CUDALaunchAttribute::programmaticStreamSerialization ==
               CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);

@@ -31,11 +31,14 @@ struct Chip {
     MMA = 1 << 4,
     MFMA = 1 << 5,
     ScaledMFMA = 1 << 6,
+    /// Loads of 16 bytes into shared memory, which pass through no register.
     LoadToShared = 1 << 7,
     /// A kernel can start before the one before it ends.
     OverlapLaunches = 1 << 8,
     /// The chip's code runs on this compute capability alone.
     ExactCapability = 1 << 9,
+    /// Loads into shared memory of 4 and 8 bytes too.
+    NarrowLoadToShared = 1 << 10,
   };
 
   StringLiteral name;
@@ -44,7 +47,7 @@ struct Chip {
   int computeCapability;
   /// Of the chip's most common product.
   int multiprocessors;
-  /// Shared memory that a kernel can declare.
+  /// Shared memory that a kernel can have, on every GPU that runs its code.
   int sharedKiB;
   unsigned features;
 
@@ -56,6 +59,10 @@ struct Chip {
   }
   int64_t getMaxWorkgroupSize() const { return isHost() ? 1 : 1024; }
   int64_t getMaxSharedBytes() const { return int64_t{sharedKiB} * 1024; }
+  /// A kernel that needs more must be given it by its launch.
+  int64_t getMaxStaticSharedBytes() const {
+    return backend == Backend::CUDA ? int64_t{48} * 1024 : getMaxSharedBytes();
+  }
   /// Elements of an elementwise op that are worth a workgroup.
   int64_t getElementsPerWorkgroup() const { return isHost() ? 16384 : 256; }
   int64_t getMaxLoadBytes() const { return isHost() ? 64 : 16; }

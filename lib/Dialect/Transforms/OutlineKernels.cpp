@@ -6,6 +6,7 @@
 
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
+#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"
@@ -110,9 +111,39 @@ static std::string getKernelName(func::FuncOp function) {
   return name;
 }
 
+/// Makes the arrays in shared memory views of one that the launch provides, if
+/// the kernel cannot declare that much.
+static void shareDynamically(gpu::LaunchOp launch) {
+  const Chip *chip = findChipOf(launch);
+  SmallVector<BlockArgument> arrays(launch.getWorkgroupAttributions());
+  int64_t bytes = llvm::sum_of(llvm::map_range(arrays, getSharedBytes));
+  if (!chip || bytes <= chip->getMaxStaticSharedBytes())
+    return;
+
+  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  launch.getDynamicSharedMemorySizeMutable().assign(
+      arith::ConstantIntOp::create(b, bytes, 32));
+  Block &body = launch.getBody().front();
+  b.setInsertionPointToStart(&body);
+  Value whole = gpu::DynamicSharedMemoryOp::create(
+      b,
+      MemRefType::get(ShapedType::kDynamic, b.getI8Type(), AffineMap(),
+                      cast<MemRefType>(arrays[0].getType()).getMemorySpace()));
+  int64_t offset = 0;
+  for (BlockArgument array : arrays) {
+    array.replaceAllUsesWith(memref::ViewOp::create(
+        b, array.getType(), whole, arith::ConstantIndexOp::create(b, offset),
+        ValueRange()));
+    offset += getSharedBytes(array);
+  }
+  body.eraseArguments(arrays[0].getArgNumber(), arrays.size());
+  launch->removeAttr(gpu::LaunchOp::getNumWorkgroupAttributionsAttrName());
+}
+
 static void outline(gpu::LaunchOp launch, SymbolTable &hostSymbols,
                     SymbolTable &kernelSymbols) {
   Capturer(launch).run();
+  shareDynamically(launch);
   SmallVector<Value> operands;
   gpu::GPUFuncOp kernel = outlineKernelFunc(
       launch, getKernelName(launch->getParentOfType<func::FuncOp>()), operands);
@@ -133,7 +164,7 @@ static void outline(gpu::LaunchOp launch, SymbolTable &hostSymbols,
 
   auto call = gpu::LaunchFuncOp::create(
       b, launch.getLoc(), kernel, launch.getGridSizeOperandValues(),
-      launch.getBlockSizeOperandValues(), /*dynamicSharedMemorySize=*/nullptr,
+      launch.getBlockSizeOperandValues(), launch.getDynamicSharedMemorySize(),
       operands);
   if (!kernel.getOps<AwaitInputsOp>().empty())
     call->setAttr(FP4Dialect::OverlappedAttrHelper::getNameStr(),

@@ -181,21 +181,26 @@ Value fp4::fromBytes(OpBuilder &b, Location loc, Value bytes) {
       bytes);
 }
 
+int64_t fp4::getSharedBytes(Value memory) {
+  auto type = cast<MemRefType>(memory.getType());
+  return llvm::divideCeilSigned(type.getNumElements() * getElementBytes(type),
+                                16) *
+         16;
+}
+
 LogicalResult fp4::verifySharedMemory(gpu::LaunchOp launch) {
   const Chip *chip = findChipOf(launch);
   if (!chip)
     return failure();
   int64_t bytes = 0;
   for (BlockArgument memory : launch.getWorkgroupAttributions())
-    bytes += llvm::alignTo(cast<MemRefType>(memory.getType()).getNumElements() *
-                               getElementBytes(memory.getType()),
-                           16);
+    bytes += getSharedBytes(memory);
   if (bytes <= chip->getMaxSharedBytes())
     return success();
   return emitError(launch.getLoc(), "the schedule is impossible on ")
          << chip->name << ": expected at most " << chip->getMaxSharedBytes()
          << " bytes of shared memory for sums, staged vectors and prefetched "
-            "codes, found "
+            "steps, found "
          << bytes;
 }
 

@@ -88,6 +88,9 @@ std::pair<Value, Value> clampExpert(OpBuilder &b, Location loc, Value expert,
 Value toBytes(OpBuilder &b, Location loc, Value codes);
 Value fromBytes(OpBuilder &b, Location loc, Value bytes);
 
+/// The bytes of a static array in shared memory, padded to align the next.
+int64_t getSharedBytes(Value memory);
+
 /// Whether the chip has room for the shared memory of `launch`; else an error.
 LogicalResult verifySharedMemory(gpu::LaunchOp launch);
 
