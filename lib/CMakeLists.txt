@@ -39,6 +39,7 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/Utils.cpp
   Dialect/Transforms/Variants.cpp
   Dialect/Transforms/Vectorize.cpp
+  Dialect/Transforms/Views.cpp
   LINK FP4Dialect FP4Target)
 
 fp4_add_library(FP4Conversion

@@ -97,6 +97,10 @@ static int64_t getByteSize(Type type) {
   return static_cast<int64_t>(DataLayout().getTypeSize(type).getFixedValue());
 }
 
+static Type getBitsType(Type type) {
+  return IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth());
+}
+
 Value HostLowering::callRuntime(StringRef name, Type result,
                                 ValueRange operands) {
   auto callee = symbols.lookup<LLVM::LLVMFuncOp>(name);
@@ -167,6 +171,10 @@ Value HostLowering::bindArgument(BlockArgument argument, bool isResult) {
   Value data = callRuntime(
       "fp4rt_bind", ptr,
       {call, buffer, constant(argument.getArgNumber()), specAddress});
+  // Floats travel as bits: merely to move a bf16, a CPU may call a library.
+  if (!type && isa<FloatType>(element))
+    return LLVM::BitcastOp::create(
+        b, element, LLVM::LoadOp::create(b, getBitsType(element), data));
   if (!type)
     return cast(argument.getType(), LLVM::LoadOp::create(b, element, data));
 
@@ -216,6 +224,9 @@ void HostLowering::lowerLaunch(gpu::LaunchFuncOp op) {
     Value value = toLLVM(operand);
     if (isa<MemRefType>(operand.getType()))
       value = MemRefDescriptor(value).alignedPtr(b, b.getLoc());
+    if (isa<FloatType>(value.getType()))
+      value =
+          b.createOrFold<LLVM::BitcastOp>(getBitsType(value.getType()), value);
     Value slot = offsetBy(values, index * sizeof(int64_t));
     LLVM::StoreOp::create(b, value, slot);
     LLVM::StoreOp::create(b, slot, offsetBy(pointers, index * sizeof(void *)));

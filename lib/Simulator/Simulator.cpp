@@ -10,6 +10,7 @@
 #include "Compiler/Embed.h"
 #include "Compiler/JIT.h"
 #include "Workgroup.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
@@ -140,6 +141,9 @@ Error Simulator::instrument(Function &function) {
                                  chip.name + ": " + name);
       callModel(*call, std::move(*model), slots);
     } else if (isa<LoadInst, StoreInst>(instruction)) {
+      // LLVM may have moved such a load out of its condition.
+      if (isSafeToSpeculativelyExecute(instruction))
+        continue;
       checkAccess(*instruction, getLoadStorePointerOperand(instruction),
                   getLoadStoreType(instruction),
                   getLoadStoreAlignment(instruction));

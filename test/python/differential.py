@@ -239,7 +239,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> int:
     options = parse_options(arguments)
     # Programs seldom repeat, and each worker has one processor.
-    for name, value in ("FP4_CACHE", "0"), ("OMP_NUM_THREADS", "1"), ("FP4_NUM_THREADS", "2"):
+    for name, value in ("FP4_CACHE_DIR", ""), ("OMP_NUM_THREADS", "1"), ("FP4_NUM_THREADS", "2"):
         os.environ.setdefault(name, value)
     start, lock = time.monotonic(), threading.Lock()
     indices = itertools.count() if options.program is None else iter([options.program])

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Utils.h"
+#include "Views.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
@@ -194,10 +195,12 @@ struct BufferizePass : fp4::impl::BufferizePassBase<BufferizePass> {
       memref::CopyOp::create(b, loc, from, to);
       return success();
     };
+    copyStridedRows(module, options);
     bufferization::BufferizationState state;
     if (failed(bufferization::runOneShotBufferize(module, options, state)))
       return signalPassFailure();
     simplify(module);
+    resolveExpansions(module);
 
     // The copies that remain are real, and are lowered as elementwise ops.
     IRRewriter b(&getContext());

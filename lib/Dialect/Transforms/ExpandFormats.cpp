@@ -133,7 +133,8 @@ static bool isReadInPlace(Value tensor) {
       return isa<ScaledMatvecOp, tensor::DimOp>(user);
     int64_t columns = slice.getSourceType().getShape().back();
     return slice.getDroppedDims().none() && ShapedType::isStatic(columns) &&
-           slice.getType().getShape().back() == columns && isReadInPlace(slice);
+           slice.getType().getShape().back() == columns &&
+           slice.getStaticStrides().back() == 1 && isReadInPlace(slice);
   });
 }
 

@@ -44,17 +44,19 @@ public:
   }
 
 private:
-  /// Whether `value` comes from memory that only the device can address.
+  /// Whether `value` comes from floats, or from memory that only the device can
+  /// address.
   bool needsDevice(Value value) {
     Operation *op = value.getDefiningOp();
     if (!op || isa<memref::DimOp, memref::AllocOp>(op))
       return false;
     if (auto known = deviceValues.find(value); known != deviceValues.end())
       return known->second;
-    bool result = isa<memref::LoadOp, memref::GetGlobalOp>(op) ||
-                  llvm::any_of(op->getOperands(), [&](Value operand) {
-                    return needsDevice(operand);
-                  });
+    bool result =
+        isa<memref::LoadOp, memref::GetGlobalOp>(op) ||
+        llvm::any_of(op->getOperands(), [&](Value operand) {
+          return isa<FloatType>(operand.getType()) || needsDevice(operand);
+        });
     return deviceValues[value] = result;
   }
 

@@ -227,6 +227,13 @@ static scf::SCFTilingOptions acrossSubgroups(ScaledMatvecOp op, unsigned loop,
 }
 
 static LogicalResult tileSubgroups(RewriterBase &rewriter, ScaledMatvecOp op) {
+  // CSE may have found the same zeros outside the kernel.
+  if (op.getInit().getParentBlock() != op->getBlock()) {
+    rewriter.setInsertionPoint(op);
+    op.getInitMutable().assign(
+        fillWithZeros(rewriter, op.getLoc(),
+                      createEmptyLike(rewriter, op.getLoc(), op.getInit())));
+  }
   ScheduleAttr schedule = op.getScheduleAttr();
   int64_t turns = schedule.getKSubgroups(), step = getStepBlocks(op);
   bool takesTurns = turns > 1 && !fits(op.getMatrixScales(), step * turns);

@@ -125,7 +125,7 @@ class Builder:
         if kind == "dense" and not any(extent.is_dynamic for extent in shape):
             return self.add(f"arith.constant dense<{number:e}> : $", shape, element, data)
         if c.chance("at run time", 0.3):
-            scalar = self.parameter(element, number)
+            scalar = self._scalar(c, element, number)
         else:
             scalar = self.write(f"arith.constant {number:e} : {element}")
         if kind == "fill":
@@ -133,6 +133,18 @@ class Builder:
         else:
             op = f"tensor.splat {scalar}{self.dynamic_sizes(shape)} : $"
         return self.add(op, shape, element, data)
+
+    def _scalar(self, c: Choices, element: str, number: float) -> str:
+        source = c.pick("source", ["argument", "argument", "tensor", "arithmetic"])
+        if source == "tensor":
+            tensor = self.argument([], element, np.array(number, FLOAT_DTYPES[element]))
+            return self.write(f"tensor.extract {tensor.name}[] : {tensor.type}")
+        if source == "argument":
+            return self.parameter(element, number)
+        negated, other = self.parameter(element, -number), self.parameter(element, 1000.0)
+        scalar = self.write(f"arith.negf {negated} : {element}")
+        is_less = self.write(f"arith.cmpf olt, {scalar}, {other} : {element}")
+        return self.write(f"arith.select {is_less}, {scalar}, {other} : {element}")
 
     def broadcast(self, value: Value, shape: Shape, added: list[int]) -> Value:
         outs = self.empty(shape, value.element)
@@ -173,9 +185,11 @@ class Builder:
         views += ["expand"] * (len(shape) > 1) + ["bytes"] * (element == CODE)
         views += ["transpose"] * (len(shape) > 1 and element != CODE)
         layouts = _list_layouts(shape, element)
-        if layouts and c.chance("swizzled", 0.3):
+        if layouts and "storage/" not in c.prefix and c.chance("swizzled", 0.3):
             return self._unswizzle(c, c.pick("layout", layouts), shape, element, data)
-        if self.allows_constants and 0 < data.size < 20000 and c.chance("constant", 0.5):
+        is_static = not any(extent.is_dynamic for extent in shape)
+        may_be_constant = self.allows_constants and is_static and 0 < data.size < 20000
+        if may_be_constant and c.chance("constant", 0.5):
             op = f'arith.constant dense<"0x{data.tobytes().hex()}"> : $'
             return self.add(op, shape, element, data)
         if not views or not c.chance("is view", 0.12):
@@ -215,7 +229,7 @@ class Builder:
             offsets.append(Extent(offset, c.chance(f"dynamic offset {dim}", 0.2)))
             strides.append(c.pick(f"stride {dim}", [1, 1, 1, 2]) if unit == 1 else 1)
             multiple = c.pick(f"multiple {dim}", [unit, 4, 64]) if dim >= len(sizes) - 2 else 1
-            size = -(-(offset + extent.size * strides[-1]) // multiple) * multiple
+            size = -(-(offset + max(extent.size, 1) * strides[-1]) // multiple) * multiple
             whole.append(Extent(size, extent.is_dynamic, multiple))
         poisoned = np.empty(get_sizes(whole), data.dtype)
         poisoned.view(np.uint8)[...] = 0xF if element == CODE else 0xFF
@@ -227,14 +241,14 @@ class Builder:
         stack = shape[:-2]
         one = np.zeros(get_sizes(shape[len(stack) :]), np.uint8)
         size = len(_swizzle(one, layout))
-        flat = [*stack, Extent(size, any(extent.is_dynamic for extent in shape[-2:]))]
+        flat = [*stack, Extent(size, any(extent.is_dynamic for extent in shape[-2:]), 512)]
         stored = _swizzle(data, layout).reshape(get_sizes(flat))
         if c.chance("swizzled here", 0.1):
             plain = self.argument(shape, element, data)
             op = f"fp4.swizzle {plain.name} layout({layout}) : {plain.type} to $"
             storage = self.add(op, flat, element, stored)
         else:
-            storage = self.argument(flat, element, stored)
+            storage = self.operand(c.within("storage"), flat, element, stored)
         op = f"fp4.unswizzle {storage.name}{self.dynamic_sizes(shape)} layout({layout})"
         return self.add(f"{op} : {storage.type} to $", shape, element, data)
 

@@ -57,7 +57,7 @@ def draw_schedule(
     stages = take("stages", 8)
     step_rows = row_lanes * atom.rows_a_lane * take("row tiles", 4)
     vectors = atom.tile_vectors * (1 if is_single else take("vector tiles", 4))
-    step_k = k_lanes * atom.k_a_lane * take("K tiles", 4)
+    step_k = k_lanes * atom.k_a_lane * take("K tiles", min(4, 16384 // (k_lanes * atom.k_a_lane)))
     k_subgroups = 1 if lanes == 1 else c.integer("K subgroups", 1, c.pick("most", [4, 4, 8, 16]))
     most = min(8, 1024 // lanes // k_subgroups, 8192 // (vectors * step_rows * k_subgroups))
     row_subgroups = 1 if lanes == 1 else c.integer("row subgroups", 1, max(1, most))
