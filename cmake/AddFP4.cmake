@@ -1,26 +1,33 @@
 # Helpers that declare the project's libraries.
 
+include(FP4LinkUpstream)
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Flags and include paths of everything that includes MLIR.
+# The include paths of everything that includes MLIR, a host compiler too.
 add_library(FP4Headers INTERFACE)
-target_include_directories(FP4Headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(FP4Headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(FP4Headers SYSTEM INTERFACE
-  ${PROJECT_BINARY_DIR}/include ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS})
-target_compile_definitions(FP4Headers INTERFACE FP4_VERSION="${PROJECT_VERSION}")
-target_compile_options(FP4Headers INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include;${MLIR_INCLUDE_DIRS};${LLVM_INCLUDE_DIRS}>")
+target_compile_features(FP4Headers INTERFACE cxx_std_17)
+
+# The project's own flags, which a host does not inherit.
+add_library(FP4Flags INTERFACE)
+target_link_libraries(FP4Flags INTERFACE FP4Headers)
+target_compile_definitions(FP4Flags INTERFACE FP4_VERSION="${PROJECT_VERSION}")
+target_compile_options(FP4Flags INTERFACE
   -Wall -Wextra -Wno-unused-parameter -fno-exceptions -ffunction-sections -fdata-sections
   $<$<NOT:$<BOOL:${LLVM_ENABLE_RTTI}>>:-fno-rtti>)
 
 # Upstream's headers are nearly all of the compile time, so all libraries share one parse of them.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(FP4Precompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
-target_link_libraries(FP4Precompiled PRIVATE FP4Headers)
+target_link_libraries(FP4Precompiled PRIVATE FP4Flags)
 target_precompile_headers(FP4Precompiled PRIVATE ${PROJECT_SOURCE_DIR}/lib/Precompiled.h)
 
-# Upstream's code. Only final links name it, because the wheel links the archives instead.
+# All of upstream's code, for the project's own programs. The wheel links the archives instead.
 add_library(FP4Upstream INTERFACE)
 if(TARGET MLIR AND TARGET LLVM)
   target_link_libraries(FP4Upstream INTERFACE MLIR LLVM z zstd)
@@ -30,14 +37,38 @@ else()
   target_link_libraries(FP4Upstream INTERFACE ${upstream_libraries} ${llvm_libraries})
 endif()
 
-# fp4_add_library(<name> <source>... [LINK <fp4 library>...])
+# fp4_export(<target> <name>) offers <target> to hosts as FP4::<name>.
+function(fp4_export target name)
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL EXECUTABLE)
+    add_executable(FP4::${name} ALIAS ${target})
+  else()
+    add_library(FP4::${name} ALIAS ${target})
+  endif()
+endfunction()
+
+# fp4_add_library(FP4<name> <source>... [LINK <fp4 library>...] [UPSTREAM <MLIR library>...])
+# A library that lists what it needs from UPSTREAM is offered to hosts. The others are private.
 function(fp4_add_library name)
-  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "LINK;UPSTREAM" ${ARGN})
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC FP4Headers ${ARG_LINK})
+  target_link_libraries(${name} PRIVATE $<BUILD_INTERFACE:FP4Flags>)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   target_precompile_headers(${name} REUSE_FROM FP4Precompiled)
   add_dependencies(${name} FP4Generated)
+  if(NOT ARG_UPSTREAM)
+    return()
+  endif()
+  string(REGEX REPLACE "^FP4" "" short_name ${name})
+  fp4_export(${name} ${short_name})
+  set_property(GLOBAL APPEND PROPERTY FP4_MLIR_LIBRARIES ${name})
+  set_target_properties(${name} PROPERTIES
+    FP4_UPSTREAM "${ARG_UPSTREAM}" EXPORT_PROPERTIES FP4_UPSTREAM)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    fp4_link_upstream(${name})
+  endif()
 endfunction()
 
 # fp4_add_c_library(<name> <upstream library>...)
@@ -50,5 +81,6 @@ function(fp4_add_c_library name)
   # The kernel cache tells builds apart by their IDs.
   target_link_options(${name} PRIVATE LINKER:--build-id=sha1
     LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)
-  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports} FP4_BRINGS_MLIR ON)
+  target_link_libraries(${name} PRIVATE FP4Flags)
 endfunction()

@@ -5,16 +5,26 @@ fp4_add_library(FP4Dialect
   Dialect/IR/MatvecTiling.cpp
   Dialect/IR/MatvecOp.cpp
   Dialect/IR/FormatOps.cpp
-  Dialect/IR/StorageLayout.cpp)
+  Dialect/IR/StorageLayout.cpp
+  UPSTREAM
+  MLIRAffineDialect MLIRArithDialect MLIRBufferizationDialect MLIRLinalgDialect MLIRMemRefDialect
+  MLIRTensorDialect MLIRTilingInterface MLIRTransformUtils)
 
-fp4_add_library(FP4Target Target/Chip.cpp LINK FP4Dialect)
+# What a host needs to bring products in and to lower them itself. Like the dialect, it links no
+# GPU dialect.
+fp4_add_library(FP4Rewrites
+  Dialect/Transforms/BufferizableOpInterfaceImpl.cpp
+  Dialect/Transforms/Decompose.cpp
+  Dialect/Transforms/TensorUtils.cpp
+  LINK FP4Dialect
+  UPSTREAM MLIRPass MLIRTensorUtils MLIRTosaDialect)
+
+fp4_add_library(FP4Target Target/Chip.cpp LINK FP4Dialect UPSTREAM MLIRIR)
 
 fp4_add_library(FP4Transforms
-  Dialect/Transforms/BufferizableOpInterfaceImpl.cpp
   Dialect/Transforms/Bufferize.cpp
   Dialect/Transforms/CheckOps.cpp
   Dialect/Transforms/CheckSizes.cpp
-  Dialect/Transforms/Decompose.cpp
   Dialect/Transforms/Distribute.cpp
   Dialect/Transforms/DistributeVectors.cpp
   Dialect/Transforms/ExpandAtoms.cpp
@@ -40,7 +50,11 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/Variants.cpp
   Dialect/Transforms/Vectorize.cpp
   Dialect/Transforms/Views.cpp
-  LINK FP4Dialect FP4Target)
+  LINK FP4Rewrites FP4Target
+  UPSTREAM
+  MLIRBufferizationTransforms MLIRControlFlowDialect MLIRFuncDialect MLIRGPUDialect
+  MLIRGPUTransforms MLIRGPUUtils MLIRLinalgTransforms MLIRMemRefTransforms MLIRSCFTransforms
+  MLIRTensorTransforms MLIRTransforms MLIRVectorDialect)
 
 fp4_add_library(FP4Conversion
   Conversion/Common.cpp
@@ -50,12 +64,25 @@ fp4_add_library(FP4Conversion
   Conversion/FP4ToROCDL.cpp
   Conversion/HostToLLVM.cpp
   Conversion/KernelsToLLVM.cpp
-  LINK FP4Dialect FP4Target)
+  LINK FP4Target
+  UPSTREAM
+  MLIRAMDGPUToROCDL MLIRAffineToStandard MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM
+  MLIRFuncToLLVM MLIRGPUToNVVMTransforms MLIRGPUToROCDLTransforms MLIRMathToLLVM MLIRMathTransforms
+  MLIRMemRefToLLVM MLIRMemRefTransforms MLIRReconcileUnrealizedCasts MLIRSCFToControlFlow
+  MLIRTransforms MLIRUBToLLVM MLIRVectorToLLVMPass)
 
 fp4_add_library(FP4Pipelines
   Pipelines/Pipeline.cpp
   Pipelines/Registration.cpp
-  LINK FP4Conversion FP4Transforms)
+  LINK FP4Conversion FP4Transforms
+  UPSTREAM
+  MLIRArithValueBoundsOpInterfaceImpl MLIRControlFlowTransforms MLIRFuncInlinerExtension
+  MLIRTensorInferTypeOpInterfaceImpl MLIRTensorTilingInterfaceImpl MLIRVectorTransforms)
+
+# For hosts that use mlir-c.
+fp4_add_library(FP4CAPIDialect CAPI/Dialect.cpp LINK FP4Rewrites UPSTREAM MLIRCAPIIR)
+fp4_add_library(FP4CAPIPipelines CAPI/Pipelines.cpp
+  LINK FP4CAPIDialect FP4Pipelines UPSTREAM MLIRCAPIIR)
 
 # No LLVM here: programs that run compiled objects link this alone.
 add_library(FP4Runtime STATIC
@@ -66,9 +93,11 @@ add_library(FP4Runtime STATIC
   Runtime/HIPDevice.cpp
   Runtime/HostDevice.cpp
   Runtime/ThreadPool.cpp)
-target_include_directories(FP4Runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(FP4Runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_options(FP4Runtime PRIVATE -Wall -Wextra -fno-exceptions)
 target_link_libraries(FP4Runtime PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(FP4Runtime INTERFACE "$<$<LINK_LANGUAGE:C>:stdc++;m>")
+fp4_export(FP4Runtime Runtime)
 
 fp4_add_library(FP4Compiler
   CAPI/Compiler.cpp
@@ -113,6 +142,7 @@ if(NOT SKBUILD)
 
   # The host program brings MLIR.
   add_library(FP4Plugin MODULE Plugin/Plugin.cpp)
-  target_link_libraries(FP4Plugin PRIVATE FP4Pipelines)
-  set_target_properties(FP4Plugin PROPERTIES PREFIX "")
+  target_link_libraries(FP4Plugin PRIVATE FP4Pipelines FP4Flags)
+  set_target_properties(FP4Plugin PROPERTIES PREFIX "" FP4_BRINGS_MLIR ON)
+  fp4_export(FP4Plugin Plugin)
 endif()

@@ -7,7 +7,7 @@
 #ifndef FP4_LIB_DIALECT_TRANSFORMS_UTILS_H
 #define FP4_LIB_DIALECT_TRANSFORMS_UTILS_H
 
-#include "fp4/Dialect/IR/FP4.h"
+#include "TensorUtils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -30,28 +30,11 @@ Attribute getLinearMapping(MLIRContext *context, uint64_t dim) {
                    static_cast<uint64_t>(gpu::MappingId::LinearDim0) + dim));
 }
 
-/// The ops of one kind under `root`, so that they can be rewritten freely.
-template <typename OpT>
-SmallVector<OpT> collectOps(Operation *root) {
-  SmallVector<OpT> ops;
-  root->walk([&](OpT op) { ops.push_back(op); });
-  return ops;
-}
-
 /// The `scf.forall`s over workgroups under `root`.
 SmallVector<scf::ForallOp> collectKernels(Operation *root);
 
 /// Whether `op` is inside one of them.
 bool isInKernel(Operation *op);
-
-/// Whether `tensor` is a constant or a `linalg.fill` of zeros.
-bool isZeroTensor(Value tensor);
-
-/// A `linalg.fill` of f32 zeros into `destination`.
-Value fillWithZeros(OpBuilder &b, Location loc, Value destination);
-
-/// A `tensor.empty` of `tensor`'s type and sizes.
-Value createEmptyLike(OpBuilder &b, Location loc, Value tensor);
 
 /// The largest value that dimension `dim` of `shaped` can take.
 FailureOr<int64_t> getMaxExtent(Value shaped, int64_t dim);
@@ -71,22 +54,6 @@ struct WorkgroupTiling {
   SmallVector<int64_t> sizes;
   SmallVector<Attribute> mapping;
 };
-
-/// A generic over `init`, with identity maps, whose `body` gives each element.
-Value createElementwise(OpBuilder &b, Location loc, ValueRange inputs,
-                        Value init,
-                        function_ref<Value(OpBuilder &, ValueRange)> body);
-
-/// The `linalg.index` of each of `rank` loops.
-SmallVector<Value> createIndices(OpBuilder &b, Location loc, int64_t rank);
-
-/// `expert` as an index into `matrices`, or 0 if it is none; and whether it is.
-std::pair<Value, Value> clampExpert(OpBuilder &b, Location loc, Value expert,
-                                    Value matrices);
-
-/// The bytes of an FP4 tensor, and the reverse.
-Value toBytes(OpBuilder &b, Location loc, Value codes);
-Value fromBytes(OpBuilder &b, Location loc, Value bytes);
 
 /// The bytes of a static array in shared memory, padded to align the next.
 int64_t getSharedBytes(Value memory);
