@@ -1,5 +1,8 @@
 """Block-scaled 4-bit matrix-vector products, compiled with MLIR."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from ._block_scaled import BlockScaled, concatenate
 from ._dequantize import dequantize
 from ._library import CompileError
@@ -8,12 +11,14 @@ from ._matvec import matvec
 from ._module import Module, compile
 from ._quantize import quantize
 from ._save import save
+from ._tune import Tuning, tune
 
 __all__ = [
     "BlockScaled",
     "Checkpoint",
     "CompileError",
     "Module",
+    "Tuning",
     "compile",
     "concatenate",
     "dequantize",
@@ -21,4 +26,15 @@ __all__ = [
     "matvec",
     "quantize",
     "save",
+    "tune",
 ]
+
+if TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """`fp4.torch` imports PyTorch, so it waits until it is used."""
+        if name != "torch":
+            raise AttributeError(f"module 'fp4' has no attribute {name!r}")
+        return importlib.import_module(".torch", __name__)

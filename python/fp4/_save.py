@@ -87,7 +87,7 @@ def _describe(groups: dict[tuple[str, bool], list[str]]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """A temporary file that takes the place of `path` once it is whole and on the disk."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -150,8 +150,8 @@ def save(
             if config is None:
                 config = read_json(file) if file.exists() else {}
             text = json.dumps({**config, "quantization_config": _describe(groups)}, indent=2)
-            stack.enter_context(_replacing(file)).write_text(text + "\n")
-        weights = stack.enter_context(_replacing(path / "model.safetensors" if is_folder else path))
+            stack.enter_context(replacing(file)).write_text(text + "\n")
+        weights = stack.enter_context(replacing(path / "model.safetensors" if is_folder else path))
         try:
             safetensors.numpy.save_file(stored, weights, metadata={"format": "pt"})
         except safetensors.SafetensorError as error:

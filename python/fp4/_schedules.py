@@ -21,7 +21,7 @@ def apply(source: bytes, schedules: bytes) -> bytes:
 
 def tuned(source: bytes, target: str) -> bytes | None:
     key = _cache.key(source, target_fingerprint(target))
-    return _tuned.get(key) or _cache.read(_cache.SCHEDULES, key)
+    return _tuned[key] if key in _tuned else _cache.read(_cache.SCHEDULES, key)
 
 
 def store(source: bytes, target: str, schedules: bytes) -> bool:

@@ -114,7 +114,7 @@ def _open_gguf(path: Path) -> Tensors:
     def check_length(name: str, end: int) -> None:
         _check_length(path, path.stat().st_size, name, end)
 
-    class Reader(gguf.GGUFReader):  # type: ignore[misc]
+    class Reader(gguf.GGUFReader):
         def _build_tensors(self, start_offs: int, fields: list[Any]) -> None:
             # The library does not say which tensor a short file lacks.
             for field in fields:
