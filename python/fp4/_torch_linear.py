@@ -18,10 +18,10 @@ _PIECE_ELEMENTS = 1 << 26
 
 
 def _max_kernel_tokens(x: torch.Tensor) -> int:
-    """The kernels pass over the matrix once for every few tokens, so the dense product wins later."""
+    """The kernels read the matrix again for every few tokens, so dense products overtake them."""
     if x.is_cuda:
         return 8 if x.dtype == torch.float32 else 64
-    return 16
+    return 48
 
 
 def _dense_product(w: BlockScaled, x: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:

@@ -100,7 +100,7 @@ class _Search:
                 yield candidate
 
     def _candidates(self) -> Iterator[bytes]:
-        """Lazy, so that each comes from the fastest schedule at the time. Empty when none is left."""
+        """Each comes from the fastest schedules at the time, and is empty if they have no more."""
         if earlier := _schedules.tuned(self._source, self._target):
             yield from self._new_and_legal(iter([earlier]))
         untried: dict[bytes, Iterator[bytes]] = {}

@@ -1,0 +1,77 @@
+"""Quantizes a language model, generates text with it, and compares it with plain PyTorch.
+
+Needs `torch` and `transformers`. The perplexity is taken on the excerpts of the Python Language
+Reference that come with Python (copyright the Python Software Foundation), or on `--text`.
+"""
+
+import argparse
+import copy
+import math
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+import fp4.torch
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+WINDOW = 512
+
+
+def perplexity(model: Any, tokens: torch.Tensor) -> float:
+    losses = [model(window[None], labels=window[None]).loss for window in tokens.view(-1, WINDOW)]
+    return math.exp(sum(losses) / len(losses))
+
+
+def dequantized(original: Any, converted: Any) -> Any:
+    """A copy of `original` with the values of `converted`, which runs none of our kernels."""
+    model = copy.deepcopy(original)
+    for name, layer in converted.named_modules():
+        if isinstance(layer, fp4.torch.Linear):
+            dense, values = model.get_submodule(name), fp4.dequantize(layer.weight)
+            dense.weight.copy_(values if isinstance(dense, torch.nn.Linear) else values.T)
+    return model
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--format", default="nvfp4", choices=["nvfp4", "mxfp4"])
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--prompt", default="Why is the sky blue?")
+    parser.add_argument("--tokens", type=int, default=48, help="how many to generate")
+    parser.add_argument("--text", type=Path, help="a file on which to take the perplexity")
+    parser.add_argument("--windows", type=int, default=16, help=f"of {WINDOW} tokens of the text")
+    options = parser.parse_args()
+    torch.set_grad_enabled(False)
+
+    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    original = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
+    model = fp4.torch.convert(copy.deepcopy(original.to(options.device)), options.format)
+    plain = dequantized(original, model)
+
+    prompt = options.prompt
+    if tokenizer.chat_template:
+        chat = [{"role": "user", "content": prompt}]
+        prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+    inputs = tokenizer(prompt, return_tensors="pt").to(options.device)
+    settings = {"max_new_tokens": options.tokens, "do_sample": False, "output_logits": True}
+    ours, theirs = (
+        m.generate(**inputs, **settings, return_dict_in_generate=True) for m in (model, plain)
+    )
+    print(tokenizer.decode(ours.sequences[0, inputs.input_ids.shape[1] :]))
+    if not torch.equal(ours.sequences, theirs.sequences):
+        raise SystemExit(f"plain PyTorch disagrees: {tokenizer.decode(theirs.sequences[0])}")
+    difference = (torch.stack(ours.logits) - torch.stack(theirs.logits)).abs().max()
+    print(f"\nPlain PyTorch gives the same tokens; the logits differ by at most {difference:.1e}.")
+
+    reference = "\n".join(topics[name] for name in sorted(topics))
+    text = options.text.read_text() if options.text else reference
+    tokens = tokenizer(text, return_tensors="pt", verbose=False).input_ids[0].to(options.device)
+    if count := min(options.windows, len(tokens) // WINDOW) * WINDOW:
+        before, after = (perplexity(m, tokens[:count]) for m in (original, model))
+        print(f"Perplexity on {count} tokens: {before:.2f} before, {after:.2f} in {options.format}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""fp4.tune and fp4-tune. A stand-in for the clock decides the winners, so no test is timed."""
+
+import re
+
+import fp4
+import numpy as np
+import pytest
+from commands import run
+from devices import block_scaled
+from fp4 import _binary, _candidates, _schedules, _tune
+from reference import assert_within_bound, product, random_fp4
+from sources import product_source
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FP4_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(_schedules, "_tuned", {})
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The sources that reach the compiler."""
+    sources, compile = [], _binary._compile
+    monkeypatch.setattr(_binary, "_compile", lambda s, t: sources.append(s) or compile(s, t))
+    return sources
+
+
+@pytest.fixture
+def more_rows_win(monkeypatch):
+    """Only the rows vary, and 128 of them are the fastest."""
+    build = _tune._Search._build
+
+    def build_and_label(self, source):
+        binary = build(self, source)
+        binary.rows = _candidates.parse(_schedules.defaults(source, "cpu").decode())["rows"]
+        return binary
+
+    monkeypatch.setattr(_tune._Search, "_build", build_and_label)
+    monkeypatch.setattr(_tune._Search, "_measure", lambda _, binary: 1 + abs(binary.rows - 128))
+    changes = [[{"rows": rows}] for rows in (64, 128, 1 << 20)]
+    monkeypatch.setattr(_candidates, "_changes", lambda _: (change for (change,) in changes))
+
+
+def test_winner_is_used_from_then_on(rng, compiled, more_rows_win):
+    data, x = random_fp4(rng, (131, 64), "nvfp4"), rng.standard_normal((8, 64), np.float32)
+    w = block_scaled(data)
+    fp4.matvec(w, x[:3])
+    (result,) = fp4.tune(lambda: fp4.matvec(w, x[:3]), progress=False)
+    assert "rows = 128" in result.schedules[0]
+    assert result.schedules[0] in result.source
+    assert result.microseconds < result.default_microseconds
+    # As in a new process. Three vectors have the schedule of eight.
+    _schedules._tuned.clear()
+    for count in 3, 8:
+        compiled.clear()
+        assert_within_bound(fp4.matvec(w, x[:count]), *product(data, x[:count]))
+        assert [b"rows = 128" in source for source in compiled] == [True]
+
+
+def test_wrong_candidate_never_wins(monkeypatch, more_rows_win):
+    source, compile = product_source((8, 64), (64,), kind="f32"), _binary._compile
+    wrong = re.sub(r"return (%\w+) : (.*)", r"%n = arith.negf \1 : \2\nreturn %n : \2", source)
+    assert wrong != source
+    monkeypatch.setattr(
+        _binary, "_compile", lambda s, t: compile(wrong.encode() if b"rows = 128" in s else s, t)
+    )
+    with pytest.warns(UserWarning, match="(?s)rows = 128.* failed: expected a result between"):
+        (result,) = fp4.tune(source, target="cpu", progress=False)
+    assert "rows = 128" not in result.schedules[0]
+
+
+def test_stored_schedule_that_no_longer_compiles_is_ignored(rng):
+    source, data = product_source((8, 64), (64,), kind="f32"), random_fp4(rng, (8, 64), "nvfp4")
+    _schedules.store(source.encode(), "cpu", b"#fp4.schedule<from_a_later_release = 1>\n")
+    x = np.ones(64, "f4")
+    y = fp4.compile(source).f(data.codes, data.scales, x, np.zeros(8, "f4"))
+    assert_within_bound(y, *product(data, x))
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90", "gfx950"])
+@pytest.mark.parametrize("vectors", [(), (8,)])
+def test_default_has_legal_neighbours(target, vectors):
+    source = product_source((4096, 4096), (*vectors, 4096), kind="bf16").encode()
+    default, legal = _schedules.defaults(source, target), set()
+    for neighbour in _candidates.neighbours(_candidates.parse(default.decode())):
+        try:
+            scheduled = _schedules.apply(source, _candidates.to_attribute(neighbour).encode())
+            legal.add(_schedules.defaults(scheduled, target))
+        except fp4.CompileError:
+            continue
+    assert len(legal) > 8
+    assert not any(b"atomic" in schedule for schedule in legal)
+
+
+def test_command(hardware, tmp_path):
+    source, tuned = product_source((64, 1024), (1024,), kind="bf16"), tmp_path / "tuned.mlir"
+    output = run("fp4-tune", *hardware.flags, "--budget=3", "-o", tuned, stdin=source)
+    assert "Tuning" in output
+    assert re.search("#fp4.schedule<.*>", output)[0] in tuned.read_text()
+    assert "check passed" in run("fp4-run", "--check", *hardware.flags, tuned)
+    assert len(list(tmp_path.glob("v1/schedules/*"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "message"),
+    [
+        (product_source("??", "?"), [], "expected static shapes"),
+        (product_source((8, 64), (32,)), [], "to be 64 (K), found 32"),
+        ("", [], "expected an fp4.scaled_matvec"),
+        ("", ["--budget=0"], "positive budget"),
+        ("", ["absent.mlir"], "absent.mlir"),
+        (product_source((8, 64), (64,)), ["--target=gfx950"], "is missing"),
+    ],
+    ids=["dynamic", "invalid", "empty", "budget", "file", "device"],
+)
+def test_bad_input(source, flags, message):
+    assert message in run("fp4-tune", *flags, stdin=source, status=1)
+
+
+def test_function_without_a_product():
+    with pytest.raises(ValueError, match="found no such call"):
+        fp4.tune(lambda: None)
