@@ -10,7 +10,6 @@ from devices import block_scaled, require_gpu
 from reference import FORMATS, random_fp4, to_float64
 
 torch = pytest.importorskip("torch")
-pytest.importorskip("torch._dynamo.testing")
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -67,16 +66,15 @@ def test_opcheck(where, rng):
         torch.library.opcheck(operator, arguments)
 
 
-def test_one_graph_serves_every_token_count(where):
-    graphs = torch._dynamo.testing.CompileCounterWithBackend("aot_eager")
-    compiled = torch.compile(everything, fullgraph=True, dynamic=True, backend=graphs)
+def test_one_graph_serves_every_token_count(where, monkeypatch):
+    monkeypatch.setattr(torch._dynamo.config, "error_on_recompile", True)
+    compiled = torch.compile(everything, fullgraph=True, dynamic=True, backend="aot_eager")
     for tokens in 5, 7:
         *arguments, out = operands(where, tokens)
         expected_out = torch.zeros_like(out)
         expected = everything(*arguments, expected_out)
         torch.testing.assert_close(compiled(*arguments, out), expected, rtol=0, atol=0)
         assert torch.equal(out, expected_out)
-    assert graphs.frame_count == 1
 
 
 def test_inductor_with_pytorchs_dtypes_and_no_import_of_ours(where):
