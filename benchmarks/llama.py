@@ -51,7 +51,6 @@ class Block(nn.Module):
         q, k, v = self.qkv(x).view(-1, 1, self.head_size).split([heads, kv_heads, kv_heads])
         self.keys[:, position], self.values[:, position] = rotate(k, rotation), v
         q = rotate(q, rotation).view(kv_heads, -1, 1, self.head_size).float()
-        # For one query, compiled reductions are faster than PyTorch's fused attention.
         scores = (q * self.keys[:, None]).sum(-1) * self.head_size**-0.5
         is_ahead = torch.arange(self.config.cache_size, device=x.device) > position
         weights = scores.masked_fill(is_ahead, -torch.inf).softmax(-1)

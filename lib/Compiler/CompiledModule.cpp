@@ -83,6 +83,9 @@ CompiledModule::compile(Source &source, const Chip &chip,
   for (auto kernel : kernels->getOps<LLVM::LLVMFuncOp>())
     if (kernel->hasAttr(gpu::GPUDialect::getKernelFuncAttrName()))
       compiled->kernelNames.emplace_back(kernel.getName());
+  // LLVM's default layout aligns i64 to 4 bytes, which splits a GPU's accesses.
+  (*kernels)->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
+                      StringAttr::get(module.getContext(), "e-i64:64"));
   compiled->kernels =
       translateModuleToLLVMIR(*kernels, compiled->context, "kernels");
   compiled->host = translateModuleToLLVMIR(module, compiled->context, "host");

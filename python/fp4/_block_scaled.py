@@ -147,6 +147,8 @@ class BlockScaled:
     ) -> "BlockScaled":
         """The same values in other layouts, padded with zeros. Only what changes is copied."""
         self._check_layouts(code_layout, scale_layout)
+        if (code_layout, scale_layout) == self._storage[1:]:
+            return self
         (codes, scales), (code_shape, scale_shape) = self._views(), self._plain_shapes()
         layouts = CODE_LAYOUTS[self.code_layout], CODE_LAYOUTS[code_layout]
         new_codes = _convert(codes, code_shape, "i8", *layouts).reshape(code_shape)

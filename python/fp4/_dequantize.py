@@ -10,10 +10,28 @@ from . import _arrays, _launch
 from ._arrays import Array
 from ._binary import build_once, choose_target
 from ._block_scaled import BlockScaled, is_host_number, row_scales
-from ._formats import FORMATS, FP4
-from ._ir import Function, Value, typed
+from ._formats import FORMATS
+from ._ir import Function, Value
 from ._module import scalar_view
 from ._quantize import as_rows
+
+
+def _decode_pair(f: Function, byte: Value) -> list[Value]:
+    """A byte's two codes as f32, in fewer instructions than two `arith.extf`.
+
+    With its sign at bit 15 and its other bits at 9 to 11, a code is the f16 of its value times
+    2^-14: the exponents' biases are 1 and 15, and both types have subnormals.
+    """
+
+    def merge_shifts(value: Value, first: int, second: int, mask: int) -> Value:
+        shifted = (f.apply("arith.shli", value, count) for count in (first, second))
+        return f.apply("arith.andi", f.apply("arith.ori", *shifted), mask)
+
+    nibbles = merge_shifts(f.cast("extui", byte, "i32"), 0, 12, 0x000F_000F)
+    pair = merge_shifts(nibbles, 9, 12, 0x8E00_8E00)
+    halves = (f.cast("trunci", f.apply("arith.shrui", pair, shift), "i16") for shift in (0, 16))
+    values = (f.convert(f.cast("bitcast", half, "f16"), "f32") for half in halves)
+    return [f.apply("arith.mulf", value, 2.0**14) for value in values]
 
 
 @functools.cache
@@ -27,22 +45,19 @@ def _write(arguments: tuple[Value, ...], block: int, element: str) -> str:
     count = 64 // bits
     f = Function(arguments)
 
-    def cast(name: str, value: Value, to: str) -> Value:
-        return f.op(f"arith.{name} {typed(value)} to $type", None, to)
-
     def word() -> Value:
         row, column = f.index(0), f.index(1)
         scale = f.extract(scales, [row, f.apply("arith.divui", column, block // count)])
         factor = f.convert(f.extract(global_scale, [row][: len(global_scale.shape or ())]), "f32")
-        scale = f.apply("arith.mulf", cast("extf", scale, "f32"), factor)
+        scale = f.apply("arith.mulf", f.cast("extf", scale, "f32"), factor)
         first = f.apply("arith.muli", column, count // 2)
         result = f.constant(0, "i64")
-        for index in range(count):
-            byte = f.extract(codes, [row, f.apply("arith.addi", first, index // 2)])
-            nibble = cast("trunci", f.apply("arith.shrui", byte, 4 * (index % 2)), "i4")
-            value = f.apply("arith.mulf", cast("extf", cast("bitcast", nibble, FP4), "f32"), scale)
-            field = cast("extui", cast("bitcast", f.convert(value, element), f"i{bits}"), "i64")
-            result = f.apply("arith.ori", result, f.apply("arith.shli", field, bits * index))
+        for offset in range(count // 2):
+            byte = f.extract(codes, [row, f.apply("arith.addi", first, offset)])
+            for index, code in enumerate(_decode_pair(f, byte), 2 * offset):
+                value = f.convert(f.apply("arith.mulf", code, scale), element)
+                field = f.cast("extui", f.cast("bitcast", value, f"i{bits}"), "i64")
+                result = f.apply("arith.ori", result, f.apply("arith.shli", field, bits * index))
         return result
 
     rows, size = codes.shape or ()

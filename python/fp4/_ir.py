@@ -65,6 +65,9 @@ class Function:
         if value.element == element:
             return value
         name = "extf" if int(value.element[-2:]) < int(element[-2:]) else "truncf"
+        return self.cast(name, value, element)
+
+    def cast(self, name: str, value: Value, element: str) -> Value:
         return self.op(f"arith.{name} {typed(value)} to $type", value.shape, element)
 
     def dynamic_sizes(self, shape: Shape, source: Value) -> str:

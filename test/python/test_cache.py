@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from devices import block_scaled
 from fp4 import _binary, _cache
-from reference import assert_within_bound, product, random_fp4, random_vector
+from reference import assert_within_bound, product, random_fp4, random_vector, to_float64
 from sources import product_source
 
 PROGRAM = """
@@ -119,11 +119,14 @@ def test_token_counts_share_kernels(hardware, rng):
     assert len(_binary._binaries) == before + 2
 
 
-def test_warm_calls_read_their_own_arguments(hardware, rng):
+def test_warm_calls_read_their_own_arguments(hardware, rng, monkeypatch):
     for scale in 0.5, 4.0, 2.0:
         data, x = random_fp4(rng, (8, 64), "nvfp4"), rng.standard_normal((2, 64), np.float32)
         w = block_scaled(data, global_scale=scale)
         assert_within_bound(hardware.call(fp4.matvec, w, x) / scale, *product(data, x))
+        np.testing.assert_array_equal(hardware.call(fp4.dequantize, w), scale * to_float64(data))
+        # From here on, the long way would fail.
+        monkeypatch.setattr(_binary.Binary, "call", None)
 
 
 def test_warm_calls_still_notice_bad_arguments(rng):

@@ -74,6 +74,19 @@ def test_quantizer_reproduces_modelopts_bytes(exported, hardware):
         assert w.global_scale == scale
 
 
+def test_modelopt_file_fills_a_llama(exported):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    sizes = dict.fromkeys(["hidden_size", "intermediate_size", "vocab_size"], 16)
+    config = transformers.LlamaConfig(**sizes, num_hidden_layers=1, num_attention_heads=1)
+    model, dense = (transformers.LlamaForCausalLM(config) for _ in range(2))
+    state = {f"{name}.weight": fp4.dequantize(w) for name, w in exported.items()}
+    state |= exported.tensors
+    dense.load_state_dict({name: torch.tensor(f32(array)) for name, array in state.items()})
+    fp4.torch.convert(model, exported)
+    tokens = torch.arange(4)[None]
+    torch.testing.assert_close(model(tokens).logits, dense(tokens).logits, atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_file_of_compressed_tensors(tmp_path, format):
     pytest.importorskip("compressed_tensors")

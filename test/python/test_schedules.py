@@ -78,7 +78,9 @@ def test_matrix_units(device, rng, format, kind, name):
 def test_more_shared_memory_than_a_kernel_can_declare(device, rng):
     require_gpu_target(device)
     schedule = f"atom = <float_dot, lanes = 1 x {device.lanes}>, vectors = 4, rows = 75, "
-    schedule += f"k_subgroups = 12, step_rows = 3, step_k = {32 * device.lanes}, stage_vector = true"
+    schedule += (
+        f"k_subgroups = 12, step_rows = 3, step_k = {32 * device.lanes}, stage_vector = true"
+    )
     check_schedule(device, rng, schedule, "nvfp4", "bf16")
 
 
