@@ -105,6 +105,7 @@ fp4_add_library(FP4Compiler
   Compiler/Codegen.cpp
   Compiler/CompiledModule.cpp
   Compiler/Embed.cpp
+  Compiler/Isolation.cpp
   Compiler/JIT.cpp
   Compiler/LoadedObject.cpp
   Compiler/Signature.cpp

@@ -98,11 +98,14 @@ Expected<GlobalVariable *>
 mlir::fp4::embedHostKernels(llvm::Module &host, const Chip &chip,
                             ArrayRef<std::string> names,
                             std::unique_ptr<llvm::Module> kernels) {
+  // A kernel may have an entry's name, but no entry's name has a dot.
+  for (const std::string &name : names)
+    kernels->getFunction(name)->setName(name + ".kernel");
   if (Linker::linkModules(host, std::move(kernels)))
     return createStringError("the kernels could not be linked");
   SmallVector<Constant *> wrappers;
   for (StringRef name : names) {
-    Function *kernel = host.getFunction(name);
+    Function *kernel = host.getFunction((name + ".kernel").str());
     kernel->setLinkage(GlobalValue::InternalLinkage);
     wrappers.push_back(wrapKernel(*kernel, /*takesWorkgroup=*/true));
   }

@@ -30,6 +30,12 @@ public:
 private:
   explicit Source(const DialectRegistry &registry);
 
+  /// Upstream's parsers, for input that they survive.
+  static llvm::Expected<std::unique_ptr<Source>> parseTrusted(StringRef text,
+                                                              StringRef name);
+  static llvm::Expected<std::string> printBytecode(StringRef bytecode,
+                                                   StringRef name);
+
   MLIRContext context;
   llvm::SourceMgr files;
   std::string diagnostics;

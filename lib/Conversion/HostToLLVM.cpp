@@ -49,6 +49,9 @@ public:
         kernelNumbers.try_emplace(kernel.getNameAttr(), kernelNumbers.size());
   }
 
+  /// Gives each function its entry's symbol. All move at once, before the
+  /// runtime's names are declared, so the old names are in nothing's way.
+  LogicalResult rename(ArrayRef<func::FuncOp> functions);
   LogicalResult lower(func::FuncOp function);
 
 private:
@@ -285,16 +288,26 @@ static bool isBindable(Type type) {
          !buffer.getMemorySpace() && buffer.getStridesAndOffset().second == 0;
 }
 
+LogicalResult HostLowering::rename(ArrayRef<func::FuncOp> functions) {
+  for (func::FuncOp function : functions)
+    symbols.remove(function);
+  for (func::FuncOp function : functions) {
+    std::string symbol = getEntrySymbol(function.getName());
+    if (symbols.lookup(symbol))
+      return function.emitOpError("expected a symbol of its own, found '")
+             << symbol << "' taken";
+    function.setName(symbol);
+    symbols.insert(function);
+  }
+  return success();
+}
+
 LogicalResult HostLowering::lower(func::FuncOp function) {
   if (function.getNumResults() != 0 ||
       !llvm::all_of(function.getArgumentTypes(), isBindable))
     return function.emitOpError("expected the signature that --fp4-bufferize "
                                 "leaves, found ")
            << function.getFunctionType();
-  std::string symbol = getEntrySymbol(function.getName());
-  if (symbols.lookup(symbol))
-    return function.emitOpError("expected a symbol of its own, found '")
-           << symbol << "' taken";
 
   SmallVector<Operation *> ops;
   function.getBody().walk([&](Operation *op) { ops.push_back(op); });
@@ -314,9 +327,6 @@ LogicalResult HostLowering::lower(func::FuncOp function) {
   function.removeArgAttrsAttr();
   function.setType(b.getFunctionType({ptr, ptr}, b.getI32Type()));
 
-  symbols.remove(function);
-  function.setName(symbol);
-  symbols.insert(function);
   return success(
       llvm::all_of(ops, [&](Operation *op) { return succeeded(lowerOp(op)); }));
 }
@@ -332,12 +342,14 @@ struct ConvertHostToLLVMPass
     for (Operation &op : module.getOps())
       if (isa<func::FuncOp, memref::GlobalOp>(op))
         converted.push_back(&op);
-    for (Operation *op : converted) {
-      auto function = dyn_cast<func::FuncOp>(op);
-      if (function && !function.isExternal() &&
-          failed(lowering.lower(function)))
+    auto functions = llvm::filter_to_vector(
+        module.getOps<func::FuncOp>(),
+        [](func::FuncOp function) { return !function.isExternal(); });
+    if (failed(lowering.rename(functions)))
+      return signalPassFailure();
+    for (func::FuncOp function : functions)
+      if (failed(lowering.lower(function)))
         return signalPassFailure();
-    }
     if (failed(convertToLLVM(converted, converter,
                              RewritePatternSet(&getContext()))))
       signalPassFailure();

@@ -96,6 +96,16 @@ static std::string describeDim(int64_t index, int64_t dim) {
   return "dimension " + std::to_string(dim) + " of " + describeBuffer(index);
 }
 
+/// As for static shapes. Sizes in bytes, and sums of a few, then fit 64 bits.
+static bool hasTooManyElements(const fp4_buffer &buffer) {
+  int64_t elements = 1;
+  return std::any_of(
+      buffer.sizes, buffer.sizes + buffer.rank, [&](int64_t size) {
+        return size > 0 && (__builtin_mul_overflow(elements, size, &elements) ||
+                            elements > int64_t{1} << 48);
+      });
+}
+
 static bool checkShape(Call &call, const fp4_buffer &buffer, int64_t index,
                        const BufferSpec &spec) {
   if (!call.check(spec.rank, buffer.rank,
@@ -110,7 +120,14 @@ static bool checkShape(Call &call, const fp4_buffer &buffer, int64_t index,
     if (!call.check(expected, found, [&] { return describeDim(index, dim); }))
       return false;
   }
-  return true;
+  if (!hasTooManyElements(buffer))
+    return true;
+  std::string shape;
+  for (int64_t dim = 0; dim < spec.rank; ++dim)
+    shape += (dim ? " x " : "") + std::to_string(buffer.sizes[dim]);
+  call.reject("expected at most 2^48 elements in " + describeBuffer(index) +
+              ", found " + shape);
+  return false;
 }
 
 static bool checkMemory(Call &call, const fp4_buffer &buffer, int64_t index,
@@ -162,7 +179,10 @@ void fp4rt_check(Call *call, const char *what, int64_t expected,
 
 void fp4rt_result_size(Call *call, fp4_buffer *buffer, int64_t index,
                        int64_t dim, int64_t size) {
-  if (call->isQuery())
+  if (size < 0)
+    call->reject("expected a size for " + describeDim(index, dim) + ", found " +
+                 std::to_string(size));
+  else if (call->isQuery())
     buffer->sizes[dim] = size;
   else
     call->check(size, buffer->sizes[dim],

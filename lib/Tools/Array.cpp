@@ -31,15 +31,17 @@ const ElementFormat *ElementFormat::find(StringRef name) {
 
 llvm::Expected<Array> Array::create(const ElementFormat &format,
                                     ArrayRef<int64_t> shape) {
+  // An empty array's other extents still multiply, in its strides.
   uint64_t bytes = format.getStorageBytes();
   for (int64_t size : shape)
-    bytes = llvm::SaturatingMultiply<uint64_t>(bytes, size);
+    bytes = llvm::SaturatingMultiply<uint64_t>(bytes, size ? size : 1);
   uint64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   if (bytes > memory / 2)
     return llvm::createStringError(
         "expected an array of at most half the memory, " + Twine(memory / 2) +
         " bytes, found the shape " + formatShape(shape));
-  return Array{&format, SmallVector<int64_t>(shape), std::vector<char>(bytes)};
+  return Array{&format, SmallVector<int64_t>(shape),
+               std::vector<char>(llvm::is_contained(shape, 0) ? 0 : bytes)};
 }
 
 SmallVector<int64_t> Array::getLogicalShape() const {

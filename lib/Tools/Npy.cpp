@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Array.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -30,9 +31,55 @@ struct Header {
 };
 } // namespace
 
-/// The text after `key` and its colon.
-static StringRef findValue(StringRef dictionary, StringRef key) {
-  return dictionary.split(key).second.split(':').second.ltrim();
+/// Takes `token`, and the space before it, off the front of `text`.
+static bool take(StringRef &text, StringRef token) {
+  text = text.ltrim(" \t\r\n");
+  return text.consume_front(token);
+}
+
+static bool takeString(StringRef &text, StringRef &string) {
+  for (StringRef quote : {"'", "\""})
+    if (take(text, quote)) {
+      string = text.take_front(text.find(quote));
+      text = text.drop_front(string.size());
+      return text.consume_front(quote);
+    }
+  return false;
+}
+
+static bool takeShape(StringRef &text, SmallVector<int64_t> &shape) {
+  shape.clear();
+  if (!take(text, "("))
+    return false;
+  while (!take(text, ")")) {
+    if (text.starts_with("-") || text.consumeInteger(10, shape.emplace_back()))
+      return false;
+    text.consume_front("L"); // As Python 2 wrote it.
+    if (!take(text, ","))
+      return shape.size() > 1 && take(text, ")");
+  }
+  return true;
+}
+
+static bool parseDictionary(StringRef text, Header &header) {
+  llvm::SmallDenseSet<StringRef> keys;
+  bool hasMore = take(text, "{");
+  for (StringRef key; hasMore && takeString(text, key) && take(text, ":");
+       hasMore = take(text, ",")) {
+    bool isValid = false;
+    if (key == "descr") {
+      isValid = takeString(text, header.descr);
+    } else if (key == "shape") {
+      isValid = takeShape(text, header.shape);
+    } else if (key == "fortran_order") {
+      header.isFortranOrder = take(text, "True");
+      isValid = header.isFortranOrder || take(text, "False");
+    }
+    if (!isValid)
+      return false;
+    keys.insert(key);
+  }
+  return keys.size() == 3 && take(text, "}") && text.trim(" \t\r\n").empty();
 }
 
 /// Takes the header off the front of `file`.
@@ -40,8 +87,10 @@ static Expected<Header> parseHeader(StringRef &file) {
   if (!file.consume_front(magic) || file.size() < 6)
     return createStringError("expected a .npy file, found no NumPy header");
   unsigned version = static_cast<uint8_t>(file[0]);
-  if (version < 1 || version > 3)
-    return createStringError("expected .npy version 1 to 3, found %u", version);
+  if (unsigned minor = static_cast<uint8_t>(file[1]);
+      version < 1 || version > 3 || minor != 0)
+    return createStringError(
+        "expected .npy version 1.0, 2.0 or 3.0, found %u.%u", version, minor);
   size_t length = version == 1
                       ? llvm::support::endian::read16le(file.data() + 2)
                       : llvm::support::endian::read32le(file.data() + 2);
@@ -50,26 +99,15 @@ static Expected<Header> parseHeader(StringRef &file) {
   file = file.drop_front(dictionary.size());
 
   Header header;
-  header.descr =
-      findValue(dictionary, "descr").substr(1).take_until([](char c) {
-        return c == '\'' || c == '"';
-      });
-  StringRef order = findValue(dictionary, "fortran_order");
-  header.isFortranOrder = order.starts_with("True");
-  StringRef shape = findValue(dictionary, "shape");
-  bool isValid = dictionary.size() == length && shape.consume_front("(") &&
-                 (header.isFortranOrder || order.starts_with("False"));
-  while (isValid && !(shape = shape.ltrim(", L")).starts_with(")"))
-    isValid = !shape.consumeInteger(10, header.shape.emplace_back()) &&
-              header.shape.back() >= 0;
-  if (!isValid)
-    return createStringError("expected a .npy header, found a damaged one");
+  if (dictionary.size() != length || !parseDictionary(dictionary, header))
+    return createStringError("expected a .npy header of a plain array, found a "
+                             "damaged or another one");
   return header;
 }
 
 static Error checkType(const Header &header, const fp4_type &type,
                        const ElementFormat &format) {
-  StringRef code = header.descr.ltrim("<>|=");
+  StringRef code = header.descr.substr(header.descr.find_first_of("<>|=") == 0);
   // MLIR's integers have no sign.
   bool isUnsignedTwin = format.code.starts_with("i") && code.starts_with("u") &&
                         code.drop_front() == format.code.drop_front();

@@ -134,14 +134,21 @@ def _factor_shape(tensors: Tensors, name: str, rows: tuple[int, ...]) -> tuple[i
 
 def _check_config(config: dict[str, Any]) -> None:
     """Refuses the variants that leave no trace among a layer's own tensors."""
-    transforms = (config.get("transform_config") or {}).get("config_groups", {})
-    for name, group in transforms.items():
-        for transform in group.get("apply", ()):
-            if not str(transform.get("location")).startswith("weight_"):
-                raise ValueError(
-                    f"expected layers that need no transform when they run, found {name} on the "
-                    f"{transform.get('location')} of {transform.get('targets')}"
-                )
+    described = config.get("transform_config") or {}
+    try:
+        transforms = [
+            (name, transform.get("location"), transform.get("targets"))
+            for name, group in described.get("config_groups", {}).items()
+            for transform in group.get("apply", ())
+        ]
+    except (AttributeError, TypeError):
+        raise ValueError(f"expected groups in transform_config, found {described}") from None
+    for name, location, targets in transforms:
+        if not str(location).startswith("weight_"):
+            raise ValueError(
+                f"expected layers that need no transform when they run, found {name} on the "
+                f"{location} of {targets}"
+            )
 
 
 def find_layers(tensors: Tensors, config: dict[str, Any]) -> dict[str, Layer]:

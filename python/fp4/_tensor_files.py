@@ -35,10 +35,14 @@ _READ_AS_BYTES = {
 """The types that `safetensors` cannot hand to NumPy."""
 
 
+_MAX_GGUF_ARRAY = 1 << 22
+"""Several times the largest vocabulary."""
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
         contents = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{path}: expected JSON, found an error: {error}") from None
     if not isinstance(contents, dict):
         raise ValueError(f"{path}: expected a JSON object, found {type(contents).__name__}")
@@ -89,7 +93,7 @@ class _SafetensorsFile:
             header.pop("__metadata__", None)
             offsets = {name: entry["data_offsets"] for name, entry in header.items()}
             return {name: (data + first, data + end) for name, (first, end) in offsets.items()}
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, RecursionError):
             return {}
 
     def _check_ranges(self, ranges: dict[str, tuple[int, int]]) -> None:
@@ -115,6 +119,13 @@ def _open_gguf(path: Path) -> Tensors:
         _check_length(path, path.stat().st_size, name, end)
 
     class Reader(gguf.GGUFReader):
+        def _get_field_parts(self, offset: int, kind: int) -> Any:
+            # The library walks an array for as long as its count says, even past the file's end.
+            count = self._get(offset + 4, np.uint64) if kind == gguf.GGUFValueType.ARRAY else [0]
+            if count[0] > (limit := min(len(self.data) - offset, _MAX_GGUF_ARRAY)):
+                raise ValueError(f"expected an array of at most {limit} values, found {count[0]}")
+            return super()._get_field_parts(offset, kind)
+
         def _build_tensors(self, start_offs: int, fields: list[Any]) -> None:
             # The library does not say which tensor a short file lacks.
             for field in fields:
@@ -126,7 +137,7 @@ def _open_gguf(path: Path) -> Tensors:
 
     try:
         reader = Reader(path)
-    except (ValueError, IndexError, KeyError, OverflowError) as error:
+    except (ValueError, IndexError, KeyError, OverflowError, RecursionError) as error:
         if str(error).startswith(str(path)):
             raise
         raise ValueError(

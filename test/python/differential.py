@@ -241,7 +241,7 @@ def main(arguments: list[str] | None = None) -> int:
     # Programs seldom repeat, and each worker has one processor.
     for name, value in ("FP4_CACHE_DIR", ""), ("OMP_NUM_THREADS", "1"), ("FP4_NUM_THREADS", "2"):
         os.environ.setdefault(name, value)
-    start, lock = time.monotonic(), threading.Lock()
+    start, lock, stop = time.monotonic(), threading.Lock(), threading.Event()
     indices = itertools.count() if options.program is None else iter([options.program])
     counts: dict[str, collections.Counter[str]] = {
         d: collections.Counter() for d in options.devices
@@ -254,7 +254,7 @@ def main(arguments: list[str] | None = None) -> int:
     def take_program() -> Program | None:
         index = next(indices, None)
         is_done = (total("passed") + total("failed")) * options.calls >= options.cases
-        if index is None or is_done or time.monotonic() - start > options.seconds:
+        if index is None or is_done or stop.is_set() or time.monotonic() - start > options.seconds:
             return None
         device = options.devices[index % len(options.devices)]
         cases = list(range(options.calls))
@@ -277,7 +277,10 @@ def main(arguments: list[str] | None = None) -> int:
         worker.stop()
 
     with ThreadPoolExecutor(options.jobs) as pool:
-        list(pool.map(work, range(options.jobs)))
+        try:
+            list(pool.map(work, range(options.jobs)))
+        except KeyboardInterrupt:
+            stop.set()
     for device, count in [*counts.items(), ("all", sum(counts.values(), collections.Counter()))]:
         print(
             f"{device}: {count['passed'] * options.calls} cases of {count['passed']} programs "

@@ -75,10 +75,9 @@ LoadPlan OperandRead::planLoads(int64_t limit) const {
     return isSquare ? LoadPlan{LoadPlan::Square, 4} : runs;
   }
   int64_t row = buffer.getType().getShape().back();
-  int64_t bytes = std::gcd(std::gcd(step[1], row), limit);
-  return ShapedType::isStatic(row) && bytes >= 8
-             ? LoadPlan{LoadPlan::Row, bytes}
-             : runs;
+  int64_t bytes =
+      ShapedType::isStatic(row) ? std::gcd(std::gcd(step[1], row), limit) : 0;
+  return bytes >= 8 ? LoadPlan{LoadPlan::Row, bytes} : runs;
 }
 
 /// Whether `read` takes the last one or two dimensions of a buffer, in order.

@@ -83,6 +83,10 @@ def _slice(b: Builder, c: Choices, value: Value) -> Value:
     dim = len(value.shape) - 1 - c.integer("dim", 0, len(value.shape) - 1)
     extent = value.shape[dim]
 
+    # Upstream refuses any slice of a tensor whose type is empty.
+    if any(e.size == 0 and not e.is_dynamic for e in value.shape):
+        return value
+
     def take(offset: int, part: Extent, stride: int) -> Value:
         shape = [part if d == dim else e for d, e in enumerate(value.shape)]
         offsets = [Extent(offset * (d == dim)) for d in range(len(shape))]

@@ -15,6 +15,7 @@ class CrashError(Exception):
 
 def _serve(connection: Connection, log: str, seconds: float) -> None:
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     while True:
         try:
             function, arguments = connection.recv()

@@ -1,0 +1,174 @@
+"""A slice of mutate.py, what it has found, and the ordinary variations of input."""
+
+import json
+import re
+import struct
+
+import fp4
+import mutate
+import numpy as np
+import pytest
+from commands import ROOT, find, run
+from sources import product_source
+
+T = "tensor<?xf32>"
+COPY = f"func.func @f(%a: {T}) -> {T} {{\n  return %a : {T}\n}}\n"
+PRODUCT = product_source((2, 32), (32,))
+
+
+@pytest.mark.parametrize(
+    ("kind", "cases"),
+    [("ir", 12), ("schedule", 4), ("bytecode", 8), ("pass", 10), ("npy", 20), ("cache", 3)],
+)
+def test_mutations(tmp_path, kind, cases):
+    find("fp4-opt")
+    assert mutate.main([kind, f"--cases={cases}", "--seed=ci", f"--output={tmp_path}"]) == 0
+
+
+def test_mutated_checkpoints(tmp_path):
+    assert mutate.main(["checkpoint", "--cases=300", "--seed=ci", f"--output={tmp_path}"]) == 0
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [lambda s: s.replace("\n", "\r\n").encode(), lambda s: s.encode("utf-8-sig")],
+    ids=["CRLF", "byte-order mark"],
+)
+def test_text_from_other_editors(tmp_path, encode):
+    path = tmp_path / "données d'essai" / "mon modèle.mlir"
+    path.parent.mkdir()
+    path.write_bytes(encode("// Un modèle (\n" + PRODUCT))
+    assert "check passed" in run("fp4-run", path, "--check", "--target=cpu")
+    run("fp4-compile", path, "--emit=object", cwd=path.parent)
+    assert "fp4_run_f(" in path.with_suffix(".h").read_text()
+    assert "fp4.scaled_matvec" in run("fp4-opt", path)
+
+
+@pytest.fixture
+def bytecode(tmp_path):
+    run("fp4-opt", "--emit-bytecode", "-o", tmp_path / "in.mlirbc", stdin=PRODUCT)
+    return tmp_path / "in.mlirbc"
+
+
+def test_bytecode(bytecode):
+    assert "check passed" in run("fp4-run", bytecode, "--check", "--target=cpu")
+    assert "f" in dir(fp4.compile(bytecode.read_bytes(), "cpu"))
+
+
+def test_bytecode_that_crashes_its_reader(bytecode):
+    """After the producer's name, the first section starts with a count, here of 2^56 dialects."""
+    head, _, rest = bytecode.read_bytes().partition(b"\0")
+    assert rest[1] & 1, "expected a length of one byte"
+    count = b"\0" + struct.pack("<Q", 1 << 56)
+    damaged = head + bytes([0, rest[0], rest[1] + 2 * 8]) + count + rest[3:]
+    with pytest.raises(fp4.CompileError, match="expected MLIR bytecode, found a damaged file"):
+        fp4.compile(damaged, "cpu")
+
+
+@pytest.mark.parametrize("opening", ["[", "{a = ", "tuple<"])
+def test_deep_nesting(opening):
+    with pytest.raises(fp4.CompileError, match=":2: error: expected brackets at most 256 deep"):
+        fp4.compile(f"\nmodule attributes {{a.b = {opening * 100000}", "cpu")
+
+
+def test_brackets_in_comments_and_strings_do_not_nest():
+    brackets = "([{<" * 300
+    fp4.compile(f'// {brackets}\nmodule attributes {{a.b = "\\"{brackets}"}} {{ {COPY} }}', "cpu")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "{'descr': '<f4', 'fortran_order': False, 'shape': (2 3), }",
+        "{'descr': '<f4', 'fortran_order': Falsetto, 'shape': (6,), }",
+        "{'descr': '<f4', 'shape': (6,), }",
+        "{'descr': [('shape', '<f4')], 'fortran_order': False, 'shape': (6,), }",
+    ],
+)
+def test_npy_header_is_not_guessed(tmp_path, header):
+    path = tmp_path / "a.npy"
+    path.write_bytes(
+        b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + bytes(24)
+    )
+    assert "expected a .npy header" in run("fp4-run", f"--input={path}", stdin=COPY, status=1)
+
+
+def test_gguf_array_longer_than_its_file(tmp_path):
+    array, uint8 = 9, 0
+    fields = struct.pack("<IQQQ1sIIQ", 3, 0, 1, 1, b"a", array, uint8, 1 << 60)
+    (tmp_path / "m.gguf").write_bytes(b"GGUF" + fields)
+    with pytest.raises(ValueError, match=f"at most 12 values, found {1 << 60}"):
+        fp4.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            json.dumps({"quantization_config": {"transform_config": 1}}),
+            "groups in transform_config",
+        ),
+        ("[" * 100000, "expected JSON"),
+    ],
+    ids=["type", "depth"],
+)
+def test_damaged_configuration(tmp_path, text, message):
+    fp4.save(tmp_path, {"a": fp4.quantize(np.ones((1, 32), np.float32), "mxfp4")})
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        fp4.load(tmp_path)
+
+
+def test_slice_out_of_bounds():
+    source = f"""func.func @f(%a: {T}, %offset: index, %size: index) -> {T} {{
+      %y = tensor.extract_slice %a[%offset][%size][2] : {T} to {T}
+      return %y : {T}
+    }}"""
+    function, a = fp4.compile(source, "cpu").f, np.arange(8, dtype=np.float32)
+    np.testing.assert_array_equal(function(a, 1, 4), a[1::2])
+    assert function(a, 8, 0).size == 0
+    for offset, size, overrun in (2, 4, 1), (-3, 2, 3), (1 << 40, 1, (1 << 40) - 7):
+        with pytest.raises(ValueError, match=f"tensor.extract_slice to be 0, found {overrun}$"):
+            function(a, offset, size)
+
+
+NAMES = ["*/ int x; /*", "../../up", "a b\\0Ac", "\\22; .entry", "é", "%s%n", "1", "fp4rt_begin"]
+NAMES += ["kernels", "fp4_program", "llvm.trap", "a.b", "a-b", "program", "run_1", "fp4_run_1"]
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90", "gfx950"])
+def test_names_stay_plain_text(tmp_path, target):
+    one = "tensor<1xf32>"
+    source = "".join(
+        f"""func.func @"{name}"(%a: {one}) -> {one} {{
+          %c = arith.constant dense<{index}.0> : {one} loc("{name}")
+          %y = arith.addf %a, %c : {one} loc("{name}":1:1)
+          return %y : {one}
+        }}"""
+        for index, name in enumerate(NAMES)
+    )
+    source = f'module @"*/ ../m" {{ {source} }}'
+    run("fp4-compile", f"--target={target}", "--emit=object", stdin=source, cwd=tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.h", "a.o"]
+    declared = re.findall(r"^fp4_status (\w+)\(", (tmp_path / "a.h").read_text(), re.MULTILINE)
+    assert len(set(declared)) == len(NAMES)
+    run(
+        "cc",
+        "-fsyntax-only",
+        "-Werror",
+        f"-I{ROOT}/include",
+        "-include",
+        "a.h",
+        "-xc",
+        "-",
+        stdin="",
+        cwd=tmp_path,
+    )
+    assert not any(
+        name in run("fp4-compile", f"--target={target}", stdin=source) for name in NAMES[:2]
+    )
+
+    module = fp4.compile(source, target, simulate=target != "cpu")
+    for index, name in enumerate(NAMES):
+        unescaped = name.replace("\\0A", "\n").replace("\\22", '"')
+        assert module[unescaped](np.zeros(1, np.float32)) == index
