@@ -9,6 +9,7 @@ import collections
 import itertools
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -290,4 +291,5 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.exit(main())

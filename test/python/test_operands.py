@@ -93,3 +93,13 @@ def test_simulator_allows_a_load_that_llvm_speculates(rng):
     w, x = random_fp4(rng, (1, 16), "nvfp4"), np.ones((1, 16), FLOAT_DTYPES["f16"])
     y = Device("sm_90", simulate=True).compile(source)(w, x, np.zeros((1, 1), np.float32))
     np.testing.assert_array_equal(y, product(w, x)[0])
+
+
+def test_reshape_that_is_known_to_be_empty(device):
+    source = """func.func @f(%a: tensor<?x0xf32>, %b: tensor<?xf32>) -> tensor<?xf32> {
+      %flat = tensor.collapse_shape %a [[0, 1]] : tensor<?x0xf32> into tensor<?xf32>
+      %negated = arith.negf %flat : tensor<?xf32>
+      %y = arith.addf %negated, %b : tensor<?xf32>
+      return %y : tensor<?xf32>
+    }"""
+    assert device.compile(source)(np.zeros((3, 0), np.float32), np.zeros(0, np.float32)).size == 0

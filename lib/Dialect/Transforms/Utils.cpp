@@ -148,11 +148,18 @@ void fp4::simplify(Operation *root, RewritePatternSet &&patterns) {
   tensor::populateFoldTensorEmptyPatterns(patterns);
   FrozenRewritePatternSet frozen(std::move(patterns));
 
+  // Upstream's patterns can undo each other for ever, as on an empty reshape.
+  // The IR is valid whether or not they converge.
+  int64_t ops = 0;
+  root->walk([&](Operation *) { ++ops; });
+  GreedyRewriteConfig config;
+  config.setMaxNumRewrites(1000 + 20 * ops);
+
   // Sharing ops exposes folds, such as a copy of a view onto itself.
   IRRewriter rewriter(context);
-  for (bool changed = true; changed;) {
-    // The IR is valid whether or not the patterns converge.
-    (void)applyPatternsGreedily(root, frozen);
+  bool changed = true;
+  for (int round = 0; changed && round < 10; ++round) {
+    (void)applyPatternsGreedily(root, frozen, config);
     DominanceInfo dominance(root);
     eliminateCommonSubExpressions(rewriter, dominance, root, &changed);
   }

@@ -5,7 +5,16 @@ from collections.abc import Callable
 import numpy as np
 from reference import FLOAT_DTYPES
 
-from .builder import Builder, Extent, Shape, Value, format_list, get_sizes, multiply_extents
+from .builder import (
+    Builder,
+    Extent,
+    Shape,
+    Value,
+    format_list,
+    format_type,
+    get_sizes,
+    multiply_extents,
+)
 from .choices import Choices
 
 BINARY = {
@@ -78,6 +87,37 @@ def _add_indices(b: Builder, c: Choices, value: Value) -> Value:
     return b.add(op, value.shape, element, value.data + indices - outs.data)
 
 
+def _split_in_two(b: Builder, c: Choices, value: Value) -> Value:
+    """One generic with two results, which are transposed or not, and the second is an integer."""
+    rank, element = len(value.shape), value.element
+    loops = [f"d{d}" for d in range(rank)]
+    orders = [-1 if c.chance(f"reverses {index}", 0.25) else 1 for index in range(3)]
+    maps = [f"affine_map<({', '.join(loops)}) -> ({', '.join(loops[::o])})>" for o in orders]
+    first, second = (value.shape[:: orders[0] * order] for order in orders[1:])
+    integer = c.pick("integer", ["i32", "i8", "i64", "i1"])
+    types = [format_type(first, element), format_type(second, integer)]
+    outs = [b.empty(first, element), b.empty(second, integer)]
+    names = ", ".join(out.removeprefix("outs(").split()[0] for out in outs)
+    iterators = format_list(['"parallel"'] * rank)
+    widen = "arith.andi %sign, %sign :" if integer == "i1" else "arith.extui %sign : i1 to"
+    name = b.write(
+        f"""linalg.generic {{indexing_maps = {format_list(maps)}, iterator_types = {iterators}}}
+      ins({value.name} : {value.type}) outs({names} : {", ".join(types)}) {{
+  ^bb0(%in: {element}, %first: {element}, %second: {integer}):
+    %negated = arith.negf %in : {element}
+    %sign = arith.cmpf olt, %in, %negated : {element}
+    %flag = {widen} {integer}
+    linalg.yield %negated, %flag : {element}, {integer}
+  }} -> ({", ".join(types)})""",
+        results=2,
+    )
+    negated, signs = (value.data if orders[0] == o else value.data.T for o in orders[1:])
+    flags = (signs < 0).astype("bool" if integer == "i1" else f"int{integer[1:]}")
+    if c.chance("returns both", 0.8):
+        b.results.append(Value(f"{name}#1", second, integer, flags))
+    return Value(f"{name}#0", first, element, -negated)
+
+
 def _slice(b: Builder, c: Choices, value: Value) -> Value:
     """Of one dimension: every other element from both starts, or a run."""
     dim = len(value.shape) - 1 - c.integer("dim", 0, len(value.shape) - 1)
@@ -89,7 +129,8 @@ def _slice(b: Builder, c: Choices, value: Value) -> Value:
 
     def take(offset: int, part: Extent, stride: int) -> Value:
         shape = [part if d == dim else e for d, e in enumerate(value.shape)]
-        offsets = [Extent(offset * (d == dim)) for d in range(len(shape))]
+        is_dynamic = c.chance("dynamic offset", 0.2)
+        offsets = [Extent(offset, is_dynamic) if d == dim else Extent(0) for d in range(len(shape))]
         strides = [stride if d == dim else 1 for d in range(len(shape))]
         if dim == 0 and len(shape) > 1 and not part.is_dynamic and part.size == 1:
             shape = shape[c.chance("drops it", 0.5) :]
@@ -121,6 +162,7 @@ def _reshape(b: Builder, c: Choices, value: Value) -> Value:
 
 STEPS = ["none", "operand", "operand", "convert", "convert", "product", "product", "unary"]
 STEPS += ["divide", "earlier", "select", "indices", "slice", "slice", "reshape", "return"]
+STEPS += ["two results", "product"]
 
 
 def draw_epilogue(
@@ -150,6 +192,8 @@ def draw_epilogue(
             value = select_positive(b, s, peers[0], value, other)
         elif step == "indices":
             value = _add_indices(b, s, value)
+        elif step == "two results":
+            value = _split_in_two(b, s, value)
         elif step == "slice":
             value = _slice(b, s, value)
         elif step == "reshape" and len(value.shape) < 5:

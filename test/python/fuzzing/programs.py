@@ -54,9 +54,13 @@ class Generator:
         vectors = self.draw_vectors(c.within("vector"), [*outer, k])
 
         def draw_another(s: Choices) -> Value:
-            # The same choices give the same types, and so the same kernel.
-            scope = s.within("other") if s.chance("differs", 0.3) else c.within("product")
-            return self.draw_product(scope, vectors, rows, is_stack)
+            # The same choices give the same types and schedule, and so one kernel for both.
+            scope = s.within("other") if s.chance("differs", 0.2) else c.within("product")
+            others, views = vectors, s if s.chance("own views", 0.5) else None
+            if s.chance("own vectors", 0.4):
+                size = self.draw_extent("K", self.largest[3], self.block, s) if k.is_dynamic else k
+                others = self.draw_vectors(c.within("vector"), [*outer, size], views)
+            return self.draw_product(scope, others, rows, is_stack, views)
 
         value = self.draw_product(c.within("product"), vectors, rows, is_stack)
         value = draw_epilogue(b, c.within("epilogue"), value, draw_another)
@@ -65,15 +69,18 @@ class Generator:
         b.results.append(value)
         return b
 
-    def draw_extent(self, name: str, largest: int, unit: int = 1) -> Extent:
+    def draw_extent(
+        self, name: str, largest: int, unit: int = 1, twin: Choices | None = None
+    ) -> Extent:
+        """A `twin` has the same type as the other extent of this name, but its own size."""
         is_dynamic = not self.is_fixed and self.c.chance(f"dynamic {name}", 0.35)
         multiple = unit * self.c.pick(f"multiple of {name}", [1, 1, 1, 4, 16, 32])
         multiple = multiple if multiple <= largest else unit
-        c = self.case if is_dynamic else self.c
+        c = self.case.within(twin.prefix if twin else "") if is_dynamic else self.c
         count = 0 if c.chance(f"no {name}", 0.015) else c.integer(name, 1, largest // multiple or 1)
         return Extent(count * multiple, is_dynamic, multiple)
 
-    def draw_vectors(self, c: Choices, shape: Shape) -> Vectors:
+    def draw_vectors(self, c: Choices, shape: Shape, views: Choices | None = None) -> Vectors:
         b, rows = self.b, get_sizes(shape[:-1])
         element = c.pick("element", ["f32", "bf16", "f16", CODE, CODE])
         kind = self.format if element == CODE else element
@@ -86,10 +93,10 @@ class Generator:
             exponents == "wide",
             self.case.chance("NaN", 0.15),
         )
-        unit = 2.0 ** data.EXPONENTS[kind][0]
+        unit, c = 2.0 ** data.EXPONENTS[kind][0], views.within("vector") if views else c
         if element == CODE:
             codes, scales = data.draw_fp4(b.rng, self.format, rows, spread, -1)
-            operands = b.fp4_operand(c, shape, self.format, codes, scales)
+            operands = self.draw_fp4_operand(c, shape, codes, scales)
             return Vectors(operands, data.decode(codes, scales, self.format), spread, unit)
         floats = data.draw_floats(b.rng, element, self.block, rows, spread)
         if c.chance("widened", 0.1):
@@ -97,6 +104,15 @@ class Generator:
         else:
             value = b.operand(c, shape, element, floats)
         return self.as_vectors(c, value, is_quantized, spread, unit)
+
+    def draw_fp4_operand(
+        self, c: Choices, shape: Shape, codes: data.Array, scales: data.Array
+    ) -> tuple[Value, Value]:
+        if self.format == "nvfp4" or not c.chance("requantized", 0.1):
+            return self.b.fp4_operand(c, shape, self.format, codes, scales)
+        # Every rule keeps the values of MXFP4.
+        floats = data.decode(codes, scales, self.format).astype(FLOAT_DTYPES["bf16"])
+        return self.quantize(c, self.b.operand(c, shape, "bf16", floats), 1.0)
 
     def as_vectors(
         self, c: Choices, value: Value, is_quantized: bool, spread: data.Spread, unit: float
@@ -150,7 +166,15 @@ class Generator:
         # Decimal literals hold few digits.
         return draw_tensor(self.b, c.within("outs"), shape, "f32", max(vectors.unit, 2.0**-6))
 
-    def draw_product(self, c: Choices, vectors: Vectors, rows: Extent, is_stack: bool) -> Value:
+    def draw_product(
+        self,
+        c: Choices,
+        vectors: Vectors,
+        rows: Extent,
+        is_stack: bool,
+        views: Choices | None = None,
+    ) -> Value:
+        """`views` chooses how the matrix is stored, if not as `c` would."""
         b = self.b
         *outer, k = vectors.operands[0].shape
         stack, experts, clauses = outer[:is_stack], None, ""
@@ -175,13 +199,11 @@ class Generator:
         if not self.is_fixed and c.chance("loose matrix", 0.08):
             dim = c.integer("loose dim", 0, len(shape) - 1)
             shape[dim] = Extent(shape[dim].size, True, k.multiple if shape[dim] is k else 1)
-        matrix = b.fp4_operand(c.within("matrix"), shape, self.format, codes, scales)
+        matrix = self.draw_fp4_operand((views or c).within("matrix"), shape, codes, scales)
 
         attributes = [
             name for name in ("batch_invariant", "constant_matrix") if c.chance(name, 0.1)
         ]
-        if not all(value.name.startswith("%arg") for value in matrix):
-            attributes = [name for name in attributes if name != "constant_matrix"]
         if c.chance("scheduled", 0.6):
             element = vectors.operands[0].element
             schedule = draw_schedule(
@@ -189,7 +211,7 @@ class Generator:
                 self.target,
                 self.format if element == CODE else element,
                 is_single=len(outer) == is_stack,
-                is_k_static=not k.is_dynamic and k.size <= 2048,
+                is_k_static=not k.is_dynamic and k.size <= 5120,
                 is_ordered="batch_invariant" in attributes,
             )
             clauses += f"\n      schedule(#fp4.schedule<{schedule}>)"
