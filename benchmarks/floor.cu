@@ -2,9 +2,14 @@
 
 #include <cstdint>
 
-// Each thread has `Loads` loads of 16 bytes in flight.
-template <int Loads>
+// Each thread has `Loads` loads of 16 bytes in flight. An overlapped kernel
+// lets the next one start at once, and reads before the previous one has ended.
+template <int Loads, bool Overlapped>
 __global__ void read(const uint4 *data, size_t count, uint32_t *sink) {
+#if __CUDA_ARCH__ >= 900
+  if (Overlapped)
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
   uint32_t mixed = 0;
   size_t tile = size_t{blockDim.x} * Loads;
   for (size_t first = blockIdx.x * tile + threadIdx.x; first < count;
@@ -21,18 +26,37 @@ __global__ void read(const uint4 *data, size_t count, uint32_t *sink) {
     for (const uint4 &word : words)
       mixed ^= word.x ^ word.y ^ word.z ^ word.w;
   }
+#if __CUDA_ARCH__ >= 900
+  if (Overlapped)
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
   // Keeps the loads alive, and almost never writes.
   if (mixed == 0x9E3779B9)
     *sink = mixed;
 }
 
+template <bool Overlapped>
+static auto *chooseKernel(int loads) {
+  return loads == 2   ? read<2, Overlapped>
+         : loads == 4 ? read<4, Overlapped>
+                      : read<8, Overlapped>;
+}
+
 // With `blocks` zero, each block reads one tile.
 extern "C" int launch_read(const uint4 *data, size_t bytes, uint32_t *sink,
-                           int loads, int threads, int blocks,
+                           int loads, int threads, int blocks, int overlapped,
                            cudaStream_t stream) {
   size_t count = bytes / sizeof(uint4), tile = size_t(threads) * loads;
-  auto *kernel = loads == 2 ? read<2> : loads == 4 ? read<4> : read<8>;
-  kernel<<<blocks ? blocks : (count + tile - 1) / tile, threads, 0, stream>>>(
-      data, count, sink);
-  return cudaGetLastError();
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchConfig_t config{};
+  config.gridDim = blocks ? blocks : (count + tile - 1) / tile;
+  config.blockDim = threads;
+  config.stream = stream;
+  config.attrs = &overlap;
+  config.numAttrs = overlapped ? 1 : 0;
+  auto *kernel =
+      overlapped ? chooseKernel<true>(loads) : chooseKernel<false>(loads);
+  return cudaLaunchKernelEx(&config, kernel, data, count, sink);
 }

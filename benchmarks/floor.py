@@ -12,20 +12,20 @@ from timing import copies_for, time_us
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def library() -> ctypes.CDLL:
     source = Path(__file__).with_name("floor.cu")
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/floor.so"
         flags = ["-O3", "-arch=native", "-shared", "-Xcompiler", "-fPIC"]
         subprocess.run(["nvcc", *flags, str(source), "-o", path], check=True)
-        library = ctypes.CDLL(path)
+        loaded = ctypes.CDLL(path)
     pointer, integer = ctypes.c_void_p, ctypes.c_int
-    library.launch_read.argtypes = (pointer, ctypes.c_size_t, pointer, *[integer] * 3, pointer)
-    return library
+    loaded.launch_read.argtypes = (pointer, ctypes.c_size_t, pointer, *[integer] * 4, pointer)
+    return loaded
 
 
 @functools.cache
-def floor_us(nbytes: int) -> float:
+def floor_us(nbytes: int, overlapped: bool = False) -> float:
     buffers = [
         torch.randint(0, 256, (nbytes,), dtype=torch.uint8, device="cuda")
         for _ in range(copies_for(nbytes))
@@ -35,7 +35,8 @@ def floor_us(nbytes: int) -> float:
     def launch(configuration: tuple[int, int, int], copy: int) -> None:
         stream = torch.cuda.current_stream().cuda_stream
         data = buffers[copy].data_ptr()
-        if error := _library().launch_read(data, nbytes, sink.data_ptr(), *configuration, stream):
+        arguments = data, nbytes, sink.data_ptr(), *configuration, overlapped, stream
+        if error := library().launch_read(*arguments):
             raise RuntimeError(f"the read-only kernel failed with CUDA error {error}")
 
     multiprocessors = torch.cuda.get_device_properties(0).multi_processor_count

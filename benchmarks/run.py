@@ -1,179 +1,152 @@
-"""Times default schedules on an NVIDIA GPU, with cold caches, and prints Markdown tables."""
+"""Times this compiler, the floor and other libraries on an NVIDIA GPU, with cold caches.
+
+Every result is checked against float64 before it is timed. Prints Markdown tables, and writes them
+with the JSON, the plot and the compilers' log. Needs PyTorch and nvcc, and for the other libraries
+and the plot: pip install -r benchmarks/requirements.txt
+"""
 
 import argparse
-import statistics
+import concurrent.futures
+import contextlib
+import importlib.metadata
+import multiprocessing
+import os
+import shlex
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterable
-from typing import Any
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
-import fp4
 import torch
-from data import check, random_fp4, random_vector, weight_bytes
-from floor import floor_us
-from timing import copies_for, time_us
+import worker
+from cases import DECODE, HELD_OUT, SUITES, Case
+from report import report
+from results import FLOOR, OURS, PEERS, TUNED, Results
 
-FORMATS = ("nvfp4", "mxfp4")
-CONTEST = ((7168, 16384, 1), (4096, 7168, 8), (7168, 2048, 4))
-DECODE = ((7168, 16384), (28672, 4096), (4096, 14336), (4096, 4096))
-EXPERTS = ((5760, 2880), (2880, 2880))
-
-Call = Callable[[fp4.BlockScaled, Any], torch.Tensor]
+_PACKAGES = ("fp4-mlir", "torch", "triton", "humming-kernels", "gemlite")
+_START = time.monotonic()
 
 
-def matvec(**options: Any) -> Call:
-    return lambda w, x: fp4.matvec(w, x, **options)
+def _say(text: str) -> None:
+    print(f"[{time.monotonic() - _START:4.0f} s] {text}", file=sys.stderr, flush=True)
 
 
-def measure(
-    shape: tuple[int, ...],
-    format: str = "nvfp4",
-    kind: str = "fp4",
-    vectors: tuple[int, ...] = (),
-    call: Call | None = None,
-    scale_layout: str = "plain",
-    is_plain_product: bool = True,
-) -> tuple[float, int]:
-    """Microseconds, and the bytes of the matrix. The result is 16 bits wide."""
-    call = call or matvec(out_dtype=torch.float16 if kind == "fp4" else None)
-    first = random_fp4(shape, format)
-    count = copies_for(weight_bytes(first))
-    weights = [random_fp4(shape, format).to_layout(scale_layout=scale_layout) for _ in range(count)]
-    x = random_vector((*shape[:-2], *vectors, shape[-1]), format, kind)
-    if is_plain_product:
-        check(call(weights[0], x), weights[0], x)
-    # The check's float64 work lowers the clocks for a moment.
-    time.sleep(0.3)
-    return time_us(lambda copy: call(weights[copy], x), count), weight_bytes(first)
+def _versions() -> dict[str, str]:
+    versions = {"CUDA": str(torch.version.cuda)}
+    for package in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return versions
 
 
-def print_shares(
-    title: str, columns: Iterable[Any], rows: dict[str, list[tuple[float, int]]]
-) -> None:
-    names = [", ".join(map(str, column)) for column in columns]
-    print(f"\n| {title} | {' | '.join(names)} | Share of floor |\n{'|---' * (len(names) + 2)}|")
-    previous = None
-    for name, results in rows.items():
-        floors = [floor_us(nbytes) for _, nbytes in results]
-        if floors != previous:
-            print(f"| floor | {' | '.join(f'{floor:.1f}' for floor in floors)} | |")
-        previous = floors
-        share = statistics.geometric_mean(
-            f / us for f, (us, _) in zip(floors, results, strict=True)
-        )
-        print(f"| {name} | {' | '.join(f'{us:.1f}' for us, _ in results)} | {share:.1%} |")
+def _plan(suites: list[str], peers: list[str]) -> dict[str, list[Case]]:
+    """Each contender's cases."""
+
+    def cases_of(names: list[str]) -> list[Case]:
+        return list(dict.fromkeys(case for name in names for case in SUITES[name]))
+
+    plan = {OURS: cases_of(suites), FLOOR: cases_of([name for name in suites if name != "costs"])}
+    if "decode" in suites:
+        plan |= dict.fromkeys(peers, DECODE)
+    return {contender: cases for contender, cases in plan.items() if cases}
 
 
-def contest() -> None:
-    overlapped = matvec(out_dtype=torch.float16, constant_matrix=True)
-    rows = {}
-    for format in FORMATS:
-        for name, call in (format, None), (f"{format}, overlapped", overlapped):
-            rows[name] = [measure((batches, m, k), format, call=call) for m, k, batches in CONTEST]
-    print_shares("FP4 x FP4; M, K, L", CONTEST, rows)
+class _Run:
+    """Each contender is timed in a process of its own, so that a crash takes no other with it."""
+
+    def __init__(self, results: Results, folder: Path) -> None:
+        self._results, self._folder = results, folder
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["torch"])
+
+    def _processes(self, count: int) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(count, self._context, worker.start, (self._folder / "log.txt",))
+
+    def _fill_caches(self, plan: dict[str, list[Case]]) -> None:
+        _say("compiling")
+        # Each process takes about 1 GB of the GPU, and more for a moment.
+        count = min(len(os.sched_getaffinity(0)), torch.cuda.mem_get_info()[0] // (3 << 30))
+        with (
+            self._processes(max(count, 1)) as pool,
+            contextlib.suppress(concurrent.futures.BrokenExecutor),
+        ):
+            for contender in "GemLite", "Humming", OURS:  # The slowest first.
+                for case in plan.get(contender, ()):
+                    pool.submit(worker.fill_cache, contender, case)
+
+    def _measure(self, process: ProcessPoolExecutor, contender: str, cases: list[Case]) -> None:
+        _say(f"timing {contender}")
+        try:
+            outcomes = process.submit(worker.measure, contender, cases).result()
+        except concurrent.futures.BrokenExecutor:
+            outcomes = dict.fromkeys(cases, "its process died")
+        self._results.outcomes |= {(contender, case): outcomes[case] for case in cases}
+        self._results.save(self._folder / "results.json")
+
+    def time_defaults(self, plan: dict[str, list[Case]]) -> None:
+        processes = {contender: self._processes(1) for contender in plan}
+        ready = [process.submit(worker.get_ready, name) for name, process in processes.items()]
+        self._fill_caches(plan)
+        concurrent.futures.wait(ready)
+        for contender, process in processes.items():
+            with process:
+                self._measure(process, contender, plan[contender])
+
+    def time_tuned(self, cases: list[Case], budget: float) -> None:
+        end = time.monotonic() + budget
+        with self._processes(1) as process:
+            for index, case in enumerate(cases):
+                _say(f"tuning {HELD_OUT[case]}")
+                share = max((end - time.monotonic()) / (len(cases) - index), 0.1)
+                try:
+                    self._results.searches[case] = process.submit(worker.tune, case, share).result()
+                except Exception as error:
+                    self._results.outcomes[TUNED, case] = f"{type(error).__name__}: {error}"
+            self._measure(process, TUNED, list(self._results.searches))
 
 
-def decode() -> None:
-    rows = {
-        f"{format}, N = {n}": [measure(shape, format, "bf16", (n,)) for shape in DECODE]
-        for format in FORMATS
-        for n in (1, 8, 16)
-    }
-    print_shares("FP4 x bf16; M, K", DECODE, rows)
-
-
-def measure_experts(m: int, k: int, tokens: int) -> tuple[float, int]:
-    """Each launch takes other experts of several stacks of 32, 4 for each token."""
-    stacks = [random_fp4((32, m, k), "mxfp4") for _ in range(3)]
-    ids = torch.randperm(32, device="cuda").reshape(-1, tokens, 4)
-    x = random_vector((tokens, k), "mxfp4", "bf16")
-    chosen = fp4.BlockScaled(stacks[0].codes[ids[0, 0]], stacks[0].scales[ids[0, 0]], "mxfp4")
-    check(fp4.matvec(stacks[0], x, experts=ids[0])[0], chosen, x[0].expand(4, k))
-    time.sleep(0.3)
-    us = time_us(lambda i: fp4.matvec(stacks[i % 3], x, experts=ids[i // 3]), 3 * len(ids))
-    return us, tokens * weight_bytes(chosen)
-
-
-def experts() -> None:
-    rows = {f"N = {n}": [measure_experts(m, k, n) for m, k in EXPERTS] for n in (1, 4)}
-    print_shares("MXFP4 x bf16, 4 of 32 experts; M, K", EXPERTS, rows)
-
-
-def with_dynamic_n_and_l(m: int, k: int) -> Call:
-    def typed(name: str, rows: str) -> tuple[str, str]:
-        codes, scales = f"tensor<?x{rows}x{k}xf4E2M1FN>", f"tensor<?x{rows}x{k // 16}xf8E4M3FN>"
-        return f"%{name}: {codes}, %s{name}: {scales}", f"%{name}, %s{name} : {codes}, {scales}"
-
-    (a, a_use), (x, x_use) = typed("a", str(m)), typed("x", "?")
-    sums, result = f"tensor<?x?x{m}xf32>", f"tensor<?x?x{m}xf16>"
-    module = fp4.compile(f"""
-    func.func @f({a}, {x}) -> {result} {{
-      %c0 = arith.constant 0 : index
-      %c1 = arith.constant 1 : index
-      %zero = arith.constant 0.0 : f32
-      %l = tensor.dim %x, %c0 : tensor<?x?x{k}xf4E2M1FN>
-      %n = tensor.dim %x, %c1 : tensor<?x?x{k}xf4E2M1FN>
-      %zeros = tensor.splat %zero[%l, %n] : {sums}
-      %sums = fp4.scaled_matvec matrix({a_use}) vector({x_use}) outs(%zeros : {sums}) -> {sums}
-      %y = arith.truncf %sums : {sums} to {result}
-      return %y : {result}
-    }}""")
-    return lambda w, x: module.f(w.codes, w.scales, x.codes, x.scales)
-
-
-def costs() -> None:
-    """What each generality costs, per byte, against the aligned static product."""
-    print("\n| Case | us | Baseline's us | Cost a byte |\n|---|---|---|---|")
-
-    def report(name: str, case: tuple[float, int], baseline: tuple[float, int]) -> None:
-        cost = case[0] / case[1] / (baseline[0] / baseline[1]) - 1
-        print(f"| {name} | {case[0]:.1f} | {baseline[0]:.1f} | {cost:+.1%} |")
-
-    for m, k, batches in CONTEST:
-        shape, name = (batches, m, k), f"{m}, {k}, {batches}"
-        baseline = measure(shape)
-        report(f"{name}: 128x4 scales", measure(shape, scale_layout="blocked_128x4"), baseline)
-        dynamic = measure(shape, vectors=(1,), call=with_dynamic_n_and_l(m, k))
-        report(f"{name}: dynamic N and L", dynamic, baseline)
-    report(
-        "MXFP4 32768, 2880, against K = 3072",
-        measure((32768, 2880), "mxfp4"),
-        measure((30720, 3072), "mxfp4"),
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--suite", choices=SUITES, action="append", help="default: all but held_out"
     )
-    baseline = measure((14336, 7168))
-    report("14336, 7152, against K = 7168", measure((14336, 7152)), baseline)
-    report("14335, 7168, against M = 14336", measure((14335, 7168)), baseline)
-
-    layer, row = (28672, 4096), torch.randn(28672, dtype=torch.bfloat16, device="cuda")
-    baseline = measure(layer, kind="bf16")
-    calls = {
-        "bias, GELU, residual": matvec(bias=row, activation="gelu", residual=row),
-        "interleaved SwiGLU": matvec(bias=row, activation="gpt_oss_swiglu"),
-        "gate and up": lambda w, x: fp4.matvec(half(w, 0), x, up=half(w, 1), activation="silu"),
-    }
-    for name, call in calls.items():
-        report(
-            f"28672, 4096 x bf16: {name}",
-            measure(layer, kind="bf16", call=call, is_plain_product=False),
-            baseline,
-        )
-
-
-def half(w: fp4.BlockScaled, index: int) -> fp4.BlockScaled:
-    return fp4.BlockScaled(
-        w.codes.chunk(2)[index], w.scales.chunk(2)[index], w.format, global_scale=0.5
+    parser.add_argument("--peers", choices=PEERS, nargs="*", default=PEERS, help="default: all")
+    parser.add_argument(
+        "--budget",
+        type=float,
+        default=160,
+        help="seconds for tuning all of held_out (default: 160)",
     )
+    parser.add_argument(
+        "--out", type=Path, default=Path("build/benchmarks"), help="default: build/benchmarks"
+    )
+    options = parser.parse_args()
+    if not 0 < options.budget < float("inf"):
+        parser.error(f"expected a positive budget in seconds, found {options.budget}")
+    return options
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (contest, decode, experts, costs)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", choices=suites, action="append", help="by default, all")
-    chosen = parser.parse_args().suite or suites
+    options = _parse_arguments()
     if not torch.cuda.is_available():
         raise SystemExit("this benchmark needs an NVIDIA GPU")
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; times in microseconds")
-    for name in chosen:
-        suites[name]()
+    suites = list(dict.fromkeys(options.suite or (name for name in SUITES if name != "held_out")))
+    command = shlex.join(["python", *sys.argv])
+    results = Results(torch.cuda.get_device_name(), _versions(), command, suites)
+    options.out.mkdir(parents=True, exist_ok=True)
+    (options.out / "log.txt").write_text("")
+    # The user's tuned schedules must not pass for defaults, nor this run's replace them.
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["FP4_CACHE_DIR"] = cache
+        run = _Run(results, options.out)
+        run.time_defaults(_plan(suites, options.peers))
+        if "held_out" in suites:
+            run.time_tuned(SUITES["held_out"], options.budget)
+    report(results, options.out)
+    _say(f"wrote {options.out}")
+    if any(name not in PEERS and not results.us(name, case) for name, case in results.outcomes):
+        raise SystemExit("some of this project's own kernels failed")
 
 
 if __name__ == "__main__":

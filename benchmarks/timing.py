@@ -2,10 +2,23 @@
 
 import statistics
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 
 COLD_BYTES = 400_000_000
+
+
+class Kernel(NamedTuple):
+    """One contender's way to run one case."""
+
+    launch: Callable[[Any], Any]
+    """Takes a copy of the weights, and returns the result."""
+    make_copy: Callable[[int], Any]
+    """Makes the copy with this index."""
+    copy_bytes: int
+    check: Callable[[Any], None]
+    """Raises unless given the right result for copy 0."""
 
 
 def copies_for(nbytes: int) -> int:
@@ -35,3 +48,8 @@ def time_us(launch: Callable[[int], object], copies: int, replays: int = 7) -> f
         end.synchronize()
         samples.append(start.elapsed_time(end) * 1e3 / launches)
     return statistics.median(samples)
+
+
+def time_kernel(kernel: Kernel) -> float:
+    copies = [kernel.make_copy(index) for index in range(copies_for(kernel.copy_bytes))]
+    return time_us(lambda index: kernel.launch(copies[index]), len(copies))
