@@ -35,6 +35,8 @@ _TOGETHER: list[dict[str, int]] = [
     {"step_rows": 1, "rows": 1},
     {"resident": 1, "rows": -1},
     {"resident": 1, "k_subgroups": 1},
+    {"resident": 1, "wave": 1},
+    {"k_subgroups": 1, "wave": -1, "rows": 1},
     {"split_k": 1, "rows": 1},
     {"row_lanes": 1, "k_lanes": -1, "step_rows": 1, "step_k": -1},
 ]
@@ -66,12 +68,14 @@ def _changes(schedule: Schedule) -> Iterator[Schedule]:
         yield {"rows": numbers["rows"] + step * _row_unit(schedule)}
     alone = [{name: 1} for name in numbers if name not in _LANES]
     for powers in *_TOGETHER, *alone:
-        for sign in 1, -1:
+        for sign in (1, -1) if powers.keys() <= numbers.keys() else ():
             yield {name: int(numbers[name] * 2.0 ** (sign * p)) for name, p in powers.items()}
     for factor in 1.5, 0.75:
         for name in "rows", "k_subgroups", "resident":
             yield {name: int(numbers[name] * factor)}
-    yield {"grid": 0}
+    for name in ("grid", "wave", "prefetch"):
+        if name in numbers:
+            yield {name: 0}
     for name, value in schedule.items():
         if value in ("true", "false") and (name, value) != ("atomic", "false"):
             yield {name: "false" if value == "true" else "true"}
