@@ -11,9 +11,11 @@ from ._arrays import Array
 from ._binary import build_once, choose_target
 from ._block_scaled import BlockScaled, is_host_number, row_scales
 from ._formats import FORMATS
-from ._ir import Function, Value
+from ._ir import Function, Shape, Value
 from ._module import scalar_view
 from ._quantize import as_rows
+
+_QUARTERS = 4
 
 
 def _decode_pair(f: Function, byte: Value) -> list[Value]:
@@ -36,17 +38,18 @@ def _decode_pair(f: Function, byte: Value) -> list[Value]:
 
 @functools.cache
 def _write(arguments: tuple[Value, ...], block: int, element: str) -> str:
-    """`code * (scale * global scale)`, which is ModelOpt's order, as 64-bit words of `element`s.
+    """`code * (scale * global scale)`, which is ModelOpt's order.
 
-    A thread computes one element of a generic, and a word keeps four times the bytes in flight.
+    A thread computes one element of a generic, and too few bytes would be in flight if that were
+    one value. So an element is a 64-bit word of values, and each quarter of the rows' length is a
+    result of its own.
     """
     codes, scales, global_scale = arguments
     bits = int(element[-2:])
     count = 64 // bits
     f = Function(arguments)
 
-    def word() -> Value:
-        row, column = f.index(0), f.index(1)
+    def word(row: Value, column: Value) -> Value:
         scale = f.extract(scales, [row, f.apply("arith.divui", column, block // count)])
         factor = f.convert(f.extract(global_scale, [row][: len(global_scale.shape or ())]), "f32")
         scale = f.apply("arith.mulf", f.cast("extf", scale, "f32"), factor)
@@ -61,15 +64,23 @@ def _write(arguments: tuple[Value, ...], block: int, element: str) -> str:
         return result
 
     rows, size = codes.shape or ()
-    columns = f.op(
-        f"tensor.dim %codes, {f.constant(1, 'index').name} : {codes.type}", None, "index"
-    )
-    words = None if size is None else 2 * size // count
-    sizes = [f.dynamic_sizes((rows,), codes)]
-    if words is None:
-        sizes.append(f.apply("arith.divui", columns, count // 2).name)
-    empty = f.op(f"tensor.empty({', '.join(sizes)}) : $type", (rows, words), "i64")
-    return f.finish(f.map_into(word, empty))
+    bytes_a_thread = _QUARTERS * count // 2
+    shape: Shape
+    if size is None:
+        axis = f.constant(1, "index")
+        length = f.op(f"tensor.dim {codes.name}, {axis.name} : {codes.type}", None, "index")
+        words, shape = f.apply("arith.divui", length, bytes_a_thread), (rows, None)
+    else:
+        words, shape = f.constant(size // bytes_a_thread, "index"), (rows, size // bytes_a_thread)
+    sizes = ", ".join([f.dynamic_sizes((rows,), codes), *[words.name] * (size is None)])
+    outputs = [f.op(f"tensor.empty({sizes}) : $type", shape, "i64") for _ in range(_QUARTERS)]
+
+    def body() -> list[Value]:
+        row, column = f.index(0), f.index(1)
+        starts = [f.apply("arith.muli", words, quarter) for quarter in range(_QUARTERS)]
+        return [word(row, f.apply("arith.addi", start, column)) for start in starts]
+
+    return f.finish(*f.map_into(body, outputs))
 
 
 def _global_scale_of_rows(w: BlockScaled) -> Any:
@@ -116,9 +127,11 @@ def run_dequantize(
 
     result = _arrays.view(place.empty(w.shape, dtype), "the result")
     rows, words = math.prod(w.shape[:-1]), w.shape[-1] * result.itemsize // 8
-    result = result._replace(shape=(rows, words), strides=(words, 1), itemsize=8)
-    binary.call("f", [*(view for _, _, view in arguments), result], place)
-    _launch.remember(key, binary, operands, arguments, result)
+    quarter = result._replace(shape=(rows, words // _QUARTERS), strides=(words, 1), itemsize=8)
+    starts = (result.address + 8 * quarter.shape[1] * index for index in range(_QUARTERS))
+    quarters = [quarter._replace(address=start) for start in starts]
+    binary.call("f", [*(view for _, _, view in arguments), *quarters], place)
+    _launch.remember(key, binary, operands, arguments, quarters)
     return result.array
 
 

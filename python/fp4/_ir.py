@@ -94,24 +94,28 @@ class Function:
         empty = self.op(
             f"tensor.empty({self.dynamic_sizes(shape, inputs[0])}) : $type", shape, element
         )
-        return self.map_into(body, empty, *inputs)
+        return self.map_into(lambda *elements: [body(*elements)], [empty], *inputs)[0]
 
-    def map_into(self, body: Callable[..., Value], empty: Value, *inputs: Value) -> Value:
-        shape, element = empty.shape or (), empty.element
-        loops = ", ".join(f"d{axis}" for axis in range(len(shape)))
-        maps = ", ".join([f"affine_map<({loops}) -> ({loops})>"] * (len(inputs) + 1))
-        iterators = ", ".join(['"parallel"'] * len(shape))
-        result = self.op(
+    def map_into(
+        self, body: Callable[..., Sequence[Value]], outputs: Sequence[Value], *inputs: Value
+    ) -> list[Value]:
+        """The same, with a result for each of `outputs`."""
+        rank, number = len(outputs[0].shape or ()), len(self._lines)
+        loops = ", ".join(f"d{axis}" for axis in range(rank))
+        maps = ", ".join([f"affine_map<({loops}) -> ({loops})>"] * (len(inputs) + len(outputs)))
+        iterators = ", ".join(['"parallel"'] * rank)
+        results = [v._replace(name=f"%map{number}_{i}") for i, v in enumerate(outputs)]
+        self._lines.append(
+            f"{', '.join(v.name for v in results)} = "
             f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}} "
-            f"{f'ins({typed(*inputs)})' if inputs else ''} outs({typed(empty)}) {{",
-            shape,
-            element,
+            f"{f'ins({typed(*inputs)})' if inputs else ''} outs({typed(*outputs)}) {{"
         )
-        arguments = [Value(f"%in{i}", None, v.element) for i, v in enumerate((*inputs, empty))]
+        arguments = [Value(f"%in{i}", None, v.element) for i, v in enumerate((*inputs, *outputs))]
         self._lines.append(f"^bb0({', '.join(f'{v.name}: {v.type}' for v in arguments)}):")
-        yielded = body(*arguments[:-1])
-        self._lines.append(f"linalg.yield {typed(yielded)} }} -> {result.type}")
-        return result
+        yielded = body(*arguments[: len(inputs)])
+        types = ", ".join(v.type for v in results)
+        self._lines.append(f"linalg.yield {typed(*yielded)} }} -> ({types})")
+        return results
 
     def unswizzle(self, storage: Value, layout: Layout | None, shape: Shape) -> Value:
         if layout is None:

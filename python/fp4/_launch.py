@@ -53,16 +53,19 @@ class Launch:
         self,
         binary: Binary,
         arguments: Sequence[tuple[int, Value, View]],
-        result: View,
+        results: Sequence[View],
     ) -> None:
-        self._entry = binary.entry("f")
-        views = [view for _, _, view in arguments]
+        self._entry, result = binary.entry("f"), results[0]
+        views = [*(view for _, _, view in arguments), *results]
         place = result.place
         options = _library.CallOptions(device=place.device or 0)
-        self._template = bytes(to_buffers([*views, result], len(views) + 1)) + bytes(options)
+        self._template = bytes(to_buffers(views, len(views))) + bytes(options)
         self._words = ctypes.c_int64 * (len(self._template) // 8)
-        self._result_word = len(views) * _WORDS_PER_BUFFER
-        self._options_word = self._result_word + _WORDS_PER_BUFFER
+        self._results = [
+            (position * _WORDS_PER_BUFFER, view.address - result.address)
+            for position, view in enumerate(results, len(arguments))
+        ]
+        self._options_word = len(views) * _WORDS_PER_BUFFER
         self._result_reach = result.reach
 
         self._arrays: list[tuple[int, int]] = []
@@ -102,7 +105,9 @@ class Launch:
             out = self._allocate(self._shape, **self._options)
         elif self._overlaps(words, address(out)):
             return None
-        words[self._result_word] = address(out)
+        result = address(out)
+        for word, offset in self._results:
+            words[word] = result + offset
         if self._stream:
             words[self._options_word] = self._stream(self._device)
         start = ctypes.addressof(words)
@@ -125,11 +130,12 @@ def remember(
     binary: Binary,
     operands: Sequence[Any],
     arguments: Sequence[tuple[int, Value, View]],
-    result: View,
+    results: Sequence[View],
 ) -> None:
     """Keeps a call that has succeeded, unless it read a copy of an operand.
 
-    Each of `arguments` starts with the index of its operand. `result.array` is what it returned.
+    Each of `arguments` starts with the index of its operand. `results` are the pieces, in
+    order, of the one array that it returned.
     """
     if any(
         value.shape is not None and view.array is not operands[operand]
@@ -138,4 +144,4 @@ def remember(
         return
     if len(launches) >= _MAX_LAUNCHES:
         launches.clear()
-    launches[key] = Launch(binary, arguments, result)
+    launches[key] = Launch(binary, arguments, results)

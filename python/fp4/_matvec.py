@@ -361,5 +361,5 @@ def _check_and_run(
     else:
         indices = [_OPERANDS.index(value.name) for value in arguments.values]
         bound = list(zip(indices, arguments.values, arguments.views, strict=True))
-        _launch.remember(key, binary, operands, bound, result)
+        _launch.remember(key, binary, operands, bound, [result])
     return out
