@@ -18,6 +18,8 @@ def examples(language):
 @pytest.mark.parametrize("code", examples("python"))
 def test_python(code):
     """Each holds its own assertions."""
+    if "import torch" in code:
+        pytest.importorskip("torch")
     exec(code, {})
 
 
