@@ -120,7 +120,7 @@ class _Search:
         built = time.monotonic()
         winner, self._seconds[self._default] = self._default, self._measure(default)
         to_measure = time.monotonic() - built
-        to_build, deadline = built - start, self._deadline - 4 * to_measure
+        to_build, deadline = built - start, self._deadline - 2 * to_measure
 
         workers, candidates = len(os.sched_getaffinity(0)), self._candidates()
         with ThreadPoolExecutor(workers) as pool:
@@ -143,10 +143,10 @@ class _Search:
                         self._show(winner)
 
         if winner != self._default:
-            # The least of many noisy times is too low, so the two are timed again, in turns.
-            times = [self._measure(binary) for binary in (default, fastest, default, fastest)]
-            if min(times[1::2]) < min(times[0::2]) * (1 - _NOISE):
-                return winner, min(times[1::2]), min(times[0::2])
+            # The least of many noisy times is too low, so the winner must win a second time.
+            to_beat = min(self._seconds[self._default], self._measure(default))
+            if (seconds := self._measure(fastest)) < to_beat * (1 - _NOISE):
+                return winner, seconds, to_beat
         return self._default, self._seconds[self._default], self._seconds[self._default]
 
     def _show(self, winner: bytes) -> None:

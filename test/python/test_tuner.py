@@ -38,8 +38,8 @@ def more_rows_win(monkeypatch):
 
     monkeypatch.setattr(_tune._Search, "_build", build_and_label)
     monkeypatch.setattr(_tune._Search, "_measure", lambda _, binary: 1 + abs(binary.rows - 128))
-    changes = [[{"rows": rows}] for rows in (64, 128, 1 << 20)]
-    monkeypatch.setattr(_candidates, "_changes", lambda _: (change for (change,) in changes))
+    changes = [{"rows": rows} for rows in (64, 128, 1 << 20)]
+    monkeypatch.setattr(_candidates, "_changes", lambda _: changes)
 
 
 def test_winner_is_used_from_then_on(rng, compiled, more_rows_win):
@@ -56,6 +56,19 @@ def test_winner_is_used_from_then_on(rng, compiled, more_rows_win):
         compiled.clear()
         assert_within_bound(fp4.matvec(w, x[:count]), *product(data, x[:count]))
         assert [b"rows = 128" in source for source in compiled] == [True]
+
+
+def test_each_product_of_a_function_is_tuned(rng, more_rows_win):
+    w = block_scaled(random_fp4(rng, (134, 64), "mxfp4"), "plain", "aiter", global_scale=0.5)
+    stack, x = block_scaled(random_fp4(rng, (4, 134, 64), "mxfp4")), np.ones((2, 64), np.float16)
+
+    def step():
+        fp4.matvec(w, x, up=w, activation="silu", quantize_x=True)
+        fp4.matvec(stack, x, experts=np.array([[0], [3]]), activation="gpt_oss_swiglu")
+        fp4.matvec(w, x, batch_invariant=True)
+
+    results = fp4.tune(step, progress=False)
+    assert [["rows = 128" in s for s in r.schedules] for r in results] == [[True, True], [True]]
 
 
 def test_wrong_candidate_never_wins(monkeypatch, more_rows_win):
