@@ -166,18 +166,18 @@ class BlockScaled:
 
     def to(self, device: Any) -> "BlockScaled":
         """The same values as PyTorch tensors on `device`, such as "cuda" or "cpu"."""
-        global_scale, input_scale = (
-            scale
-            if scale is None or (is_host_number(scale) and not _arrays.is_tensor(scale))
-            else _arrays.to_torch(scale, device)
-            for scale in (self.global_scale, self.input_scale)
-        )
+
+        def move(scale: Any) -> Any:
+            if is_host_number(scale) and not _arrays.is_tensor(scale):
+                return float(scale)
+            return None if scale is None else _arrays.to_torch(scale, device)
+
         return BlockScaled(
             _arrays.to_torch(self.codes, device),
             _arrays.to_torch(self.scales, device),
             self.format,
-            global_scale=global_scale,
-            input_scale=input_scale,
+            global_scale=move(self.global_scale),
+            input_scale=move(self.input_scale),
             code_layout=self.code_layout,
             scale_layout=self.scale_layout,
         )

@@ -74,7 +74,7 @@ def _describe_group(format: str, has_input_scale: bool, names: list[str]) -> dic
     }
 
 
-def _describe(groups: dict[tuple[str, bool], list[str]]) -> dict[str, Any]:
+def _describe(groups: dict[tuple[str, bool], list[str]], dense: set[str]) -> dict[str, Any]:
     described = [_describe_group(*kind, names) for kind, names in groups.items()]
     formats = {group["format"] for group in described}
     return {
@@ -82,7 +82,7 @@ def _describe(groups: dict[tuple[str, bool], list[str]]) -> dict[str, Any]:
         "quantization_status": "compressed",
         "format": formats.pop() if len(formats) == 1 else "mixed-precision",
         "config_groups": {f"group_{index}": group for index, group in enumerate(described)},
-        "ignore": [],
+        "ignore": sorted(dense),
     }
 
 
@@ -143,13 +143,17 @@ def save(
         groups.setdefault((w.format, w.input_scale is not None), []).append(name)
     stored = {name: np.require(array, requirements="C") for name, array in stored.items()}
 
+    # Servers expect each linear layer to be a target or to be ignored. A tied head has no tensor.
+    matrices = (name for name in stored if name.endswith(".weight") and stored[name].ndim == 2)
+    dense = {"lm_head", *(name.removesuffix(".weight") for name in matrices)} - set(layers)
+
     (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         if is_folder:
             file = path / "config.json"
             if config is None:
                 config = read_json(file) if file.exists() else {}
-            text = json.dumps({**config, "quantization_config": _describe(groups)}, indent=2)
+            text = json.dumps({**config, "quantization_config": _describe(groups, dense)}, indent=2)
             stack.enter_context(replacing(file)).write_text(text + "\n")
         weights = stack.enter_context(replacing(path / "model.safetensors" if is_folder else path))
         try:
