@@ -2,6 +2,7 @@
 
 Each contender cycles through 1 GB of copies of its matrix, so that none stays in a cache. NumPy's
 is the dequantized one, in float32. Every result is checked against float64 before it is timed.
+Needs threadpoolctl: pip install -r benchmarks/requirements.txt
 """
 
 import argparse
@@ -29,11 +30,11 @@ from cases import BLOCKS
 from numpy.typing import NDArray
 from results import OURS, Outcome
 from tables import table
+from threadpoolctl import threadpool_limits
 
 M, K = 4096, 14336
 COLD_BYTES = 1_000_000_000
 _SECONDS = 0.3
-_THREAD_VARIABLES = ("FP4_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 Products = Callable[[], NDArray[Any]]
 """Multiplies by each copy of the matrix, and returns the last result."""
@@ -68,37 +69,41 @@ def random_problem(format: str) -> Problem:
     return Problem(format, codes, scales, random.standard_normal(K, np.float32))
 
 
-def _ours(problem: Problem, copies: int) -> Products:
+def _ours(problem: Problem, copies: int, threads: int) -> Products:
+    os.environ["FP4_NUM_THREADS"] = str(threads)
     matrices = [problem.matrix() for _ in range(copies)]
     return lambda: [fp4.matvec(w, problem.x) for w in matrices][-1]
 
 
-def _numpy(problem: Problem, copies: int) -> Products:
+def _numpy(problem: Problem, copies: int, threads: int) -> Products:
+    threadpool_limits(threads)
     first = problem.dequantized()
     matrices = [first, *(first.copy() for _ in range(copies - 1))]
     return lambda: [w @ problem.x for w in matrices][-1]
 
 
-def _ggml(path: Path, threads: int, problem: Problem, copies: int) -> Products:
+def _ggml(path: Path, problem: Problem, copies: int, threads: int) -> Products:
     return ggml.Library(path).products(problem.matrix(), problem.x, copies, threads)
 
 
 class Contender(NamedTuple):
-    make: Callable[[Problem, int], Products]
+    make: Callable[[Problem, int, int], Products]
     is_dense: bool = False
     tolerance: float = 1e-5
     """Of the largest error, as a share of a typical result."""
 
 
-def measure(contender: Contender, problem: Problem, expected: NDArray[np.float64]) -> float:
+def measure(
+    contender: Contender, threads: int, problem: Problem, expected: NDArray[np.float64]
+) -> float:
     """The median microseconds of a product, over passes through all the copies."""
-    errors = contender.make(problem, 1)() - expected
+    errors = contender.make(problem, 1, threads)() - expected
     error = np.abs(errors).max() / expected.std()
     if not error < contender.tolerance:
         raise AssertionError(f"expected errors under {contender.tolerance}, found {error:.2g}")
     nbytes = 4 * M * K if contender.is_dense else problem.codes.nbytes + problem.scales.nbytes
     copies = -(-COLD_BYTES // nbytes)
-    products, passes = contender.make(problem, copies), list[float]()
+    products, passes = contender.make(problem, copies, threads), list[float]()
     while sum(passes) < _SECONDS:
         start = time.perf_counter()
         products()
@@ -107,8 +112,8 @@ def measure(contender: Contender, problem: Problem, expected: NDArray[np.float64
 
 
 def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Thread counts are fixed as a library loads, and its idle threads would slow the next."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    """Our thread count is fixed by the first call, and idle threads would slow the next library."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
         try:
             return process.submit(function, *arguments).result()
         except Exception as error:
@@ -150,20 +155,18 @@ def main() -> None:
         for number, path in enumerate(options.ggml, 1)
     }
 
+    contenders = {OURS: Contender(_ours), "NumPy": Contender(_numpy, is_dense=True)}
+    for name, path in builds.items():
+        contenders[name] = Contender(functools.partial(_ggml, path), tolerance=0.04)
+
     times: dict[tuple[str, int], dict[str, Outcome]] = {}
     for format in BLOCKS:
         problem = random_problem(format)
         vector = problem.x.astype(np.float64)
         expected = np.array([np.sum(row * vector) for row in problem.dequantized()])
         for threads in sorted({1, len(os.sched_getaffinity(0))}):
-            os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
-            contenders = {OURS: Contender(_ours), "NumPy": Contender(_numpy, is_dense=True)}
-            for name, path in builds.items():
-                contenders[name] = Contender(
-                    functools.partial(_ggml, path, threads), tolerance=0.04
-                )
             times[format, threads] = {
-                name: _in_new_process(measure, contender, problem, expected)
+                name: _in_new_process(measure, contender, threads, problem, expected)
                 for name, contender in contenders.items()
             }
 
