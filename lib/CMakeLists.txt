@@ -33,6 +33,7 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/FuseEpilogues.cpp
   Dialect/Transforms/GatherExperts.cpp
   Dialect/Transforms/Heuristics.cpp
+  Dialect/Transforms/IssueEarly.cpp
   Dialect/Transforms/LaneAccess.cpp
   Dialect/Transforms/OperandReads.cpp
   Dialect/Transforms/OutlineKernels.cpp
@@ -40,6 +41,7 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/Prefetch.cpp
   Dialect/Transforms/QuantizeBlock.cpp
   Dialect/Transforms/SelectSchedule.cpp
+  Dialect/Transforms/SharedTile.cpp
   Dialect/Transforms/SliceProducts.cpp
   Dialect/Transforms/SpecializeStrides.cpp
   Dialect/Transforms/SplitK.cpp
@@ -62,6 +64,7 @@ fp4_add_library(FP4Conversion
   Conversion/FP4ToLLVM.cpp
   Conversion/FP4ToNVVM.cpp
   Conversion/FP4ToROCDL.cpp
+  Conversion/FP4ToX86.cpp
   Conversion/HostToLLVM.cpp
   Conversion/KernelsToLLVM.cpp
   LINK FP4Target

@@ -56,6 +56,11 @@ static std::string getHostFeatures() {
   return features.getString();
 }
 
+unsigned mlir::fp4::getX86VectorBits() {
+  static const StringMap<bool> features = sys::getHostCPUFeatures();
+  return features.lookup("avx512f") ? 512 : features.lookup("avx2") ? 256 : 0;
+}
+
 Expected<Codegen> Codegen::forChip(const Chip &chip) {
   if (chip.backend == Backend::CUDA)
     // The oldest PTX that has our instructions suits the most drivers. LLVM

@@ -18,6 +18,9 @@ namespace mlir::fp4 {
 /// Registers the back ends of all targets with LLVM, once.
 void initializeBackends();
 
+/// This machine's value of `PipelineOptions::x86VectorBits`.
+unsigned getX86VectorBits();
+
 /// LLVM's back end for one chip.
 class Codegen {
 public:

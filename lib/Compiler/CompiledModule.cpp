@@ -37,6 +37,7 @@ static LogicalResult runPipeline(ModuleOp module, const Chip &chip,
   PipelineOptions options;
   options.target = chip.name.str();
   options.multiprocessors = multiprocessors;
+  options.x86VectorBits = getX86VectorBits();
   buildPipeline(passes, options);
   return passes.run(module);
 }

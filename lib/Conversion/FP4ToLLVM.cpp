@@ -103,6 +103,15 @@ static LogicalResult lowerPositivePart(PositivePartOp op,
   return success();
 }
 
+static LogicalResult lowerSelectBits(SelectBitsOp op,
+                                     PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  Value chosen = b.bitAnd(op.getChosen(), op.getMask());
+  rewriter.replaceOpWithNewOp<arith::OrIOp>(
+      op, chosen, b.bitAnd(op.getOther(), ~op.getMask()));
+  return success();
+}
+
 static LogicalResult lowerDotBytes(DotBytesOp op, PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   auto widen = [&](Value word) -> Value {
@@ -147,13 +156,14 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
 static LogicalResult lowerLoadToShared(LoadToSharedOp op,
                                        PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
-  Value words = LoadOp::create(b, VectorType::get(4, b.getI32Type()),
-                               op.getBuffer(), op.getIndices(),
-                               op.getCondition(), 16, /*streaming=*/true);
-  Value slot = getAddress(
-      b, op.getLoc(), op.getSlots(),
-      {op.getSlot(), op.getThread(), b.integer(b.getIndexType(), 0)});
-  rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, words, slot, 16);
+  Value words =
+      LoadOp::create(b, VectorType::get(op.getBytes() / 4, b.getI32Type()),
+                     op.getBuffer(), op.getIndices(), op.getCondition(),
+                     op.getBytes(), op.getStreaming(), op.getCoherent());
+  Value slot =
+      getAddress(b, op.getLoc(), op.getSlots(),
+                 {op.getStep(), op.getPlace(), b.integer(b.getIndexType(), 0)});
+  rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, words, slot, op.getBytes());
   return success();
 }
 
@@ -169,8 +179,9 @@ static LogicalResult lowerStore(vector::StoreOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-static LogicalResult lowerAwaitLoads(AwaitLoadsOp op,
-                                     PatternRewriter &rewriter) {
+/// What is left of these has nothing to wait for.
+template <typename OpT>
+static LogicalResult erase(OpT op, PatternRewriter &rewriter) {
   rewriter.eraseOp(op);
   return success();
 }
@@ -230,11 +241,13 @@ struct ConvertFP4ToLLVMPass
     RewritePatternSet patterns(&getContext());
     patterns.add(lowerDecode)
         .add(lowerPositivePart)
+        .add(lowerSelectBits)
         .add(lowerDotBytes)
         .add(lowerLoad)
         .add(lowerLoadToShared)
         .add(lowerStore)
-        .add(lowerAwaitLoads)
+        .add(erase<AwaitLoadsOp>)
+        .add(erase<SyncSubgroupOp>)
         .add(lowerAtomic)
         .add(lowerEncode);
     if (failed(applyLowering(getOperation(), std::move(patterns))))

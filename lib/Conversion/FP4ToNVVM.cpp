@@ -9,6 +9,7 @@
 #include "fp4/Conversion/Passes.h"
 #include "fp4/Target/Chip.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CONVERTFP4TONVVMPASS
@@ -23,7 +24,7 @@ static SmallVector<Value> inlinePTX(BitBuilder &b, const Twine &text,
                                     const Twine &constraints,
                                     ValueRange operands, Type type,
                                     int64_t count, bool hasEffects) {
-  Type resultType = count == 1
+  Type resultType = count <= 1
                         ? type
                         : LLVM::LLVMStructType::getLiteral(
                               b.getContext(), SmallVector<Type>(count, type));
@@ -56,6 +57,19 @@ static LogicalResult lowerPositivePart(PositivePartOp op,
   Value high = b.integer(op.getType(), 0x0C080604);
   rewriter.replaceOpWithNewOp<NVVM::PermuteOp>(
       op, op.getType(), low, high, op.getCodes(), NVVM::PermuteMode::DEFAULT);
+  return success();
+}
+
+/// Given the two masks, ptxas takes an instruction for each.
+static LogicalResult lowerSelectBits(SelectBitsOp op,
+                                     PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  // The truth table of `a ? b : c`, which are 0xF0, 0xCC and 0xAA.
+  rewriter.replaceOp(op,
+                     inlinePTX(b, "lop3.b32 $0, $1, $2, $3, 0xCA;", "=r,r,r,r",
+                               {b.integer(op.getType(), op.getMask()),
+                                op.getChosen(), op.getOther()},
+                               op.getType(), 1, /*hasEffects=*/false));
   return success();
 }
 
@@ -103,6 +117,13 @@ static LogicalResult lowerE2M1(arith::ExtFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+template <typename OpT>
+static Value getGlobalAddress(BitBuilder &b, OpT op) {
+  return LLVM::AddrSpaceCastOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/1),
+      getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices()));
+}
+
 /// LLVM has no way to say a cache hint, and turns a condition into a branch,
 /// which keeps ptxas from issuing several loads together.
 static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
@@ -117,9 +138,7 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   // PTX has no 8-bit registers.
   Type word = b.getIntegerType(std::max(width, 16U));
-  SmallVector<Value> operands = {LLVM::AddrSpaceCastOp::create(
-      b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/1),
-      getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices()))};
+  SmallVector<Value> operands = {getGlobalAddress(b, op)};
   SmallVector<std::string> registers;
   SmallVector<std::string> constraints(count, width == 32 ? "=r" : "=h");
   for (int64_t index : llvm::seq(count))
@@ -128,6 +147,10 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
 
   std::string text;
   llvm::raw_string_ostream os(text);
+  // Else a large matrix would push the vectors and the code out of L2.
+  bool evictsFirst = op.getTransient();
+  if (evictsFirst)
+    os << "{ .reg .b64 p; createpolicy.fractional.L2::evict_first.b64 p; ";
   if (op.getCondition()) {
     os << "@$" << count + 1 << " ";
     operands.push_back(op.getCondition());
@@ -141,11 +164,12 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   }
   // ptxas moves `.nc` loads above the wait for the kernel before.
   os << "ld.global" << (op.getCoherent() ? "" : ".nc")
-     << (op.getStreaming() ? ".L1::no_allocate" : "") << ".L2::128B";
+     << (op.getStreaming() ? ".L1::no_allocate" : "")
+     << (evictsFirst ? ".L2::cache_hint" : "") << ".L2::128B";
   if (count > 1)
     os << ".v" << count;
   os << ".u" << width << " {" << llvm::join(registers, ", ") << "}, [$" << count
-     << "];";
+     << (evictsFirst ? "], p; }" : "];");
 
   SmallVector<Value> words =
       inlinePTX(b, text, llvm::join(constraints, ","), operands, word, count,
@@ -153,6 +177,53 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   if (width == 8)
     words[0] = arith::TruncIOp::create(b, b.getI8Type(), words[0]);
   rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, type, words);
+  return success();
+}
+
+/// The NVVM op has no hint for L2, and no predicate for the zeros.
+static LogicalResult lowerLoadToShared(LoadToSharedOp op,
+                                       PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  SmallVector<Value> operands = {getAddress(
+      b, op.getLoc(), op.getSlots(),
+      {op.getStep(), op.getPlace(), b.integer(b.getIndexType(), 0)})};
+  operands.push_back(getGlobalAddress(b, op));
+  // A condition either skips the copy or has it ignore its source.
+  bool skips = op.getCondition() && op.getUnpadded(),
+       pads = op.getCondition() && !skips;
+  if (op.getCondition())
+    operands.push_back(b.bitXor(op.getCondition(), pads));
+  bool bypassesL1 = op.getStreaming() && op.getBytes() == 16;
+  std::string text = llvm::formatv(
+      "{0}cp.async.{1}.shared.global.L2::128B [$0], [$1], {2}{3};",
+      skips ? "@$2 " : "", bypassesL1 ? "cg" : "ca", op.getBytes(),
+      pads ? ", $2" : "");
+  inlinePTX(b, text, op.getCondition() ? "l,l,b" : "l,l", operands, Type(), 0,
+            /*hasEffects=*/true);
+  rewriter.eraseOp(op);
+  return success();
+}
+
+static LogicalResult lowerAwaitLoads(AwaitLoadsOp op,
+                                     PatternRewriter &rewriter) {
+  NVVM::CpAsyncCommitGroupOp::create(rewriter, op.getLoc());
+  rewriter.replaceOpWithNewOp<NVVM::CpAsyncWaitGroupOp>(op, op.getPending());
+  return success();
+}
+
+static LogicalResult lowerSyncSubgroup(SyncSubgroupOp op,
+                                       PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  rewriter.replaceOpWithNewOp<NVVM::SyncWarpOp>(op,
+                                                b.integer(b.getI32Type(), ~0U));
+  return success();
+}
+
+static LogicalResult lowerAnyLane(AnyLaneOp op, PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  rewriter.replaceOpWithNewOp<NVVM::VoteSyncOp>(
+      op, op.getType(), b.integer(b.getI32Type(), ~0U), op.getCondition(),
+      NVVM::VoteSyncKind::any);
   return success();
 }
 
@@ -226,8 +297,13 @@ struct ConvertFP4ToNVVMPass
     RewritePatternSet patterns(&getContext());
     patterns.add(lowerLoad)
         .add(lowerPositivePart)
+        .add(lowerSelectBits)
         .add(lowerDotBytes)
-        .add(lowerMultiplyTiles);
+        .add(lowerMultiplyTiles)
+        .add(lowerLoadToShared)
+        .add(lowerAwaitLoads)
+        .add(lowerSyncSubgroup)
+        .add(lowerAnyLane);
     if (chip->has(Chip::OverlapLaunches))
       patterns.add(lowerAwaitInputs);
     if (chip->has(Chip::ConvertE4M3))

@@ -142,45 +142,58 @@ struct BufferAccess {
 };
 } // namespace
 
-/// A buffer load takes a base that all lanes share, and a 32-bit offset. Past
-/// the buffer's size it gives zeros, which applies a condition without a
-/// branch. Fails unless the lanes' indices span a static size below 2 GiB.
+static constexpr int64_t bufferLimit = int64_t{1} << 31;
+
+/// The bytes that the lanes' indices can span, if they are known to be fewer
+/// than a buffer can hold.
 template <typename OpT>
-static FailureOr<BufferAccess> getBufferAccess(BitBuilder &b, OpT op) {
-  constexpr int64_t limit = int64_t{1} << 31;
+static std::optional<int64_t> getSpan(OpT op) {
   MemRefType type = op.getBuffer().getType();
   if (type.getMemorySpace())
-    return failure();
+    return std::nullopt;
   SmallVector<int64_t> strides = type.getStridesAndOffset().first;
   int64_t elementBytes = (type.getElementTypeBitWidth() + 7) / 8,
           span = elementBytes;
-  auto varying = llvm::seq<int64_t>(op.getUniformDims(), type.getRank());
-  for (int64_t dim : varying) {
-    if (type.isDynamicDim(dim) || strides[dim] < 0 || strides[dim] >= limit ||
-        type.getDimSize(dim) >= limit)
-      return failure();
+  for (int64_t dim : llvm::seq<int64_t>(op.getUniformDims(), type.getRank())) {
+    if (type.isDynamicDim(dim) || strides[dim] < 0 ||
+        strides[dim] >= bufferLimit || type.getDimSize(dim) >= bufferLimit)
+      return std::nullopt;
     span += (type.getDimSize(dim) - 1) * strides[dim] * elementBytes;
-    if (span >= limit)
-      return failure();
+    if (span >= bufferLimit)
+      return std::nullopt;
   }
+  return span;
+}
+
+/// A buffer load takes a base that all lanes share, and a 32-bit offset. Past
+/// the buffer's size it gives zeros, which applies a condition without a
+/// branch.
+template <typename OpT>
+static FailureOr<BufferAccess> getBufferAccess(BitBuilder &b, OpT op) {
+  std::optional<int64_t> span = getSpan(op);
+  if (!span)
+    return failure();
+  MemRefType type = op.getBuffer().getType();
+  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
+  int64_t elementBytes = (type.getElementTypeBitWidth() + 7) / 8;
 
   SmallVector<Value> origin = op.getIndices();
   Value offset = i32(b, 0);
-  for (int64_t dim : varying) {
+  for (int64_t dim : llvm::seq<int64_t>(op.getUniformDims(), type.getRank())) {
     Value index = std::exchange(origin[dim], b.integer(b.getIndexType(), 0));
     index = arith::IndexCastOp::create(b, b.getI32Type(), index);
     offset = b.createOrFold<arith::AddIOp>(
         offset, b.with<arith::MulIOp>(index, strides[dim] * elementBytes));
   }
   if (op.getCondition())
-    offset =
-        arith::SelectOp::create(b, op.getCondition(), offset, i32(b, limit));
+    offset = arith::SelectOp::create(b, op.getCondition(), offset,
+                                     i32(b, bufferLimit));
   // Raw 32-bit data, checked against the size in bytes.
   constexpr uint32_t flags = 0x27000;
   Value base = getAddress(b, op.getLoc(), op.getBuffer(), origin);
   Value descriptor = ROCDL::MakeBufferRsrcOp::create(
       b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/8), base,
-      b.integer(b.getI16Type(), 0), b.integer(b.getI64Type(), span),
+      b.integer(b.getI16Type(), 0), b.integer(b.getI64Type(), *span),
       i32(b, flags));
   return BufferAccess{descriptor, offset};
 }
@@ -209,21 +222,37 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+static bool isAsynchronous(LoadToSharedOp op) {
+  return op.getBytes() == 16 && getSpan(op);
+}
+
+/// The other loads into shared memory are over at once, so a wait must not
+/// count on them being in flight.
+static void discountSynchronousLoads(gpu::GPUFuncOp kernel) {
+  auto find = [](LoadToSharedOp load) {
+    return isAsynchronous(load) ? WalkResult::advance()
+                                : WalkResult::interrupt();
+  };
+  if (kernel.walk(find).wasInterrupted())
+    kernel.walk([](AwaitLoadsOp wait) { wait.setPending(0); });
+}
+
 static LogicalResult lowerLoadToShared(LoadToSharedOp op,
                                        PatternRewriter &rewriter) {
+  if (!isAsynchronous(op))
+    return failure();
   BitBuilder b(op.getLoc(), rewriter);
   FailureOr<BufferAccess> access = getBufferAccess(b, op);
   if (failed(access))
     return failure();
   // The hardware adds 16 bytes a lane to the first lane's slot.
   Value zero = i32(b, 0);
-  Value slot =
-      getAddress(b, op.getLoc(), op.getSlots(),
-                 {op.getSlot(), b.bitAnd(op.getThread(), ~uint64_t{63}),
-                  b.integer(b.getIndexType(), 0)});
+  Value slot = getAddress(b, op.getLoc(), op.getSlots(),
+                          {op.getStep(), b.bitAnd(op.getPlace(), ~uint64_t{63}),
+                           b.integer(b.getIndexType(), 0)});
   rewriter.replaceOpWithNewOp<ROCDL::RawPtrBufferLoadLdsOp>(
       op, access->descriptor, slot, i32(b, 16), access->offset, zero, zero,
-      i32(b, nontemporal), nullptr, nullptr, nullptr);
+      i32(b, op.getStreaming() ? nontemporal : 0), nullptr, nullptr, nullptr);
   return success();
 }
 
@@ -232,9 +261,21 @@ static LogicalResult lowerLoadToShared(LoadToSharedOp op,
 /// all ones, which waits for nothing.
 static LogicalResult lowerAwaitLoads(AwaitLoadsOp op,
                                      PatternRewriter &rewriter) {
-  auto count = static_cast<uint32_t>(std::min<uint64_t>(op.getPending(), 62));
+  auto count = static_cast<uint32_t>(
+      std::min<uint64_t>(op.getPending() * op.getGroupSize(), 62));
   rewriter.replaceOpWithNewOp<ROCDL::SWaitcntOp>(
       op, (count & 15) | (count >> 4) << 14 | 0x0F70);
+  return success();
+}
+
+/// The lanes run in step, so this only keeps LLVM from reordering accesses.
+static LogicalResult lowerSyncSubgroup(SyncSubgroupOp op,
+                                       PatternRewriter &rewriter) {
+  Location loc = op.getLoc();
+  LLVM::FenceOp::create(rewriter, loc, LLVM::AtomicOrdering::acq_rel,
+                        "wavefront");
+  rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
+      op, rewriter.getStringAttr("llvm.amdgcn.wave.barrier"), ValueRange());
   return success();
 }
 
@@ -245,11 +286,13 @@ struct ConvertFP4ToROCDLPass
     const Chip *chip = requireBackend(getOperation(), Backend::HIP, "AMD");
     if (!chip)
       return signalPassFailure();
+    getOperation().walk(discountSynchronousLoads);
     RewritePatternSet patterns(&getContext());
     patterns.add(lowerLoad)
         .add(lowerPositivePart)
         .add(lowerDotBytes)
-        .add(lowerMFMA);
+        .add(lowerMFMA)
+        .add(lowerSyncSubgroup);
     if (chip->has(Chip::ScaledMFMA))
       patterns.add(lowerScaledMFMA);
     if (chip->has(Chip::ConvertE2M1BF16))

@@ -56,13 +56,16 @@ static void addKernelPasses(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createOutlineKernelsPass());
 }
 
-static void addConversionPasses(OpPassManager &pm, Backend backend) {
+static void addConversionPasses(OpPassManager &pm, Backend backend,
+                                const PipelineOptions &options) {
   OpPassManager &primitives = pm.nest<gpu::GPUModuleOp>();
   primitives.addPass(createExpandMathPass());
   if (backend == Backend::CUDA)
     primitives.addPass(createConvertFP4ToNVVMPass());
   if (backend == Backend::HIP)
     primitives.addPass(createConvertFP4ToROCDLPass());
+  if (backend == Backend::Host && options.x86VectorBits != 0)
+    primitives.addPass(createConvertFP4ToX86Pass({options.x86VectorBits}));
   primitives.addPass(createConvertFP4ToLLVMPass());
 
   pm.addPass(memref::createFoldMemRefAliasOpsPass());
@@ -86,7 +89,7 @@ void fp4::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   addKernelPasses(pm, options);
   // Schedule selection reports a name that matches no chip.
   if (const Chip *chip = lookupChip(options.target))
-    addConversionPasses(pm, chip->backend);
+    addConversionPasses(pm, chip->backend, options);
 }
 
 void fp4::registerPasses() {
@@ -103,7 +106,7 @@ void fp4::registerPasses() {
       "fp4-conversion-pipeline", "The second half of --fp4-pipeline",
       [](OpPassManager &pm, const PipelineOptions &options) {
         if (const Chip *chip = lookupChip(options.target))
-          addConversionPasses(pm, chip->backend);
+          addConversionPasses(pm, chip->backend, options);
         else
           pm.addPass(createSelectSchedulePass({options.target}));
       });

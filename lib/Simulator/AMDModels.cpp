@@ -154,12 +154,11 @@ static void loadFromBuffer(Thread &thread, void *to, size_t bytes,
 /// The operands are the descriptor, the first lane's address, the size, the two
 /// offsets and an immediate one.
 static void loadToShared(Thread &thread) {
-  PendingLoad &load = thread.pendingLoads.emplace_back();
-  load.bytes = thread.get<uint32_t>(2);
-  load.destination = thread.get<uintptr_t>(1) + size_t{16} * thread.lane;
-  if (load.bytes != 16 || thread.get<uint32_t>(5) != 0)
+  if (thread.get<uint32_t>(2) != 16 || thread.get<uint32_t>(5) != 0)
     return thread.fail(
         "expected a load to LDS of 16 bytes, with no immediate offset");
+  PendingLoad &load =
+      thread.startLoad(thread.get<uintptr_t>(1) + size_t{16} * thread.lane, 16);
   loadFromBuffer(thread, &load.data, load.bytes, thread.get<uint32_t>(3),
                  thread.get<uint32_t>(4));
 }
@@ -167,11 +166,7 @@ static void loadToShared(Thread &thread) {
 /// Loads to LDS land as late as the count of loads in flight allows.
 static void waitForCounts(Thread &thread) {
   auto fields = thread.get<uint32_t>(0);
-  for (size_t allowed = (fields & 15) | (fields >> 14 & 3) << 4;
-       thread.pendingLoads.size() > allowed; thread.pendingLoads.pop_front()) {
-    const PendingLoad &load = thread.pendingLoads.front();
-    thread.store(load.destination, &load.data, load.bytes, load.bytes);
-  }
+  thread.landLoads((fields & 15) | (fields >> 14 & 3) << 4);
 }
 
 static Model loadBuffer(size_t bytes) {
@@ -192,6 +187,7 @@ std::optional<Model> mlir::fp4::simulator::findAMDModel(StringRef name,
       {"mbcnt.hi", {0, countLowerLanes(1)}},
       {"sched.barrier", {0, Model::perThread([](Thread &) {})}},
       {"s.barrier", {0, Model::barrier()}},
+      {"wave.barrier", {0, Model::subgroupBarrier()}},
       {"s.waitcnt", {0, Model::perThread(waitForCounts)}},
       {"ds.bpermute", {0, Model::perSubgroup(permuteLanes)}},
       {"perm", {0, Model::perThread(permuteBytes)}},

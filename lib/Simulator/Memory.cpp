@@ -49,7 +49,7 @@ static int64_t getOffset(const runtime::Allocation &allocation,
 }
 
 static std::string describe(const Access &access) {
-  return llvm::formatv("{0} of {1} bytes", access.isWrite ? "write" : "read",
+  return llvm::formatv("{0} of {1} bytes", access.isWrite() ? "write" : "read",
                        access.bytes);
 }
 
@@ -60,14 +60,14 @@ std::string Memory::check(const Access &access) {
                          describe(access), access.alignment,
                          access.address % access.alignment);
   for (const runtime::Allocation &allocation : allocations)
-    if ((allocation.isWritable || !access.isWrite) &&
+    if ((allocation.isWritable || !access.isWrite()) &&
         isInRow(allocation, 0, getOffset(allocation, access),
                 static_cast<int64_t>(access.bytes)))
       return {};
   for (auto [index, global] : llvm::enumerate(globals))
     if (access.address >= global.address &&
         access.address + access.bytes <= global.address + global.bytes &&
-        (global.isShared || !access.isWrite))
+        (global.isShared || !access.isWrite()))
       return global.isShared ? checkShared(access, index) : "";
   return describeStray(access);
 }
@@ -88,6 +88,11 @@ std::string Memory::describeStray(const Access &access) const {
                          : "buffer " + std::to_string(nearest->index));
 }
 
+bool Memory::precedes(const Touch &touch, const Access &access) const {
+  return touch.time < barrier || touch.thread == access.thread ||
+         (touch.subgroup == access.subgroup && touch.time < now);
+}
+
 std::string Memory::checkShared(const Access &access, size_t index) {
   history[index].resize(globals[index].bytes);
   auto race = [&](const char *other) -> std::string {
@@ -98,21 +103,25 @@ std::string Memory::checkShared(const Access &access, size_t index) {
   for (SharedByte &byte :
        llvm::MutableArrayRef(history[index])
            .slice(access.address - globals[index].address, access.bytes)) {
-    if (byte.writeEpoch == epoch && byte.writer != access.thread)
+    Touch touch{now, access.thread, access.subgroup};
+    if (!precedes(byte.write, access))
       return race("write");
-    if (access.isWrite) {
-      if (byte.readEpoch == epoch && byte.reader != access.thread)
+    if (access.isWrite()) {
+      if (!precedes(byte.read, access))
         return race("read");
-      byte.writeEpoch = epoch;
-      byte.writer = access.thread;
+      byte.write = touch;
+      byte.isClaimed = access.kind == Access::Claim;
       continue;
     }
-    if (byte.writeEpoch < firstEpoch)
+    if (byte.write.time < workgroupStart || byte.isClaimed)
       return describe(access) + " of shared memory that nothing has written; a "
                                 "barrier or a wait may be missing";
-    bool isShared = byte.readEpoch == epoch && byte.reader != access.thread;
-    byte.reader = isShared ? SharedByte::several : access.thread;
-    byte.readEpoch = epoch;
+    if (!precedes(byte.read, access)) {
+      touch.thread = Touch::several;
+      if (byte.read.subgroup != access.subgroup)
+        touch.subgroup = Touch::several;
+    }
+    byte.read = touch;
   }
   return {};
 }

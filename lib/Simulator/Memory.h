@@ -20,10 +20,15 @@ struct Global {
 };
 
 struct Access {
+  /// A claim is the start of a write that lands later.
+  enum Kind : uint8_t { Read, Write, Claim };
+
+  bool isWrite() const { return kind != Read; }
+
   uintptr_t address;
   size_t bytes, alignment;
-  bool isWrite;
-  int thread;
+  Kind kind;
+  int thread, subgroup;
 };
 
 class Memory {
@@ -33,19 +38,27 @@ public:
       : allocations(allocations), globals(globals), history(globals.size()) {}
 
   /// Forgets what shared memory held.
-  void startWorkgroup() { firstEpoch = ++epoch; }
-  void passBarrier() { ++epoch; }
+  void startWorkgroup() { workgroupStart = barrier = ++now; }
+  void passBarrier() { barrier = ++now; }
+  /// Between two barriers of the workgroup, its subgroups run one by one.
+  void passSubgroupBarrier() { ++now; }
 
   /// What is wrong with `access`, or "".
   std::string check(const Access &access);
 
 private:
-  /// An epoch is the time between two barriers.
-  struct SharedByte {
+  /// The last access of one kind to a byte. Time advances at each barrier.
+  struct Touch {
     static constexpr int several = -1;
-    uint64_t writeEpoch = 0, readEpoch = 0;
-    int writer = 0, reader = 0;
+    uint64_t time = 0;
+    int thread = 0, subgroup = 0;
   };
+  struct SharedByte {
+    Touch write, read;
+    bool isClaimed = false;
+  };
+
+  bool precedes(const Touch &touch, const Access &access) const;
 
   std::string checkShared(const Access &access, size_t index);
   std::string describeStray(const Access &access) const;
@@ -53,7 +66,7 @@ private:
   llvm::ArrayRef<runtime::Allocation> allocations;
   llvm::ArrayRef<Global> globals;
   std::vector<std::vector<SharedByte>> history;
-  uint64_t firstEpoch = 0, epoch = 0;
+  uint64_t workgroupStart = 0, barrier = 0, now = 0;
 };
 
 } // namespace mlir::fp4::simulator

@@ -61,12 +61,19 @@ struct Thread {
              size_t alignment);
   void fail(const std::string &message);
 
+  /// Starts a load into shared memory, whose data the caller fills in. It may
+  /// land at any time until `landLoads` leaves only later ones in flight.
+  PendingLoad &startLoad(uintptr_t destination, size_t bytes);
+  void landLoads(size_t pending);
+
   Workgroup *workgroup = nullptr;
   uint32_t id = 0, lane = 0, workgroupId = 0;
   /// The result, then the operands.
   Slot *slots = nullptr;
   size_t numOperands = 0;
   std::deque<PendingLoad> pendingLoads;
+  /// How many of them each committed group holds.
+  std::deque<size_t> loadGroups;
   /// The base and size of each buffer descriptor that the thread has made.
   std::set<std::pair<uintptr_t, uint32_t>> descriptors;
 };
@@ -87,6 +94,8 @@ struct Model {
   static Model barrier() {
     return {Scope::Workgroup, [](Threads) {}};
   }
+
+  static Model subgroupBarrier();
 
   Scope scope;
   std::function<void(Threads)> run;

@@ -22,6 +22,21 @@ static void permuteBytes(Thread &thread) {
   }
 }
 
+/// Bit `4a + 2b + c` of the table is the result for the bits `a`, `b` and `c`.
+static Model lookUpBits(unsigned table) {
+  return Model::perThread([table](Thread &thread) {
+    uint32_t result = 0;
+    for (unsigned row = 0; row < 8; ++row) {
+      uint32_t matches = table >> row & 1 ? ~0U : 0;
+      for (size_t index = 0; index < 3; ++index)
+        matches &=
+            thread.get<uint32_t>(index) ^ (row >> (2 - index) & 1 ? 0 : ~0U);
+      result |= matches;
+    }
+    thread.set(result);
+  });
+}
+
 /// The operands are the member mask, the value, the lane mask and the clamp.
 static void shuffleButterfly(Model::Threads lanes) {
   for (Thread &thread : lanes) {
@@ -116,6 +131,56 @@ static std::optional<Model> findLoad(StringRef text) {
   });
 }
 
+/// `[@p] cp.async [to], [from], bytes[, ignore];` An ignored source gives
+/// zeros.
+static std::optional<Model> findAsyncCopy(StringRef text) {
+  static const llvm::Regex pattern(
+      R"(^(@\$2 )?cp\.async\.c([ag])\.shared\.global(\.L2::128B)? \[\$0\], \[\$1\], (4|8|16)(, \$2)?;$)");
+  llvm::SmallVector<StringRef> groups;
+  size_t bytes = 0;
+  if (!pattern.match(text, &groups) || groups[4].getAsInteger(10, bytes) ||
+      (groups[2] == "g" && bytes != 16))
+    return std::nullopt;
+  bool isPredicated = !groups[1].empty(), mayIgnore = !groups[5].empty();
+  return Model::perThread([=](Thread &thread) {
+    if (isPredicated && !thread.get<bool>(2))
+      return;
+    PendingLoad &load = thread.startLoad(thread.get<uintptr_t>(0), bytes);
+    if (!mayIgnore || !thread.get<bool>(2))
+      thread.load(&load.data, thread.get<uintptr_t>(1), bytes, bytes);
+  });
+}
+
+static void commitGroup(Thread &thread) {
+  thread.loadGroups.push_back(thread.pendingLoads.size() -
+                              llvm::sum_of(thread.loadGroups));
+}
+
+/// Copies land as late as they may; those in no group yet are not waited for.
+static void waitForGroups(Thread &thread) {
+  for (; thread.loadGroups.size() > thread.get<uint32_t>(0);
+       thread.loadGroups.pop_front())
+    thread.landLoads(thread.pendingLoads.size() - thread.loadGroups.front());
+}
+
+static void voteAny(Model::Threads lanes) {
+  bool any =
+      llvm::any_of(lanes, [](Thread &lane) { return lane.get<bool>(1); });
+  for (Thread &thread : lanes) {
+    if (thread.get<uint32_t>(0) != ~0U)
+      return thread.fail(
+          "expected a vote of a whole warp, found one of a part");
+    thread.set(any);
+  }
+}
+
+/// `text` without a policy for L2, which changes no result.
+static std::string dropCachePolicy(StringRef text) {
+  static const llvm::Regex pattern(
+      R"(^\{ \.reg \.b64 p; createpolicy\.fractional\.L2::evict_first\.b64 p; (.*)\.L2::cache_hint(.*), p; \}$)");
+  return pattern.sub(R"(\1\2;)", text);
+}
+
 std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name,
                                                            int version) {
   auto special = [](uint32_t (*read)(const Thread &)) {
@@ -141,6 +206,10 @@ std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name,
        {0, Model::perSubgroup(shuffleButterfly)}},
       {"llvm.nvvm.shfl.sync.bfly.f32p",
        {0, Model::perSubgroup(shuffleButterfly)}},
+      {"llvm.nvvm.bar.warp.sync", {0, Model::subgroupBarrier()}},
+      {"llvm.nvvm.vote.any.sync", {0, Model::perSubgroup(voteAny)}},
+      {"llvm.nvvm.cp.async.commit.group", {80, Model::perThread(commitGroup)}},
+      {"llvm.nvvm.cp.async.wait.group", {80, Model::perThread(waitForGroups)}},
       {"llvm.nvvm.prmt", {0, Model::perThread(permuteBytes)}},
       {"llvm.nvvm.idp4a.s.s", {61, Model::perThread(dotSignedBytes)}},
       {"llvm.nvvm.mma.m16n8k16.row.col.bf16", {80, multiplyM16N8K16(fromBF16)}},
@@ -157,8 +226,13 @@ std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name,
        {100, Model::perThread(convertE2M1)}},
   };
   auto found = models.find(name);
+  if (unsigned table = 0; name.consume_front("lop3.b32 $0, $1, $2, $3, ") &&
+                          !name.consumeInteger(0, table) && name == ";")
+    return lookUpBits(table);
   if (found == models.end())
-    return findLoad(name);
+    return name.contains("cp.async") && version >= 80
+               ? findAsyncCopy(name)
+               : findLoad(dropCachePolicy(name));
   return version >= found->second.first ? std::optional(found->second.second)
                                         : std::nullopt;
 }

@@ -16,16 +16,33 @@ static thread_local Workgroup *running = nullptr;
 // NOLINTBEGIN(performance-no-int-to-ptr): the device's addresses are the
 // host's.
 void Thread::load(void *to, uintptr_t address, size_t bytes, size_t alignment) {
-  if (workgroup->check(*this, address, bytes, alignment, /*isWrite=*/false))
+  if (workgroup->check(*this, address, bytes, alignment, Access::Read))
     std::memcpy(to, reinterpret_cast<const void *>(address), bytes);
 }
 
 void Thread::store(uintptr_t address, const void *from, size_t bytes,
                    size_t alignment) {
-  if (workgroup->check(*this, address, bytes, alignment, /*isWrite=*/true))
+  if (workgroup->check(*this, address, bytes, alignment, Access::Write))
     std::memcpy(reinterpret_cast<void *>(address), from, bytes);
 }
 // NOLINTEND(performance-no-int-to-ptr)
+
+PendingLoad &Thread::startLoad(uintptr_t destination, size_t bytes) {
+  workgroup->check(*this, destination, bytes, bytes, Access::Claim);
+  return pendingLoads.emplace_back(PendingLoad{destination, bytes, {}});
+}
+
+void Thread::landLoads(size_t pending) {
+  for (; pendingLoads.size() > pending; pendingLoads.pop_front()) {
+    const PendingLoad &load = pendingLoads.front();
+    store(load.destination, &load.data, load.bytes, load.bytes);
+  }
+}
+
+Model Model::subgroupBarrier() {
+  return perSubgroup(
+      [](Threads lanes) { lanes.front().workgroup->passSubgroupBarrier(); });
+}
 
 void Thread::fail(const std::string &message) {
   workgroup->fail(*this, message);
@@ -49,12 +66,13 @@ void Workgroup::fail(const Thread &thread, const std::string &message) {
 }
 
 bool Workgroup::check(const Thread &thread, uintptr_t address, size_t bytes,
-                      size_t alignment, bool isWrite) {
+                      size_t alignment, Access::Kind kind) {
   if (address - reinterpret_cast<uintptr_t>(fibers[thread.id].stack.get()) <
       stackBytes)
     return true;
   std::string error = memory.check(
-      {address, bytes, alignment, isWrite, static_cast<int>(thread.id)});
+      {address, bytes, alignment, kind, static_cast<int>(thread.id),
+       static_cast<int>(thread.id / subgroupSize)});
   if (!error.empty())
     fail(thread, error);
   return error.empty();
@@ -83,7 +101,7 @@ void Workgroup::callModel(const Model *site, Slot *slots, size_t numOperands) {
 void Workgroup::checkAccess(uintptr_t address, size_t bytes, size_t alignment,
                             size_t isWrite) {
   if (!running->check(running->threads[running->current], address, bytes,
-                      alignment, isWrite != 0))
+                      alignment, isWrite ? Access::Write : Access::Read))
     running->yield();
 }
 
@@ -120,6 +138,7 @@ bool Workgroup::run(runtime::HostKernel entry, void **values, int64_t index) {
   for (auto [thread, fiber] : llvm::zip_equal(threads, fibers)) {
     thread.workgroupId = index;
     thread.pendingLoads.clear();
+    thread.loadGroups.clear();
     fiber.waitsAt = nullptr;
     fiber.hasEnded = false;
     fiber.context.uc_stack = {fiber.stack.get(), 0, stackBytes};

@@ -26,7 +26,8 @@ public:
   /// Keeps the first fault. The thread stops when its model returns.
   void fail(const Thread &thread, const std::string &message);
   bool check(const Thread &thread, uintptr_t address, size_t bytes,
-             size_t alignment, bool isWrite);
+             size_t alignment, Access::Kind kind);
+  void passSubgroupBarrier() { memory.passSubgroupBarrier(); }
 
   // What simulated code calls.
   static void callModel(const Model *site, Slot *slots, size_t numOperands);

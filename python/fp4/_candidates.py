@@ -14,6 +14,7 @@ _UNPRINTED: Schedule = {
     "resident": 512,
     "split_k": 1,
     "grid": 0,
+    "wave": 0,
     "stage_vector": "false",
     "prefetch_to_shared": "false",
     "cache_matrix": "false",

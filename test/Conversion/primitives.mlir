@@ -27,6 +27,14 @@ gpu.module @kernels {
     return %0 : vector<4xi32>
   }
 
+  // CHECK-LABEL: @select
+  // NVVM: "lop3.b32 $0, $1, $2, $3, 0xCA;"
+  // PORTABLE: arith.ori
+  func.func @select(%a: i32, %b: i32) -> i32 {
+    %0 = fp4.select_bits 255, %a, %b
+    return %0 : i32
+  }
+
   // CHECK-LABEL: @scales
   // E4M3: nvvm.convert.f8x2.to.f16x2
   // NO-E4M3-NOT: nvvm

@@ -1,7 +1,11 @@
 """The promises of docs/numerics.md, over every code."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from commands import run
+from devices import Device
 from reference import (
     BLOCKS,
     CODE_VALUES,
@@ -18,6 +22,7 @@ from reference import (
     random_vector,
     to_float64,
 )
+from sources import product_source
 
 CONTEST_SHAPES = [
     *[(7168, 16384, 1), (4096, 7168, 8), (7168, 2048, 4), (128, 256, 1), (128, 1536, 1)],
@@ -83,6 +88,41 @@ def test_every_scale_of_the_matrix(device, format, kind):
     nibbles[:, BLOCKS[format]] = 2
     w, x = FP4(pack(nibbles), scales, format), with_unit_scales(np.full(1024, 2), format)
     np.testing.assert_array_equal(device.matvec(w, as_vector(x, kind)), product(w, x)[0])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_code_under_every_scale_in_a_matrix_unit(device, format):
+    """A step holds one scale, since its highest decides how the codes are decoded."""
+    if device.lanes == 1:
+        pytest.skip("a CPU has no matrix unit")
+    atom = "mma, lanes = 8 x 4" if device.lanes == 32 else "mfma, lanes = 16 x 4"
+    schedule = f"atom = <{atom}>, vectors = 16, rows = 64, step_rows = 16, step_k = 128"
+    rows = np.arange(16 * 256)
+    nibbles = np.zeros((len(rows), 32), np.uint8)
+    nibbles[rows, (rows + rows // 16) % 32] = rows % 16
+    scales = np.repeat(rows[:, None] // 16, 32 // BLOCKS[format], 1).astype(np.uint8)
+    w = FP4(pack(nibbles), scales, format)
+    # The fewest and the most bits, near both ends of the range.
+    x = np.outer([1, 255 * 2.0**-120, 255 * 2.0**110], np.ones(32)).astype(FLOAT_DTYPES["bf16"])
+    expected = product(w, x)[0]
+    specified = np.isnan(expected) | (expected == 0) | (abs(expected) >= 2.0**-126)
+    specified &= ~(np.maximum(abs(expected), abs(expected[0])) >= 2.0**128)
+    function = device.compile(product_source((len(rows), 32), x.shape, format, "bf16", schedule))
+    found = function(w, x, np.zeros(expected.shape, np.float32))
+    np.testing.assert_array_equal(found[specified], expected[specified])
+
+
+@pytest.mark.parametrize("bits", [0, 256, 512])
+def test_every_code_at_every_position_on_each_kind_of_cpu(bits):
+    flag = {0: "", 256: " avx2", 512: " avx512f"}[bits]
+    if flag not in Path("/proc/cpuinfo").read_text():
+        pytest.skip(f"needs{flag}")
+    one_hot = (np.eye(128, dtype=np.uint8)[:, None] * np.arange(16)[:, None]).reshape(-1, 128)
+    w, x = with_unit_scales(one_hot, "nvfp4"), np.arange(1, 129, dtype=np.float32)
+    source = product_source(one_hot.shape, x.shape, kind="f32")
+    lowered = run("fp4-opt", f"--fp4-pipeline=x86-vector-bits={bits}", stdin=source)
+    found = Device("cpu").compile(lowered)(w, x, np.zeros(len(one_hot), np.float32))
+    np.testing.assert_array_equal(found, product(w, x)[0])
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -21,6 +21,8 @@ DOT_SCHEDULES = {
     "split": "1 x {L}>, rows = 8, step_rows = 2, step_k = {S}, prefetch = 1, split_k = 4, grid = 7",
     "atomic": "1 x {L}>, rows = 8, k_subgroups = 2, step_rows = 4, step_k = {S}, "
     "split_k = 2, atomic = true",
+    "wave": "1 x {L}>, rows = 64, row_subgroups = 2, k_subgroups = 2, step_rows = 2, "
+    "step_k = {S}, prefetch = 1, wave = 20",
     "through shared": "1 x {L}>, rows = 4, row_subgroups = 2, step_rows = 2, step_k = {S}, "
     "prefetch = 1, prefetch_to_shared = true",
 }
@@ -28,6 +30,8 @@ TILE_SCHEDULES = {
     "plain": "vectors = 16, rows = 16, step_rows = 16, step_k = 128",
     "wide": "vectors = 32, rows = 64, row_subgroups = 2, k_subgroups = 2, "
     "step_rows = 32, step_k = 256",
+    "through shared": "vectors = 16, rows = 64, k_subgroups = 2, step_rows = 32, step_k = 128, "
+    "prefetch = 2, prefetch_to_shared = true",
     "everything": "vectors = 16, rows = 32, k_subgroups = 2, step_rows = 16, step_k = 256, "
     "prefetch = 2, split_k = 3, grid = 4, stage_vector = true, "
     "prefetch_to_shared = true",

@@ -97,6 +97,20 @@ def test_missing_barrier(rng, target):
         run_edited(rng, target, lambda ir: ir.replace("gpu.barrier", ""))
 
 
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [("fp4.sync_subgroup", ""), (r"await_loads pending \d", "await_loads pending 8")],
+)
+def test_steps_in_shared_memory_are_read_too_early(rng, pattern, replacement):
+    with pytest.raises(RuntimeError, match="barrier"):
+        run_edited(
+            rng,
+            "sm_90",
+            lambda ir: re.sub(pattern, replacement, ir),
+            shapes=((32, 4096), (8, 4096)),
+        )
+
+
 def test_divergent_barrier(rng, target):
     guarded = """%id = gpu.thread_id x
         %some = arith.constant 40 : index

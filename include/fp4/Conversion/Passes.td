@@ -41,6 +41,19 @@ def ConvertFP4ToROCDLPass
                            "::mlir::vector::VectorDialect"];
 }
 
+def ConvertFP4ToX86Pass : Pass<"convert-fp4-to-x86", "::mlir::gpu::GPUModuleOp"> {
+  let summary = "Decode FP4 by x86 permutes";
+  let description = [{
+    The kernels then need AVX2 or AVX-512. Everything else is left to
+    `--convert-fp4-to-llvm`.
+  }];
+  let options = [
+    Option<"vectorBits", "vector-bits", "unsigned", "256", "256 for AVX2, or 512 for AVX-512">
+  ];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
 def ConvertFP4ToLLVMPass : Pass<"convert-fp4-to-llvm", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Lower lane primitives to portable ops";
   let description = [{

@@ -21,6 +21,10 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
       llvm::cl::desc(
           "The device's multiprocessors (0: the chip's usual number)"),
       llvm::cl::init(0)};
+  Option<unsigned> x86VectorBits{
+      *this, "x86-vector-bits",
+      llvm::cl::desc("For the CPU: 256 uses AVX2, 512 AVX-512, and 0 neither"),
+      llvm::cl::init(0)};
   Option<bool> explain{*this, "explain",
                        llvm::cl::desc("Explain each schedule in a remark"),
                        llvm::cl::init(false)};

@@ -113,6 +113,8 @@ AtomLayout AtomAttr::getLayout() const {
   case AtomKind::MMADot: {
     AtomLayout layout = getDotLayout(*this, /*run=*/32, /*partials=*/1);
     layout.rows.run = layout.sumRows.run = 2;
+    layout.partials = {8, 4, 1};
+    layout.isDiagonal = true;
     return layout;
   }
   // The instructions give a lane a few scattered elements of K. A sum does not
@@ -138,11 +140,14 @@ AtomLayout AtomAttr::getLayout() const {
 // ScheduleAttr
 //===----------------------------------------------------------------------===//
 
-LogicalResult ScheduleAttr::verify(
-    ErrorFn emitError, AtomAttr atom, int64_t vectors, int64_t rows,
-    int64_t rowSubgroups, int64_t kSubgroups, int64_t stepRows, int64_t stepK,
-    int64_t prefetch, int64_t resident, int64_t splitK, bool atomic,
-    int64_t grid, bool stageVector, bool prefetchToShared, bool cacheMatrix) {
+LogicalResult ScheduleAttr::verify(ErrorFn emitError, AtomAttr atom,
+                                   int64_t vectors, int64_t rows,
+                                   int64_t rowSubgroups, int64_t kSubgroups,
+                                   int64_t stepRows, int64_t stepK,
+                                   int64_t prefetch, int64_t resident,
+                                   int64_t splitK, bool atomic, int64_t grid,
+                                   int64_t wave, bool stageVector,
+                                   bool prefetchToShared, bool cacheMatrix) {
   if (failed(verifyRange(emitError, "vectors", vectors, 1, 64)) ||
       failed(verifyRange(emitError, "rows", rows, 1, 16384)) ||
       failed(verifyRange(emitError, "row_subgroups", rowSubgroups, 1, 32)) ||
@@ -153,7 +158,8 @@ LogicalResult ScheduleAttr::verify(
                          prefetchToShared ? 1 : 0, 7)) ||
       failed(verifyRange(emitError, "resident", resident, 1, 1024)) ||
       failed(verifyRange(emitError, "split_k", splitK, atomic ? 2 : 1, 64)) ||
-      failed(verifyRange(emitError, "grid", grid, 0, 1 << 20)))
+      failed(verifyRange(emitError, "grid", grid, 0, 1 << 20)) ||
+      failed(verifyRange(emitError, "wave", wave, 0, 1 << 20)))
     return failure();
 
   AtomLayout layout = atom.getLayout();
@@ -182,7 +188,7 @@ static ScheduleAttr copyWith(ScheduleAttr from, int64_t vectors,
       from.getContext(), from.getAtom(), vectors, from.getRows(),
       from.getRowSubgroups(), from.getKSubgroups(), from.getStepRows(),
       from.getStepK(), prefetch, resident, from.getSplitK(), from.getAtomic(),
-      from.getGrid(), from.getStageVector(),
+      from.getGrid(), from.getWave(), from.getStageVector(),
       from.getPrefetchToShared() && prefetch > 0, from.getCacheMatrix());
 }
 

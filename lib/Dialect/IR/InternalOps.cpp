@@ -97,7 +97,12 @@ static LogicalResult verifyIndices(OpT op) {
 
 LogicalResult LoadOp::verify() { return verifyIndices(*this); }
 
-LogicalResult LoadToSharedOp::verify() { return verifyIndices(*this); }
+LogicalResult LoadToSharedOp::verify() {
+  if (!llvm::is_contained({4, 8, 16}, getBytes()))
+    return emitOpError("expected slots of 4, 8 or 16 bytes, found ")
+           << getSlots().getType();
+  return verifyIndices(*this);
+}
 
 LogicalResult MultiplyTilesOp::verify() {
   VectorType matrix = getMatrix().getType(), vectors = getVectors().getType();

@@ -145,6 +145,8 @@ static FailureOr<Value> allocate(tensor::EmptyOp empty, Operation *user) {
   // Staged rows are aligned for wide loads, and start in different banks.
   if (int64_t line = 16 / getElementBytes(type); isa<StoreBlocksOp>(user))
     shape.back() = (llvm::divideCeil(shape.back(), line) | 1) * line;
+  else if (isForallOver<gpu::GPUBlockMappingAttr>(scope))
+    padSums(shape);
   auto space = gpu::AddressSpaceAttr::get(
       b.getContext(), isForallOver<gpu::GPUBlockMappingAttr>(scope)
                           ? gpu::AddressSpace::Workgroup

@@ -284,7 +284,7 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
     if (failed(makeAtomic(add)))
       return failure();
   return failure(
-      failed(distributeVectors({launch, ids[1], chip, isOverlapped})) ||
+      failed(distributeVectors({launch, ids[0], ids[1], chip, isOverlapped})) ||
       failed(allocateMemory(launch)));
 }
 

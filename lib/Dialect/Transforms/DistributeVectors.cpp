@@ -6,6 +6,7 @@
 
 #include "DistributeVectors.h"
 
+#include "SharedTile.h"
 #include "Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Matchers.h"
@@ -33,6 +34,9 @@ private:
   Value distributeContract(ContractOp op, Value partials);
   Value distributePartials(Value partials, VectorType fragment);
   ScatteredSums reduce(Location loc, Value partials, AtomAttr atom);
+
+  /// By input and type. Products run one after another, so they share them.
+  DenseMap<std::pair<size_t, Type>, Value> slots;
 };
 } // namespace
 
@@ -42,11 +46,40 @@ Value VectorDistributor::distributeContract(ContractOp op, Value partials) {
   if (failed(operands))
     return {};
   std::array<Value, 4> inputs;
-  for (auto [input, operand, whole] :
-       llvm::zip(inputs, *operands, op->getOperands().drop_front()))
-    input = loadFragment(operand, getElementTypeOrSelf(whole),
-                         !op.getSchedule().getCacheMatrix());
+  std::array<std::optional<SharedTile>, 4> tiles;
+  auto getElement = [&](size_t index) {
+    return getElementTypeOrSelf(op->getOperand(index + 1));
+  };
+  for (auto [index, operand] : llvm::enumerate(*operands)) {
+    LoadPlan plan = operand.planLoads(context.chip);
+    bool isAligned = operand.getKnownAlignment() >= plan.bytes;
+    if (plan.kind == LoadPlan::Shared && isAligned)
+      tiles[index].emplace(context, operand, plan.bytes, op);
+    else
+      inputs[index] = loadFragment(operand, getElement(index));
+  }
+
   b.setInsertionPoint(op);
+  auto getSlots = [&](size_t index, const SharedTile &tile) {
+    Value &memory = slots[{index, tile.getSlotsType()}];
+    if (!memory)
+      memory = gpu::LaunchOp(context.kernel)
+                   .addWorkgroupAttribution(tile.getSlotsType(), op.getLoc());
+    return memory;
+  };
+  if (llvm::any_of(tiles, [](const auto &tile) { return tile.has_value(); })) {
+    // Other lanes may still be reading the step before.
+    SyncSubgroupOp::create(b, op.getLoc());
+    int64_t loads = 0;
+    for (auto [index, tile] : llvm::enumerate(tiles))
+      loads += tile ? tile->startLoads(getSlots(index, *tile)) : 0;
+    AwaitLoadsOp::create(b, op.getLoc(), /*pending=*/0, loads);
+    SyncSubgroupOp::create(b, op.getLoc());
+    for (auto [index, tile] : llvm::enumerate(tiles))
+      if (tile)
+        inputs[index] =
+            tile->readFragment(getSlots(index, *tile), getElement(index));
+  }
   return LaneContractOp::create(b, op.getLoc(), partials, inputs[0], inputs[1],
                                 inputs[2], inputs[3], op.getSchedule());
 }
@@ -105,15 +138,19 @@ VectorDistributor::reduce(Location loc, Value partials, AtomAttr atom) {
   DimLayout layout = atom.getLayout().partials;
   if (layout.lanes == 1)
     return sums;
+  bool isDiagonal = atom.getLayout().isDiagonal;
+  if (isDiagonal)
+    sums.copy = (laneExpr + laneExpr.floorDiv(8) * 3) % 4;
   Value zero = arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
   values.resize(llvm::PowerOf2Ceil(values.size()), zero);
 
   for (int64_t half = layout.lanes / 2; half > 0; half /= 2) {
     int64_t distance = half * layout.laneStride;
+    auto partner = static_cast<int32_t>(distance + (isDiagonal ? half / 2 : 0));
     auto exchange = [&](Value kept, Value given) -> Value {
       auto shuffle = gpu::ShuffleOp::create(
-          b, loc, given, static_cast<int32_t>(distance),
-          static_cast<int32_t>(atom.getSubgroupSize()), gpu::ShuffleMode::XOR);
+          b, loc, given, partner, static_cast<int32_t>(atom.getSubgroupSize()),
+          gpu::ShuffleMode::XOR);
       return arith::AddFOp::create(b, loc, kept, shuffle.getShuffleResult());
     };
     AffineExpr side = laneExpr.floorDiv(distance) % 2;

@@ -8,6 +8,8 @@
 
 #include "Utils.h"
 
+#include "Utils.h"
+
 using namespace mlir;
 using namespace mlir::fp4;
 
@@ -22,6 +24,8 @@ struct Problem {
   Type vectorElement, scale;
   bool quantizesVector;
   bool isSwizzled;
+  /// The products that feed the same epilogue, and so share its kernel.
+  int64_t siblings = 1;
   std::optional<int64_t> batches, vectors, rows, k;
 };
 
@@ -44,11 +48,15 @@ private:
            ceilDiv(problem.vectors.value_or(1), vectors);
   }
   int64_t getTiles() const {
-    return getProducts() * ceilDiv(*problem.rows, rows);
+    return getProducts() *
+           ceilDiv(*problem.rows, wave ? rowSubgroups * stepRows : rows);
   }
   int64_t getThreads() const {
     return rowSubgroups * kSubgroups * chip.getSubgroupSize();
   }
+
+  int64_t getSumBytes() const;
+  int64_t getStepBytes() const;
 
   void chooseForHost();
   void chooseDots();
@@ -57,6 +65,8 @@ private:
   void fillOneWave();
   void chooseSplit();
   void chooseStaging();
+  void chooseTileRows();
+  void fitPrefetch();
 
   MLIRContext *context;
   Problem problem;
@@ -65,10 +75,11 @@ private:
 
   AtomAttr atom;
   int64_t vectors = 1, rows = 1, rowSubgroups = 1, kSubgroups = 1;
-  int64_t stepRows = 1, stepK = 1, prefetch = 0, splitK = 1, grid = 0;
+  int64_t stepRows = 1, stepK = 1, prefetch = 0, splitK = 1, grid = 0, wave = 0;
   /// Enough threads to keep loads in flight, with 128 registers each.
   int64_t resident = 512;
-  bool stageVector = false;
+  bool stageVector = false, prefetchToShared = false;
+  int64_t stagedBytes = 0;
   SmallVector<std::string> reasons;
 };
 } // namespace
@@ -93,12 +104,20 @@ Problem::Problem(ScaledMatvecOp op)
   isSwizzled = op.getMatrixScales().getDefiningOp<UnswizzleOp>() ||
                op.getMatrix().getDefiningOp<UnswizzleOp>();
 
+  if (op->hasOneUse())
+    siblings = std::max<int64_t>(
+        1, llvm::count_if(op->user_begin()->getOperands(), [](Value input) {
+          return input.getDefiningOp<ScaledMatvecOp>() != nullptr;
+        }));
+
   if (op->hasAttr(FP4Dialect::SingleVectorAttrHelper::getNameStr()))
     vectors = 1;
   // A vector with a matrix of its own is a batch.
   if (op.getExperts() && op.getExperts().getType().getRank() == 2) {
     batches =
-        std::min<int64_t>(batches.value_or(1) * vectors.value_or(1), 1 << 24);
+        batches && vectors
+            ? std::optional(std::min<int64_t>(*batches * *vectors, 1 << 24))
+            : std::nullopt;
     vectors = 1;
   }
   // The order of the sums must not depend on N or L.
@@ -106,6 +125,25 @@ Problem::Problem(ScaledMatvecOp op)
     batches = 1;
     vectors = 8;
   }
+}
+
+int64_t Chooser::getSumBytes() const {
+  std::array<int64_t, 3> shape = {vectors, rows, kSubgroups};
+  padSums(shape);
+  return problem.siblings * llvm::product_of(shape) * 4;
+}
+
+/// The shared memory that one step in flight takes, for the whole workgroup.
+int64_t Chooser::getStepBytes() const {
+  // Scales come in rounds of a piece for each lane.
+  int64_t lanes = chip.getSubgroupSize(),
+          scales = stepK / getBlockSize(problem.scale);
+  auto getFP4Bytes = [&](int64_t count) {
+    return count * stepK / 2 + roundUp(count, lanes) * scales;
+  };
+  int64_t vectorBytes =
+      isFP4(problem.vectorElement) ? getFP4Bytes(vectors) : 2 * vectors * stepK;
+  return rowSubgroups * kSubgroups * (getFP4Bytes(stepRows) + vectorBytes);
 }
 
 void Chooser::setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason) {
@@ -151,10 +189,14 @@ void Chooser::chooseDots() {
     // first is better, where no masks or layouts take the registers.
     bool isRegular =
         problem.rows && *problem.rows % 16 == 0 && !problem.isSwizzled;
-    if (problem.vectorElement.isBF16() && isRegular)
-      resident *= 2;
-    else if (problem.vectorElement.isBF16())
+    // Twice the threads would have less than four steps each.
+    bool isShort = isRegular && problem.batches &&
+                   getProducts() * *problem.rows * kSubgroups * lanes <
+                       4 * stepRows * multiprocessors * 2 * resident;
+    if (problem.vectorElement.isBF16() && !isRegular)
       prefetch = 2;
+    else if (problem.vectorElement.isBF16() && !isShort)
+      resident *= 2;
   } else {
     kSubgroups = 4;
     prefetch = isF32 ? 0 : 1;
@@ -163,7 +205,8 @@ void Chooser::chooseDots() {
     because(problem.k ? "a loop along K as K is long"
                       : "a loop along K as K is dynamic");
   }
-  rowSubgroups = std::max<int64_t>(1, 8 / kSubgroups);
+  rowSubgroups = std::max<int64_t>(
+      1, (atom.getKind() == AtomKind::MMADot ? 4 : 8) / kSubgroups);
   fillOneWave();
 }
 
@@ -171,19 +214,56 @@ void Chooser::chooseMMA() {
   setAtom(AtomKind::MMA, 8,
           "the matrix unit reads the matrix once for all vectors");
   vectors = problem.vectors.value_or(16) > 8 ? 16 : 8;
-  prefetch = vectors == 8 && !isFP4(problem.vectorElement) ? 1 : 0;
-  // Two tiles of rows halve the loads of vectors, but need the rows to spare.
-  rows = stepRows = 32;
-  if (problem.rows && vectors == 8 && 2 * getTiles() < 3 * multiprocessors)
-    rows = stepRows = 16;
-  kSubgroups = 8;
-  while (problem.rows && kSubgroups > 2 &&
-         getTiles() * getThreads() > multiprocessors * resident)
-    kSubgroups /= 2;
-  because(Twine(kSubgroups) +
-          " subgroups along K so that all tiles are resident at once");
-  if (problem.k)
-    kSubgroups = std::min(kSubgroups, getSteps());
+  chooseTileRows();
+
+  // A multiprocessor issues from four queues, which should be equally full.
+  resident = 256;
+  int64_t load = problem.rows ? ceilDiv(getTiles(), multiprocessors) : 2;
+  kSubgroups = std::min<int64_t>(load == 1 ? 8 : 4, problem.k ? getSteps() : 4);
+  prefetchToShared = true;
+  if (load >= 6 && vectors > 8 && problem.k.value_or(0) > stepK) {
+    kSubgroups = 1;
+    stepK *= 2;
+    because("a subgroup for each tile, as more would not be resident at once");
+  }
+  // About 32 KiB of codes in flight keep a multiprocessor's memory busy. More
+  // only wait longer for each other.
+  prefetch = std::clamp<int64_t>(
+      llvm::divideNearest(32 * 1024, load * kSubgroups * stepRows * stepK / 2),
+      1, 3);
+}
+
+/// Each tile of rows loads all the vectors, which favours tall ones, but the
+/// multiprocessor with the most tiles sets the time.
+void Chooser::chooseTileRows() {
+  auto getCost = [&](int64_t candidate) {
+    rows = candidate;
+    return ceilDiv(getTiles(), multiprocessors) * (rows + 4);
+  };
+  rows = stepRows = problem.rows && getCost(16) <= getCost(32) ? 16 : 32;
+}
+
+/// Shortens the steps in flight to those that fit in shared memory, along with
+/// the other workgroups of the multiprocessor.
+void Chooser::fitPrefetch() {
+  if (!prefetchToShared)
+    return;
+  int64_t neighbours = ceilDiv(3 * resident / 2, getThreads());
+  if (problem.rows)
+    neighbours =
+        std::min(neighbours, ceilDiv(getTiles() * splitK, multiprocessors));
+  int64_t room =
+      chip.getMaxSharedBytes() / neighbours - getSumBytes() - stagedBytes;
+  int64_t steps =
+      problem.k ? ceilDiv(getSteps(), splitK * kSubgroups) : INT64_MAX;
+  prefetch = std::max<int64_t>(
+      std::min({prefetch, room / getStepBytes() - 1, steps - 1}), 1);
+  prefetchToShared =
+      getSumBytes() + stagedBytes + (prefetch + 1) * getStepBytes() <=
+      chip.getMaxSharedBytes();
+  because(prefetchToShared
+              ? "steps in flight wait in shared memory, which loads whole lines"
+              : "steps in flight wait in registers as shared memory is small");
 }
 
 void Chooser::chooseMFMA() {
@@ -218,14 +298,13 @@ void Chooser::fillOneWave() {
   constexpr int64_t maxSums = 3072;
   int64_t maxRows =
       std::max(unit, maxSums / (vectors * kSubgroups) / unit * unit);
-  if (!problem.rows) {
-    rows = std::min(8 * unit, maxRows);
-    return because("small workgroups as M is dynamic");
-  }
   int64_t workgroups = multiprocessors * (resident / getThreads());
-  // An unknown number of products may take several waves, so each is short.
-  int64_t products = problem.batches && problem.vectors ? getProducts() : 1;
-  int64_t perProduct = std::max<int64_t>(1, workgroups / products);
+  if (!problem.rows || !problem.batches || !problem.vectors) {
+    rows = maxRows;
+    wave = workgroups;
+    return because("rows are chosen at each launch as the shape is dynamic");
+  }
+  int64_t perProduct = std::max<int64_t>(1, workgroups / getProducts());
   rows = std::min(roundUp(ceilDiv(*problem.rows, perProduct), unit), maxRows);
   because(Twine(rows) + " rows a workgroup to fill " + Twine(multiprocessors) +
           " multiprocessors");
@@ -234,9 +313,10 @@ void Chooser::fillOneWave() {
 void Chooser::chooseSplit() {
   if (!problem.rows || !problem.k || 2 * getTiles() > multiprocessors)
     return;
-  splitK = std::clamp<int64_t>(std::min(ceilDiv(multiprocessors, getTiles()),
-                                        getSteps() / (2 * kSubgroups)),
-                               1, 16);
+  splitK = std::clamp<int64_t>(
+      std::min(ceilDiv(multiprocessors, getTiles()),
+               getSteps() / ((prefetchToShared ? 4 : 2) * kSubgroups)),
+      1, 16);
   if (splitK == 1)
     return;
   grid = multiprocessors;
@@ -250,11 +330,10 @@ void Chooser::chooseStaging() {
   if (problem.k) {
     int64_t k = roundUp(ceilDiv(*problem.k, splitK), stepK);
     int64_t staged = std::min(vectors, problem.vectors.value_or(vectors));
-    // Codes, scales and the padding of both; and room for a second product's
-    // sums.
-    int64_t bytes = staged * (k / 2 + k / getBlockSize(problem.scale) + 64) +
-                    staged * rows * kSubgroups * 4 * 2;
-    stageVector = bytes <= chip.getMaxSharedBytes();
+    // Codes, scales and the padding of both.
+    int64_t bytes = staged * (k / 2 + k / getBlockSize(problem.scale) + 64);
+    stageVector = bytes + getSumBytes() <= chip.getMaxStaticSharedBytes();
+    stagedBytes = stageVector ? bytes : 0;
   }
   because(stageVector ? "the vector is quantized into shared memory"
                       : "the vector is quantized by a kernel of its own as it "
@@ -281,15 +360,16 @@ Choice Chooser::choose() {
     // Dynamic strides, and an f16 vector in two pieces, need more registers.
     bool splitsVector =
         problem.vectorElement.isF16() && isa<Float8E8M0FNUType>(problem.scale);
-    if (!problem.k || splitsVector)
+    if ((!problem.k || splitsVector) && !prefetchToShared)
       resident /= 2;
     chooseSplit();
     chooseStaging();
+    fitPrefetch();
   }
   return {ScheduleAttr::get(context, atom, vectors, rows, rowSubgroups,
                             kSubgroups, stepRows, stepK, prefetch, resident,
-                            splitK, /*atomic=*/false, grid, stageVector,
-                            /*prefetch_to_shared=*/false,
+                            splitK, /*atomic=*/false, grid, wave, stageVector,
+                            prefetchToShared,
                             /*cache_matrix=*/false),
           reasons};
 }

@@ -27,10 +27,25 @@ AffineExpr fp4::getTileIndex(DimLayout layout, AffineExpr lane,
          element % layout.run;
 }
 
+/// An `affine.apply` would be composed with its users, which turns remainders
+/// into differences of signed quotients, and those into many instructions.
 Value LaneAccess::atLane(Location loc, AffineExpr expr) {
-  return getValueOrCreateConstantIndexOp(
-      b, loc,
-      affine::makeComposedFoldedAffineApply(b, loc, expr, {context.lane}));
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return arith::ConstantIndexOp::create(b, loc, constant.getValue());
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (!binary)
+    return lane;
+  Value lhs = atLane(loc, binary.getLHS()), rhs = atLane(loc, binary.getRHS());
+  switch (expr.getKind()) {
+  case AffineExprKind::Add:
+    return b.createOrFold<arith::AddIOp>(loc, lhs, rhs);
+  case AffineExprKind::Mul:
+    return b.createOrFold<arith::MulIOp>(loc, lhs, rhs);
+  case AffineExprKind::Mod:
+    return b.createOrFold<arith::RemUIOp>(loc, lhs, rhs);
+  default:
+    return b.createOrFold<arith::DivUIOp>(loc, lhs, rhs);
+  }
 }
 
 Value LaneAccess::isBelow(Location loc, Value value, OpFoldResult limit) {
@@ -97,11 +112,9 @@ std::array<AffineExpr, 2> LaneAccess::getPosition(const OperandRead &operand,
                        b.getAffineConstantExpr(run * operand.inner.run))};
 }
 
-/// What `--fp4-specialize-strides` found to divide the rows, or 0.
-static int64_t getKnownAlignment(const OperandRead &operand) {
-  auto known = operand.read->getAttrOfType<IntegerAttr>(
-      FP4Dialect::AlignmentAttrHelper::getNameStr());
-  return known ? known.getInt() : 0;
+VectorType LaneAccess::getLoadType(int64_t bytes) {
+  int64_t wordBytes = std::min<int64_t>(bytes, 4);
+  return VectorType::get(bytes / wordBytes, b.getIntegerType(8 * wordBytes));
 }
 
 /// Loads `bytes`, as a vector of integers.
@@ -110,9 +123,6 @@ Value LaneAccess::load(const OperandRead &operand,
                        int64_t alignment, bool streaming) {
   vector::TransferReadOp read = operand.read;
   Access access = locate(read, position.take_back(read.getTransferRank()));
-  int64_t wordBytes = std::min<int64_t>(bytes, 4);
-  auto type =
-      VectorType::get(bytes / wordBytes, b.getIntegerType(8 * wordBytes));
   // The batch is a workgroup's, but a thread's block may be anywhere.
   int64_t rank = static_cast<int64_t>(access.indices.size());
   int64_t varying = read.getTransferRank() == 1                      ? rank
@@ -124,26 +134,28 @@ Value LaneAccess::load(const OperandRead &operand,
   // past M its sum is dropped. Only scales must be padded.
   bool unpadded =
       operand.isMatrix && operand.blockElements > 1 && access.isInside;
-  return LoadOp::create(b, read.getLoc(), type, access.buffer, access.indices,
-                        access.isInside, alignment, streaming, coherent,
-                        unpadded, rank - varying);
+  return LoadOp::create(b, read.getLoc(), getLoadType(bytes), access.buffer,
+                        access.indices, access.isInside, alignment, streaming,
+                        coherent, unpadded, rank - varying,
+                        operand.isTransient);
 }
 
 Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
-                          int64_t run, bool mayStream) {
+                          int64_t run) {
   MemRefType buffer = operand.buffer.getType();
   int64_t elementBytes = getElementBytes(buffer),
           widest = context.chip.getMaxLoadBytes();
 
   // A piece is loaded whole or not at all, so it must not span a row's end.
-  int64_t bytes = operand.getWidestPiece(widest), alignment = elementBytes;
+  int64_t bytes = operand.getWidestPiece(operand.inner.run, widest),
+          alignment = elementBytes;
   if (int64_t known =
-          isSharedMemory(operand.buffer) ? 16 : getKnownAlignment(operand))
+          isSharedMemory(operand.buffer) ? 16 : operand.getKnownAlignment())
     alignment = bytes = std::max(elementBytes, std::gcd(bytes, known));
   else if (ShapedType::isDynamic(buffer.getShape().back()))
     bytes = std::gcd(bytes, operand.blockElements * elementBytes);
   // Narrow loads of the matrix need the cache, as they share its lines.
-  bool streaming = mayStream && operand.isMatrix && alignment == widest;
+  bool streaming = operand.isTransient && alignment == widest;
 
   auto [row, column] = getPosition(operand, index, run);
   SmallVector<Value> pieces;
@@ -192,42 +204,47 @@ Value LaneAccess::loadFromSquare(const OperandRead &operand, int64_t index,
   return toByteVector(bits, word);
 }
 
-Value LaneAccess::loadFragment(const OperandRead &operand, Type element,
-                               bool mayStream) {
+Value LaneAccess::buildFragment(const OperandRead &operand, Type element,
+                                function_ref<Value(int64_t, int64_t)> getRun) {
   vector::TransferReadOp read = operand.read;
   Location loc = read.getLoc();
-  b.setInsertionPoint(read);
   VectorType tile = read.getVectorType();
   int64_t count = tile.getDimSize(0) / operand.outer.lanes;
   int64_t runs = tile.getDimSize(1) / operand.inner.getSpan();
   int64_t length = operand.inner.run * tile.getElementTypeBitWidth() /
                    element.getIntOrFloatBitWidth();
-  LoadPlan plan = operand.planLoads(context.chip.getMaxLoadBytes());
-  if (getKnownAlignment(operand) < plan.bytes)
-    plan.kind = LoadPlan::Runs;
 
   Value fragment = ub::PoisonOp::create(
       b, loc, VectorType::get({count, runs, length}, element));
   for (int64_t index : llvm::seq(count))
     for (int64_t run : llvm::seq(runs)) {
-      Value bits = plan.kind == LoadPlan::Row
-                       ? loadFromRow(operand, index, run, plan.bytes)
-                   : plan.kind == LoadPlan::Square
-                       ? loadFromSquare(operand, index, run)
-                       : loadRun(operand, index, run, mayStream);
       Value values = vector::BitCastOp::create(
-          b, loc, VectorType::get(length, element), bits);
+          b, loc, VectorType::get(length, element), getRun(index, run));
       fragment = vector::InsertOp::create(b, loc, values, fragment,
                                           ArrayRef<int64_t>{index, run});
     }
   return fragment;
 }
 
+Value LaneAccess::loadFragment(const OperandRead &operand, Type element) {
+  b.setInsertionPoint(operand.read);
+  LoadPlan plan = operand.planLoads(context.chip);
+  if (operand.getKnownAlignment() < plan.bytes)
+    plan.kind = LoadPlan::Runs;
+  return buildFragment(operand, element, [&](int64_t index, int64_t run) {
+    if (plan.kind == LoadPlan::Row)
+      return loadFromRow(operand, index, run, plan.bytes);
+    if (plan.kind == LoadPlan::Square)
+      return loadFromSquare(operand, index, run);
+    return loadRun(operand, index, run);
+  });
+}
+
 void LaneAccess::lowerBlockRead(const OperandRead &operand) {
   vector::TransferReadOp read = operand.read;
   b.setInsertionPoint(read);
-  b.replaceOpWithNewOp<vector::BitCastOp>(
-      read, read.getType(), loadRun(operand, 0, 0, /*mayStream=*/false));
+  b.replaceOpWithNewOp<vector::BitCastOp>(read, read.getType(),
+                                          loadRun(operand, 0, 0));
 }
 
 void LaneAccess::lowerBlockWrite(vector::TransferWriteOp write) {

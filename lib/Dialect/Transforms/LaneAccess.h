@@ -15,7 +15,7 @@ namespace mlir::fp4 {
 
 struct LaneContext {
   gpu::LaunchOp kernel;
-  Value lane;
+  Value subgroup, lane;
   const Chip &chip;
   /// Whether the kernel may start before the one that writes its vectors ends.
   bool isOverlapped;
@@ -28,7 +28,7 @@ AffineExpr getTileIndex(DimLayout layout, AffineExpr lane, AffineExpr element);
 class LaneAccess {
 public:
   explicit LaneAccess(const LaneContext &context)
-      : b(context.lane.getContext()), context(context) {}
+      : b(context.lane.getContext()), context(context), lane(context.lane) {}
 
   /// Replaces a thread's transfer of one block by loads, or by a store.
   void lowerBlockRead(const OperandRead &operand);
@@ -52,20 +52,27 @@ protected:
 
   /// The lane's `count x runs x length` fragment of `element`s, loaded where
   /// the read stands.
-  Value loadFragment(const OperandRead &operand, Type element, bool mayStream);
+  Value loadFragment(const OperandRead &operand, Type element);
 
-  IRRewriter b;
-  const LaneContext &context;
-  AffineExpr laneExpr = b.getAffineDimExpr(0);
+  /// Such a fragment, from the bits of each run.
+  Value buildFragment(const OperandRead &operand, Type element,
+                      function_ref<Value(int64_t index, int64_t run)> getRun);
 
-private:
   /// The position of the first element of a run of the fragment.
   std::array<AffineExpr, 2> getPosition(const OperandRead &operand,
                                         int64_t index, int64_t run);
+  VectorType getLoadType(int64_t bytes);
   Value load(const OperandRead &operand, ArrayRef<AffineExpr> position,
              int64_t bytes, int64_t alignment, bool streaming = false);
-  Value loadRun(const OperandRead &operand, int64_t index, int64_t run,
-                bool mayStream);
+
+  IRRewriter b;
+  const LaneContext &context;
+  /// What `laneExpr` stands for.
+  Value lane;
+  AffineExpr laneExpr = b.getAffineDimExpr(0);
+
+private:
+  Value loadRun(const OperandRead &operand, int64_t index, int64_t run);
   Value loadFromRow(const OperandRead &operand, int64_t index, int64_t run,
                     int64_t bytes);
   Value loadFromSquare(const OperandRead &operand, int64_t index, int64_t run);

@@ -37,9 +37,15 @@ Buffer OperandRead::getStorage() const {
   return getSwizzle() ? cast<Buffer>(getSwizzle().getStorage()) : buffer;
 }
 
-int64_t OperandRead::getWidestPiece(int64_t limit) const {
+int64_t OperandRead::getKnownAlignment() const {
+  auto known = read->getAttrOfType<IntegerAttr>(
+      FP4Dialect::AlignmentAttrHelper::getNameStr());
+  return known ? known.getInt() : 0;
+}
+
+int64_t OperandRead::getWidestPiece(int64_t elements, int64_t limit) const {
   vector::TransferReadOp op = read;
-  int64_t elements = inner.run, row = buffer.getType().getShape().back();
+  int64_t row = buffer.getType().getShape().back();
   // Shared memory is longer than the row that it holds.
   if (isSharedMemory(buffer) && !op.isDimInBounds(op.getTransferRank() - 1))
     elements = std::gcd(elements, blockElements);
@@ -51,13 +57,25 @@ int64_t OperandRead::getWidestPiece(int64_t limit) const {
   return std::min(elements * getElementBytes(buffer.getType()), limit);
 }
 
-LoadPlan OperandRead::planLoads(int64_t limit) const {
-  LoadPlan runs{LoadPlan::Runs, getWidestPiece(limit)};
+LoadPlan OperandRead::planLoads(const Chip &chip) const {
+  int64_t limit = chip.getMaxLoadBytes(),
+          row = buffer.getType().getShape().back();
+  LoadPlan runs{LoadPlan::Runs, getWidestPiece(inner.run, limit)};
   vector::TransferReadOp op = read;
+  ArrayRef<int64_t> step = op.getVectorType().getShape();
+  if (prefersShared && !isSharedMemory(buffer)) {
+    // Wider pieces would ask more of a dynamic row's length than runs do.
+    int64_t run = ShapedType::isStatic(row) ? step[1] & -step[1] : inner.run;
+    int64_t bytes = getWidestPiece(run, 16);
+    // Without narrow loads, only the matrix's codes take this way.
+    if (chip.has(Chip::NarrowLoadToShared)
+            ? bytes >= 4
+            : bytes == 16 && isMatrix && blockElements > 1)
+      return {LoadPlan::Shared, bytes};
+  }
   // Wider loads pay when four lanes would each load one byte of a word.
   if (inner.run != 1 || inner.lanes != 4 || isSharedMemory(buffer))
     return runs;
-  ArrayRef<int64_t> step = op.getVectorType().getShape();
   if (UnswizzleOp swizzle = getSwizzle()) {
     // Steps start on the layout's tiles, unless the user sliced the rows.
     StorageLayout layout = StorageLayout::get(swizzle.getLayout());
@@ -74,7 +92,6 @@ LoadPlan OperandRead::planLoads(int64_t limit) const {
                     layout.getOffsetInTile(0, inner.lanes) == 2;
     return isSquare ? LoadPlan{LoadPlan::Square, 4} : runs;
   }
-  int64_t row = buffer.getType().getShape().back();
   int64_t bytes =
       ShapedType::isStatic(row) ? std::gcd(std::gcd(step[1], row), limit) : 0;
   return bytes >= 8 ? LoadPlan{LoadPlan::Row, bytes} : runs;
@@ -120,6 +137,10 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op,
     reads.push_back({read, getKernelBuffer(read.getBase(), kernel),
                      isMatrix ? layout.rows : layout.vectors,
                      layout.k.inGroupsOf(group), block / group, isMatrix});
+    reads.back().isTransient = isMatrix && !op.getSchedule().getCacheMatrix();
+    // A stationary vector was hoisted, and stays in registers.
+    reads.back().prefersShared = op.getSchedule().getPrefetchToShared() &&
+                                 read->getBlock() == op->getBlock();
   }
   return reads;
 }

@@ -8,6 +8,7 @@
 #define FP4_LIB_DIALECT_TRANSFORMS_OPERANDREADS_H
 
 #include "fp4/Dialect/IR/FP4.h"
+#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::fp4 {
@@ -24,6 +25,8 @@ struct LoadPlan {
     Row,
     /// A word with the lane's scales for two rows by two chunks.
     Square,
+    /// Pieces of the subgroup's tile, into shared memory.
+    Shared,
   };
 
   Kind kind;
@@ -44,15 +47,22 @@ struct OperandRead {
   /// The buffer's elements in one block; a row is a whole number of them.
   int64_t blockElements;
   bool isMatrix;
+  /// Whether the schedule would have it pass through shared memory.
+  bool prefersShared = false;
+  /// Whether it is a matrix that the schedule keeps out of the caches.
+  bool isTransient = false;
 
   UnswizzleOp getSwizzle() const { return buffer.getDefiningOp<UnswizzleOp>(); }
   /// The memory that holds `buffer`.
   Buffer getStorage() const;
 
-  /// The widest piece of a run, in bytes up to `limit`, that never spans the
-  /// end of a row. A dynamic row is taken to allow any.
-  int64_t getWidestPiece(int64_t limit) const;
-  LoadPlan planLoads(int64_t limit) const;
+  /// What `--fp4-specialize-strides` found to divide the rows, or 0.
+  int64_t getKnownAlignment() const;
+
+  /// The widest piece of a run of `elements`, in bytes up to `limit`, that
+  /// never spans the end of a row. A dynamic row is taken to allow any.
+  int64_t getWidestPiece(int64_t elements, int64_t limit) const;
+  LoadPlan planLoads(const Chip &chip) const;
 };
 
 /// The reads of `op`'s inputs, in order, or failure after an error.

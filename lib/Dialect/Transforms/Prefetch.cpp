@@ -17,6 +17,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "IssueEarly.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Analysis/SliceAnalysis.h"
@@ -31,56 +32,50 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-static bool isGlobal(LoadOp load) { return !isSharedMemory(load.getBuffer()); }
-
-/// Adds to `slice` the ops of `load`'s block that it depends on, then itself.
-/// Returns whether they can all run anywhere in the block.
-static bool collectAddress(LoadOp load, SetVector<Operation *> &slice) {
-  BackwardSliceOptions options(
-      [&](Operation *op) { return op->getBlock() == load->getBlock(); });
-  options.inclusive = options.omitBlockArguments = true;
-  return succeeded(getBackwardSlice(load.getOperation(), &slice, options)) &&
-         llvm::all_of(slice, [](Operation *op) {
-           return (isa<LoadOp>(op) || isMemoryEffectFree(op)) &&
-                  op->getNumRegions() == 0;
-         });
-}
-
 namespace {
 class Prefetcher {
 public:
   Prefetcher(scf::ForOp loop, ScheduleAttr schedule)
-      : b(loop), loop(loop), loc(loop.getLoc()), schedule(schedule),
-        depth(schedule.getPrefetch()),
-        loads(llvm::filter_to_vector(loop.getOps<LoadOp>(), isGlobal)) {}
+      : b(loop), loop(loop), loc(loop.getLoc()), depth(schedule.getPrefetch()),
+        loads(llvm::filter_to_vector(loop.getOps<LoadOp>(), isGlobalLoad)) {
+    for (LoadToSharedOp load : loop.getOps<LoadToSharedOp>()) {
+      slots.insert(load.getSlots());
+      ++groupSize;
+    }
+  }
 
   /// Whether the loads can run early: they depend on the step number alone.
   bool analyze() {
     auto isCarried = [&](Value value) {
       return llvm::is_contained(loop.getRegionIterArgs(), value);
     };
-    return depth > 0 && !loads.empty() &&
-           loop.getInductionVar().getType().isIndex() &&
-           llvm::all_of(
-               loads,
-               [&](LoadOp load) { return collectAddress(load, loadSlice); }) &&
-           llvm::none_of(loadSlice, [&](Operation *op) {
+    auto hasAllSets = [&](Value memory) {
+      return cast<MemRefType>(memory.getType()).getDimSize(0) > depth;
+    };
+    return depth > 0 && loop.getInductionVar().getType().isIndex() &&
+           llvm::all_of(slots, hasAllSets) &&
+           llvm::all_of(*loop.getBody(),
+                        [&](Operation &op) {
+                          return !isGlobalLoad(&op) ||
+                                 collectAddress(&op, loadSlice);
+                        }) &&
+           !loadSlice.empty() && llvm::none_of(loadSlice, [&](Operation *op) {
              return llvm::any_of(op->getOperands(), isCarried);
            });
   }
 
-  void run(gpu::LaunchOp kernel) {
-    if (schedule.getPrefetchToShared())
-      assignSlots(kernel);
+  void run() {
     SmallVector<Value> inits = loop.getInitArgs();
-    for (int64_t ahead : llvm::seq(depth))
+    for (int64_t ahead : llvm::seq(depth)) {
       llvm::append_range(inits,
                          load(advance(loop.getLowerBound(), ahead), ahead));
+      // Only ends the group.
+      await(depth);
+    }
     auto unrolled =
         scf::ForOp::create(b, loc, loop.getLowerBound(), loop.getUpperBound(),
                            advance(constant(0), depth + 1), inits);
-    if (slots)
-      AwaitLoadsOp::create(b, loc, 0);
+    await(0);
 
     b.setInsertionPointToStart(unrolled.getBody());
     if (inits.empty())
@@ -122,27 +117,9 @@ private:
                                          loop.getUpperBound());
   }
 
-  void assignSlots(gpu::LaunchOp kernel) {
-    auto isWide = [&](LoadOp op) {
-      return op.getStreaming() &&
-             op.getType() == VectorType::get(4, b.getI32Type());
-    };
-    slotLoads = llvm::filter_to_vector(loads, isWide);
-    llvm::erase_if(loads, isWide);
-    if (slotLoads.empty())
-      return;
-    auto space = gpu::AddressSpaceAttr::get(b.getContext(),
-                                            gpu::AddressSpace::Workgroup);
-    auto count = static_cast<int64_t>(slotLoads.size()) * (depth + 1);
-    slots = kernel.addWorkgroupAttribution(
-        MemRefType::get({count, schedule.getWorkgroupSize(), 4}, b.getI32Type(),
-                        AffineMap(), space),
-        loc);
-    thread = kernel.getThreadIds().x;
-  }
-
-  Value getSlot(int64_t set, size_t index) {
-    return constant(set * slotLoads.size() + index);
+  void await(int64_t pending) {
+    if (groupSize)
+      AwaitLoadsOp::create(b, loc, pending, groupSize);
   }
 
   SmallVector<Value> ifInRange(Value iv,
@@ -166,26 +143,29 @@ private:
     Value inRange = isInRange(iv);
     IRMapping mapping;
     mapping.map(loop.getInductionVar(), iv);
+    if (groupSize)
+      SyncSubgroupOp::create(b, loc);
+    auto restrict = [&](Value condition) -> Value {
+      return condition
+                 ? arith::AndIOp::create(b, loc, inRange,
+                                         mapping.lookupOrDefault(condition))
+                 : inRange;
+    };
     for (Operation *op : loadSlice) {
-      auto original = dyn_cast<LoadOp>(op);
-      if (!original) {
+      if (auto original = dyn_cast<LoadOp>(op)) {
+        Value condition = restrict(original.getCondition());
+        auto copy = cast<LoadOp>(b.clone(*op, mapping));
+        copy.getConditionMutable().assign(condition);
+        copy.setUnpadded(original.getUnpadded() || !original.getCondition());
+      } else if (auto original = dyn_cast<LoadToSharedOp>(op)) {
+        Value condition = restrict(original.getCondition()),
+              step = constant(set);
+        auto copy = cast<LoadToSharedOp>(b.clone(*op, mapping));
+        copy.getConditionMutable().assign(condition);
+        copy.getStepMutable().assign(step);
+        copy.setUnpadded(!original.getCondition());
+      } else {
         b.clone(*op, mapping);
-        continue;
-      }
-      Value condition = inRange;
-      if (original.getCondition())
-        condition = arith::AndIOp::create(
-            b, loc, inRange, mapping.lookupOrDefault(original.getCondition()));
-      auto copy = cast<LoadOp>(b.clone(*op, mapping));
-      copy.getConditionMutable().assign(condition);
-      copy.setUnpadded(original.getUnpadded() || !original.getCondition());
-      if (auto *slot = llvm::find(slotLoads, original);
-          slot != slotLoads.end()) {
-        LoadToSharedOp::create(b, loc, copy.getBuffer(), copy.getIndices(),
-                               condition, slots,
-                               getSlot(set, slot - slotLoads.begin()), thread,
-                               copy.getUniformDims());
-        b.eraseOp(copy);
       }
     }
     return llvm::map_to_vector(loads, [&](LoadOp op) -> Value {
@@ -200,17 +180,17 @@ private:
     mapping.map(loop.getRegionIterArgs(), carried);
     for (auto [op, value] : llvm::zip_equal(loads, loaded))
       mapping.map(op.getResult(), value);
-    if (slots)
-      AwaitLoadsOp::create(b, loc, depth * slotLoads.size());
-    for (auto [index, op] : llvm::enumerate(slotLoads))
-      mapping.map(
-          op.getResult(),
-          LoadOp::create(b, loc, op.getType(), slots,
-                         ValueRange{getSlot(set, index), thread, constant(0)},
-                         Value(), 16));
-    for (Operation &op : loop.getBody()->without_terminator())
-      if (!isa<LoadOp>(op) || !isGlobal(cast<LoadOp>(op)))
-        b.clone(op, mapping);
+    Value step = constant(set);
+    for (Operation &op : loop.getBody()->without_terminator()) {
+      if (isGlobalLoad(&op))
+        continue;
+      Operation *copy = b.clone(op, mapping);
+      if (auto wait = dyn_cast<AwaitLoadsOp>(copy))
+        wait.setPending(depth);
+      if (auto read = dyn_cast<LoadOp>(copy);
+          read && slots.contains(read.getBuffer()))
+        read.getIndicesMutable()[0].set(step);
+    }
     return llvm::map_to_vector(loop.getYieldedValues(), [&](Value value) {
       return mapping.lookupOrDefault(value);
     });
@@ -219,36 +199,16 @@ private:
   IRRewriter b;
   scf::ForOp loop;
   Location loc;
-  ScheduleAttr schedule;
   int64_t depth;
-  /// The loads into registers, and those into `slots`.
-  SmallVector<LoadOp> loads, slotLoads;
-  Value slots, thread;
+  /// The loads into registers.
+  SmallVector<LoadOp> loads;
+  /// Where the other loads go, and how many a step has.
+  SetVector<Value> slots;
+  int64_t groupSize = 0;
   /// All the loads and the ops that compute their addresses, in order.
   SetVector<Operation *> loadSlice;
 };
 } // namespace
-
-/// Moves the loads before the first product's loop above whatever else the
-/// kernel waits for: the kernel before it, or the staging of its vectors.
-static void issueEarly(gpu::LaunchOp kernel) {
-  Operation *firstWait = nullptr;
-  for (Operation &op : llvm::make_early_inc_range(kernel.getBody().front())) {
-    if (op.walk([](LaneContractOp) {
-            return WalkResult::interrupt();
-          }).wasInterrupted())
-      return;
-    auto load = dyn_cast<LoadOp>(op);
-    if (!load && !firstWait && !isMemoryEffectFree(&op))
-      firstWait = &op;
-    SetVector<Operation *> slice;
-    if (load && firstWait && isGlobal(load) && !load.getCoherent() &&
-        collectAddress(load, slice))
-      for (Operation *needed : slice)
-        if (firstWait->isBeforeInBlock(needed))
-          needed->moveBefore(firstWait);
-  }
-}
 
 namespace {
 struct PrefetchPass : fp4::impl::PrefetchPassBase<PrefetchPass> {
@@ -261,11 +221,10 @@ struct PrefetchPass : fp4::impl::PrefetchPassBase<PrefetchPass> {
           continue;
         Prefetcher prefetcher(loop, (*contracts.begin()).getSchedule());
         if (prefetcher.analyze())
-          prefetcher.run(kernel);
+          prefetcher.run();
       }
-      if (failed(verifySharedMemory(kernel)))
-        return signalPassFailure();
-      issueEarly(kernel);
+      issueFirstStepsEarly(kernel);
+      issueEpilogueEarly(kernel);
     }
     simplify(getOperation());
   }

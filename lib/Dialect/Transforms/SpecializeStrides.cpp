@@ -71,7 +71,7 @@ static void assumeAlignedRows(scf::ForallOp kernel,
   SmallVector<std::pair<Operation *, int64_t>> alignments;
   SmallVector<Value> faults;
   for (OperandRead operand : operands) {
-    LoadPlan plan = operand.planLoads(chip.getMaxLoadBytes());
+    LoadPlan plan = operand.planLoads(chip);
     if (plan.bytes == getElementBytes(operand.buffer.getType()))
       continue;
     alignments.emplace_back(operand.read, plan.bytes);

@@ -77,9 +77,8 @@ static Value buildKernel(RewriterBase &b, ScaledMatvecOp op) {
   if (isAtomic)
     workspace = fillWithZeros(b, loc, workspace);
 
-  WorkgroupTiling tiling(op);
-  SmallVector<OpFoldResult> steps =
-      getAsIndexOpFoldResult(b.getContext(), tiling.sizes);
+  WorkgroupTiling tiling(b, op);
+  ArrayRef<OpFoldResult> steps = tiling.sizes;
   tiling.mapping.insert(tiling.mapping.begin(),
                         getLinearMapping<gpu::GPUBlockMappingAttr>(
                             b.getContext(), ranges.size()));

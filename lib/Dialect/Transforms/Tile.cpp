@@ -38,12 +38,12 @@ static SmallVector<OpFoldResult> forLoop(ScaledMatvecOp op, unsigned loop,
 /// takes.
 static FailureOr<scf::SCFTileAndFuseResult>
 tileAndFuse(RewriterBase &rewriter, linalg::GenericOp epilogue,
-            ArrayRef<int64_t> sizes, ArrayRef<Attribute> mapping,
+            ArrayRef<OpFoldResult> sizes, ArrayRef<Attribute> mapping,
             function_ref<bool(Operation *)> fuses) {
   using Control = scf::SCFTileAndFuseOptions::ControlFnResult;
   scf::SCFTileAndFuseOptions options;
   options.tilingOptions.setLoopType(LoopType::ForallOp)
-      .setTileSizes(getAsIndexOpFoldResult(rewriter.getContext(), sizes))
+      .setTileSizes(sizes)
       .setMapping(mapping);
   options.setFusionControlFn([&](tensor::ExtractSliceOp, OpResult producer,
                                  bool) -> std::optional<Control> {
@@ -93,7 +93,8 @@ tileLoop(RewriterBase &rewriter, ScaledMatvecOp op,
 static LogicalResult tileWorkgroups(RewriterBase &rewriter,
                                     linalg::GenericOp epilogue,
                                     ScaledMatvecOp op) {
-  WorkgroupTiling tiling(op);
+  rewriter.setInsertionPoint(epilogue);
+  WorkgroupTiling tiling(rewriter, op);
   FailureOr<scf::SCFTileAndFuseResult> tiled =
       tileAndFuse(rewriter, epilogue, tiling.sizes, tiling.mapping,
                   llvm::IsaPred<ScaledMatvecOp>);
@@ -260,10 +261,18 @@ static LogicalResult tileSubgroups(RewriterBase &rewriter, ScaledMatvecOp op) {
     op->setOperands(0, wholeInputs.size(), wholeInputs);
 
   int64_t subgroups = schedule.getRowSubgroups();
+  OpFoldResult rows = rewriter.getIndexAttr(schedule.getRows() / subgroups);
+  if (schedule.getWave()) {
+    rewriter.setInsertionPoint(op);
+    int64_t stepRows = schedule.getStepRows();
+    rows = affine::makeComposedFoldedAffineApply(
+        rewriter, op.getLoc(),
+        rewriter.getAffineSymbolExpr(0).ceilDiv(subgroups * stepRows) *
+            stepRows,
+        {op.getIterationDomain(rewriter)[op.getRowLoop()].size});
+  }
   FailureOr<ScaledMatvecOp> tile = tileLoop(
-      rewriter, op,
-      acrossSubgroups(op, op.getRowLoop(), subgroups,
-                      rewriter.getIndexAttr(schedule.getRows() / subgroups)));
+      rewriter, op, acrossSubgroups(op, op.getRowLoop(), subgroups, rows));
   return succeeded(tile) && takesTurns ? tileSteps(rewriter, *tile, turn, turns)
                                        : LogicalResult(tile);
 }
@@ -277,8 +286,9 @@ static LogicalResult tileThreads(RewriterBase &rewriter,
     mapping.push_back(getLinearMapping<gpu::GPUThreadMappingAttr>(
         rewriter.getContext(), dim));
   Block *workgroup = epilogue->getBlock();
-  return tileAndFuse(rewriter, epilogue, SmallVector<int64_t>(rank, 1), mapping,
-                     [&](Operation *producer) {
+  return tileAndFuse(rewriter, epilogue,
+                     SmallVector<OpFoldResult>(rank, rewriter.getIndexAttr(1)),
+                     mapping, [&](Operation *producer) {
                        return isa<linalg::ReduceOp, linalg::FillOp>(producer) &&
                               producer->getBlock() == workgroup;
                      });

@@ -6,6 +6,10 @@
 
 #include "Utils.h"
 
+#include "Support/BitBuilder.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+
 #include "fp4/Target/Chip.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -85,19 +89,52 @@ linalg::GenericOp fp4::requireEpilogue(ScaledMatvecOp op) {
   return {};
 }
 
-WorkgroupTiling::WorkgroupTiling(ScaledMatvecOp op)
-    : sizes(op.getBlockLoop(), 1), mapping(op.getBlockLoop()) {
+/// The fewest rows that make at most a wave of tiles, given the other `tile`
+/// sizes, but no more than the schedule's.
+static OpFoldResult fitRowsToWave(OpBuilder &builder, ScaledMatvecOp op,
+                                  ArrayRef<int64_t> tile) {
+  ScheduleAttr schedule = op.getScheduleAttr();
+  BitBuilder b(op.getLoc(), builder);
+  SmallVector<Range> domain = op.getIterationDomain(builder);
+  auto constant = [&](int64_t value) {
+    return b.integer(b.getIndexType(), value);
+  };
+  auto countTiles = [&](unsigned loop, Value size) {
+    Value extent =
+        getValueOrCreateConstantIndexOp(b, b.getLoc(), domain[loop].size);
+    return b.with<arith::MaxUIOp>(
+        b.createOrFold<arith::CeilDivUIOp>(extent, size), 1);
+  };
+  Value share = constant(schedule.getWave() / schedule.getSplitK());
+  for (unsigned loop : llvm::seq(op.getRowLoop()))
+    share = b.createOrFold<arith::DivUIOp>(
+        share, countTiles(loop, constant(tile[loop])));
+  int64_t unit = schedule.getRowSubgroups() * schedule.getStepRows();
+  Value units =
+      countTiles(op.getRowLoop(),
+                 b.with<arith::MulIOp>(b.with<arith::MaxUIOp>(share, 1), unit));
+  AffineMap rows = AffineMap::get(0, 1,
+                                  {b.getAffineSymbolExpr(0) * unit,
+                                   b.getAffineConstantExpr(schedule.getRows())},
+                                  b.getContext());
+  return affine::makeComposedFoldedAffineMin(b, b.getLoc(), rows,
+                                             {getAsOpFoldResult(units)});
+}
+
+WorkgroupTiling::WorkgroupTiling(OpBuilder &b, ScaledMatvecOp op)
+    : mapping(op.getBlockLoop()) {
+  SmallVector<int64_t> tile(op.getBlockLoop(), 1);
   // Vectors vary fastest, so that workgroups which read the same rows of the
   // matrix run together and find them in the cache.
   SmallVector<unsigned> fastestFirst;
   if (op.hasVectorLoop()) {
     bool sharesMatrix =
         !op.getExperts() || op.getExperts().getType().getRank() == 1;
-    sizes[op.getVectorLoop()] =
+    tile[op.getVectorLoop()] =
         sharesMatrix ? op.getScheduleAttr().getVectors() : 1;
     fastestFirst.push_back(op.getVectorLoop());
   }
-  sizes[op.getRowLoop()] = op.getScheduleAttr().getRows();
+  tile[op.getRowLoop()] = op.getScheduleAttr().getRows();
   fastestFirst.push_back(op.getRowLoop());
   if (op.hasBatchLoop())
     fastestFirst.push_back(0);
@@ -106,8 +143,19 @@ WorkgroupTiling::WorkgroupTiling(ScaledMatvecOp op)
     mapping[loop] =
         getLinearMapping<gpu::GPUBlockMappingAttr>(op.getContext(), dim);
     if (ranges[loop] > 0)
-      sizes[loop] = std::min(sizes[loop], ranges[loop]);
+      tile[loop] = std::min(tile[loop], ranges[loop]);
   }
+  sizes = getAsIndexOpFoldResult(op.getContext(), tile);
+  if (op.getScheduleAttr().getWave())
+    sizes[op.getRowLoop()] = fitRowsToWave(b, op, tile);
+}
+
+void fp4::padSums(MutableArrayRef<int64_t> shape) {
+  if (shape.size() < 3 || shape.end()[-3] == 1)
+    return;
+  shape.back() |= 1;
+  if (shape.end()[-2] % 8 == 0)
+    shape.end()[-2] += 4;
 }
 
 int64_t fp4::getSharedBytes(Value memory) {

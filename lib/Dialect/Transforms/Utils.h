@@ -49,11 +49,16 @@ linalg::GenericOp requireEpilogue(ScaledMatvecOp op);
 /// How workgroups share the loops of a scheduled product, less that over
 /// blocks.
 struct WorkgroupTiling {
-  explicit WorkgroupTiling(ScaledMatvecOp op);
+  /// Builds a size that only the launch can know at `b`'s insertion point.
+  WorkgroupTiling(OpBuilder &b, ScaledMatvecOp op);
 
-  SmallVector<int64_t> sizes;
+  SmallVector<OpFoldResult> sizes;
   SmallVector<Attribute> mapping;
 };
+
+/// Widens the `... x vectors x rows x parts` in which subgroups' sums meet, so
+/// that the lanes which hold a tile of them find different banks.
+void padSums(MutableArrayRef<int64_t> shape);
 
 /// The bytes of a static array in shared memory, padded to align the next.
 int64_t getSharedBytes(Value memory);

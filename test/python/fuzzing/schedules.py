@@ -76,6 +76,7 @@ def draw_schedule(
         "split_k": split_k,
         "atomic": split_k > 1 and lanes > 1 and not is_ordered and c.chance("atomic", 0.3),
         "grid": c.integer("workgroups", 1, 12) if c.chance("persistent", 0.3) else 0,
+        "wave": c.integer("wave", 1, 40) if c.chance("fitted rows", 0.2) else 0,
         "stage_vector": is_k_static and c.chance("stage", 0.3),
         "prefetch_to_shared": stages > 1 and threads <= 256 and c.chance("through shared", 0.3),
         "cache_matrix": c.chance("cache", 0.2),

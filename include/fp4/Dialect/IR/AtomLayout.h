@@ -41,6 +41,8 @@ struct AtomLayout {
   DimLayout rows, vectors, k;
   /// The sums are `sumVectors x sumRows x partials`.
   DimLayout sumVectors, sumRows, partials;
+  /// Of the four lanes that `partials` gives sum `p`, only lane `p / 2` has it.
+  bool isDiagonal = false;
 };
 
 } // namespace mlir::fp4

@@ -103,8 +103,9 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     | `split_k` | Workgroups that share K. A second kernel adds their sums in order. |
     | `atomic` | They add their sums by atomics instead, in any order. |
     | `grid` | At most this many workgroups, which loop over the tiles; 0 for one a tile. |
+    | `wave` | Unless 0, `rows` is a limit: a launch takes the fewest rows that give at most this many tiles. |
     | `stage_vector` | A workgroup first copies, or quantizes, its vectors to shared memory. |
-    | `prefetch_to_shared` | Codes in flight wait in shared memory, not in registers. |
+    | `prefetch_to_shared` | Steps in flight wait in shared memory, not in registers. |
     | `cache_matrix` | The matrix is loaded through the cache, without the streaming hint. |
 
     ```mlir
@@ -125,6 +126,7 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     DefaultValuedParameter<"int64_t", "1">:$split_k,
     DefaultValuedParameter<"bool", "false">:$atomic,
     DefaultValuedParameter<"int64_t", "0">:$grid,
+    DefaultValuedParameter<"int64_t", "0">:$wave,
     DefaultValuedParameter<"bool", "false">:$stage_vector,
     DefaultValuedParameter<"bool", "false">:$prefetch_to_shared,
     DefaultValuedParameter<"bool", "false">:$cache_matrix

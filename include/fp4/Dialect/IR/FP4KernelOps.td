@@ -118,7 +118,8 @@ def FP4_LoadOp : FP4_Op<"load", [AttrSizedOperandSegments]> {
     The kernel never writes global memory that it loads so. The other attributes
     are hints and promises:
 
-    - `streaming`: the data is used only once.
+    - `streaming`: the multiprocessor uses the data only once.
+    - `transient`: later kernels will not look for it in any cache.
     - `coherent`: the kernel before may have written it after this one started.
     - `uniform_dims`: so many leading indices are the same in all lanes.
 
@@ -135,7 +136,8 @@ def FP4_LoadOp : FP4_Op<"load", [AttrSizedOperandSegments]> {
     UnitAttr:$streaming,
     UnitAttr:$coherent,
     UnitAttr:$unpadded,
-    DefaultValuedAttr<I64Attr, "0">:$uniform_dims
+    DefaultValuedAttr<I64Attr, "0">:$uniform_dims,
+    UnitAttr:$transient
   );
   let results = (outs FixedVectorOfRankAndType<[1], [I8, I16, I32]>:$result);
   let assemblyFormat = [{
@@ -146,31 +148,58 @@ def FP4_LoadOp : FP4_Op<"load", [AttrSizedOperandSegments]> {
 }
 
 def FP4_LoadToSharedOp : FP4_Op<"load_to_shared", [AttrSizedOperandSegments]> {
-  let summary = "Starts a load of 16 bytes into a thread's slot in shared memory";
+  let summary = "Starts a load into shared memory";
   let description = [{
-    As a streaming `fp4.load`, into `slots[slot, thread]`. The lanes of a
-    subgroup must all run it, with consecutive values of `thread`.
+    As an aligned `fp4.load`, of the 4, 8 or 16 bytes of `slots[step, place]`. The
+    lanes of a subgroup must all run it, with consecutive places from a multiple
+    of their number.
   }];
   let arguments = (ins
     Arg<AnyStridedMemRef, "", [MemRead]>:$buffer,
     Variadic<Index>:$indices,
     Optional<I1>:$condition,
-    Arg<MemRefRankOf<[I32], [3]>, "", [MemWrite]>:$slots,
-    Index:$slot,
-    Index:$thread,
+    Arg<MemRefRankOf<[I8], [3]>, "", [MemWrite]>:$slots,
+    Index:$step,
+    Index:$place,
+    UnitAttr:$streaming,
+    UnitAttr:$coherent,
+    UnitAttr:$unpadded,
     DefaultValuedAttr<I64Attr, "0">:$uniform_dims
   );
   let assemblyFormat = [{
-    $buffer `[` $indices `]` (`if` $condition^)? `into` $slots `[` $slot `,`
-    $thread `]` attr-dict `:` type($buffer) `,` type($slots)
+    $buffer `[` $indices `]` (`if` $condition^)? `into` $slots `[` $step `,`
+    $place `]` (`streaming` $streaming^)? attr-dict
+    `:` type($buffer) `,` type($slots)
   }];
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getBytes() { return getSlots().getType().getDimSize(2); }
+  }];
 }
 
 def FP4_AwaitLoadsOp : FP4_Op<"await_loads"> {
   let summary = "Waits for this thread's `fp4.load_to_shared`, but for the last few";
-  let arguments = (ins ConfinedAttr<I64Attr, [IntNonNegative]>:$pending);
-  let assemblyFormat = "`pending` $pending attr-dict";
+  let description = [{
+    The loads since the last such op make a group. The last `pending` groups, of
+    `group_size` loads each, may stay in flight.
+  }];
+  let arguments = (ins
+    ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<8>]>:$pending,
+    ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<65536>]>:$group_size
+  );
+  let assemblyFormat = "`pending` $pending `of` $group_size attr-dict";
+}
+
+def FP4_SyncSubgroupOp : FP4_Op<"sync_subgroup"> {
+  let summary = "A barrier for the lanes of a subgroup, and their shared memory";
+  let assemblyFormat = "attr-dict";
+}
+
+def FP4_AnyLaneOp : FP4_Op<"any_lane"> {
+  let summary = "Whether a condition holds in any lane of the subgroup";
+  let arguments = (ins I1:$condition);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$condition attr-dict";
 }
 
 def FP4_AwaitInputsOp : FP4_Op<"await_inputs"> {
@@ -242,6 +271,13 @@ def FP4_PositivePartOp : FP4_Op<"positive_part", [Pure]> {
   let arguments = (ins I32:$codes);
   let results = (outs I32:$result);
   let assemblyFormat = "$codes attr-dict";
+}
+
+def FP4_SelectBitsOp : FP4_Op<"select_bits", [Pure]> {
+  let summary = "The bits of `chosen` where `mask` has ones, and else of `other`";
+  let arguments = (ins I32Attr:$mask, I32:$chosen, I32:$other);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$mask `,` $chosen `,` $other attr-dict";
 }
 
 def FP4_DotBytesOp : FP4_Op<"dot_bytes", [Pure]> {

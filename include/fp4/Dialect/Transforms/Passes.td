@@ -209,7 +209,7 @@ def PrefetchPass : Pass<"fp4-prefetch", "::mlir::func::FuncOp"> {
   let description = [{
     Loads wait in registers or in shared memory, as the schedule says. Those
     before the loop move to the start of the kernel, ahead of any staging and of
-    the wait for the kernel before.
+    the wait for the kernel before. The epilogue's loads move before the loop.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::ub::UBDialect"];
 }
@@ -221,6 +221,7 @@ def ExpandAtomsPass : Pass<"fp4-expand-atoms", "::mlir::func::FuncOp"> {
     is decoded once for all the rows that it meets.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect",
                            "::mlir::math::MathDialect", "::mlir::vector::VectorDialect"];
 }
 
