@@ -1,4 +1,6 @@
 fp4_add_library(FP4Dialect
+  Dialect/IR/Bytecode.cpp
+  Dialect/IR/Canonicalize.cpp
   Dialect/IR/FP4Attrs.cpp
   Dialect/IR/FP4Dialect.cpp
   Dialect/IR/InternalOps.cpp
@@ -13,6 +15,14 @@ fp4_add_library(FP4Dialect
 # What a host needs to bring products in and to lower them itself. Like the dialect, it links no
 # GPU dialect.
 fp4_add_library(FP4Rewrites
+  Dialect/Raise/Access.cpp
+  Dialect/Raise/Contraction.cpp
+  Dialect/Raise/Element.cpp
+  Dialect/Raise/Nibble.cpp
+  Dialect/Raise/Raise.cpp
+  Dialect/Raise/Reshape.cpp
+  Dialect/Raise/Term.cpp
+  Dialect/Raise/Tosa.cpp
   Dialect/Transforms/BufferizableOpInterfaceImpl.cpp
   Dialect/Transforms/Decompose.cpp
   Dialect/Transforms/TensorUtils.cpp
@@ -22,6 +32,7 @@ fp4_add_library(FP4Rewrites
 fp4_add_library(FP4Target Target/Chip.cpp LINK FP4Dialect UPSTREAM MLIRIR)
 
 fp4_add_library(FP4Transforms
+  Dialect/Transforms/ArgumentViews.cpp
   Dialect/Transforms/Bufferize.cpp
   Dialect/Transforms/CheckOps.cpp
   Dialect/Transforms/CheckSizes.cpp
@@ -33,11 +44,14 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/FuseEpilogues.cpp
   Dialect/Transforms/GatherExperts.cpp
   Dialect/Transforms/Heuristics.cpp
+  Dialect/Transforms/HostCalls.cpp
   Dialect/Transforms/IssueEarly.cpp
   Dialect/Transforms/LaneAccess.cpp
   Dialect/Transforms/OperandReads.cpp
   Dialect/Transforms/OutlineKernels.cpp
+  Dialect/Transforms/OutlineProducts.cpp
   Dialect/Transforms/Pack.cpp
+  Dialect/Transforms/Partition.cpp
   Dialect/Transforms/Prefetch.cpp
   Dialect/Transforms/QuantizeBlock.cpp
   Dialect/Transforms/SelectSchedule.cpp
@@ -60,12 +74,15 @@ fp4_add_library(FP4Transforms
 
 fp4_add_library(FP4Conversion
   Conversion/Common.cpp
+  Conversion/DescribeLaunches.cpp
+  Conversion/ExpandAddresses.cpp
   Conversion/ExpandMath.cpp
   Conversion/FP4ToLLVM.cpp
   Conversion/FP4ToNVVM.cpp
   Conversion/FP4ToROCDL.cpp
   Conversion/FP4ToX86.cpp
   Conversion/HostToLLVM.cpp
+  Conversion/HostToStandard.cpp
   Conversion/KernelsToLLVM.cpp
   LINK FP4Target
   UPSTREAM

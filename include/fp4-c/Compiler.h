@@ -54,6 +54,8 @@ typedef enum fp4_artifact {
   FP4_ARTIFACT_OBJECT = 3,
   /// A C header for that object.
   FP4_ARTIFACT_HEADER = 4,
+  /// JSON that says how to launch the kernels of the assembly or the binary.
+  FP4_ARTIFACT_ABI = 5,
 } fp4_artifact;
 
 /// Compiles MLIR text or bytecode; diagnostics call it `name`. The output of

@@ -38,6 +38,7 @@ static LogicalResult runPipeline(ModuleOp module, const Chip &chip,
   options.target = chip.name.str();
   options.multiprocessors = multiprocessors;
   options.x86VectorBits = getX86VectorBits();
+  options.standalone = true;
   buildPipeline(passes, options);
   return passes.run(module);
 }
@@ -77,6 +78,10 @@ CompiledModule::compile(Source &source, const Chip &chip,
        failed(runPipeline(module, chip, multiprocessors))) ||
       failed(readSignatures(module, chip, compiled->signatures)))
     return source.takeError();
+
+  if (auto abi = dyn_cast_or_null<StringAttr>(
+          module->removeAttr(FP4Dialect::AbiAttrHelper::getNameStr())))
+    compiled->artifacts[FP4_ARTIFACT_ABI] = abi.str();
 
   OwningOpRef<gpu::GPUModuleOp> kernels =
       *module.getOps<gpu::GPUModuleOp>().begin();
@@ -154,6 +159,8 @@ Expected<std::string> CompiledModule::build(fp4_artifact artifact) {
     return buildObject(ObjectKind::Linked);
   case FP4_ARTIFACT_HEADER:
     return writeHeader(signatures, chip.name);
+  case FP4_ARTIFACT_ABI: // The pipeline has written it.
+    break;
   }
   return llvm::createStringError("expected an fp4_artifact, found %d",
                                  artifact);

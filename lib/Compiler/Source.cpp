@@ -6,6 +6,7 @@
 
 #include "Source.h"
 
+#include "Dialect/Raise/Raise.h"
 #include "Isolation.h"
 #include "fp4/Pipelines/Pipeline.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -40,6 +41,8 @@ llvm::Expected<std::unique_ptr<Source>> Source::parseTrusted(StringRef text,
   source->module = parseSourceFile<ModuleOp>(source->files, &source->context);
   if (!source->module)
     return source->takeError();
+  // So that the reference and the tuner see products too.
+  raising::raiseProducts(*source->module, /*explain=*/false);
   return source;
 }
 

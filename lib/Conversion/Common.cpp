@@ -87,3 +87,9 @@ LogicalResult fp4::convertToLLVM(ArrayRef<Operation *> ops,
   target.addLegalDialect("nvvm", "rocdl");
   return applyFullConversion(ops, target, std::move(patterns));
 }
+
+void fp4::reconcileCasts(Operation *root) {
+  SmallVector<UnrealizedConversionCastOp> casts;
+  root->walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });
+  reconcileUnrealizedCasts(casts);
+}

@@ -33,6 +33,9 @@ LogicalResult convertToLLVM(ArrayRef<Operation *> ops,
                             LLVMTypeConverter &converter,
                             RewritePatternSet &&patterns);
 
+/// Removes the casts that conversions left under `root`, where they cancel.
+void reconcileCasts(Operation *root);
+
 } // namespace mlir::fp4
 
 #endif // FP4_LIB_CONVERSION_COMMON_H

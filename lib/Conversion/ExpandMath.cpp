@@ -56,6 +56,8 @@ struct ComputeInF32 : OpTraitRewritePattern<OpTrait::Elementwise> {
 
 struct ExpandMathPass : fp4::impl::ExpandMathPassBase<ExpandMathPass> {
   void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
     RewritePatternSet patterns(&getContext());
     patterns.add<ComputeInF32>(&getContext());
     math::populateExpansionPatterns(patterns,

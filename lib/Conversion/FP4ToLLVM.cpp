@@ -238,6 +238,8 @@ namespace {
 struct ConvertFP4ToLLVMPass
     : fp4::impl::ConvertFP4ToLLVMPassBase<ConvertFP4ToLLVMPass> {
   void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
     RewritePatternSet patterns(&getContext());
     patterns.add(lowerDecode)
         .add(lowerPositivePart)

@@ -291,6 +291,8 @@ namespace {
 struct ConvertFP4ToNVVMPass
     : fp4::impl::ConvertFP4ToNVVMPassBase<ConvertFP4ToNVVMPass> {
   void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
     const Chip *chip = requireBackend(getOperation(), Backend::CUDA, "NVIDIA");
     if (!chip)
       return signalPassFailure();

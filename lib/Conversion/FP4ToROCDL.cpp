@@ -283,6 +283,8 @@ namespace {
 struct ConvertFP4ToROCDLPass
     : fp4::impl::ConvertFP4ToROCDLPassBase<ConvertFP4ToROCDLPass> {
   void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
     const Chip *chip = requireBackend(getOperation(), Backend::HIP, "AMD");
     if (!chip)
       return signalPassFailure();

@@ -80,6 +80,8 @@ struct ConvertFP4ToX86Pass
   using Base::Base;
 
   void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
     if (!requireBackend(getOperation(), Backend::Host, "x86"))
       return signalPassFailure();
     if (vectorBits != 256 && vectorBits != 512) {

@@ -13,6 +13,7 @@
 #include "Runtime/ABI.h"
 #include "fp4/Conversion/Passes.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -45,8 +46,9 @@ public:
       : b(module.getLoc(), module.getContext()), symbols(module),
         converter(converter) {
     for (auto kernels : module.getOps<gpu::GPUModuleOp>())
-      for (auto kernel : kernels.getOps<FunctionOpInterface>())
-        kernelNumbers.try_emplace(kernel.getNameAttr(), kernelNumbers.size());
+      if (isOwned(kernels))
+        for (auto kernel : kernels.getOps<FunctionOpInterface>())
+          kernelNumbers.try_emplace(kernel.getNameAttr(), kernelNumbers.size());
   }
 
   /// Gives each function its entry's symbol. All move at once, before the
@@ -325,6 +327,7 @@ LogicalResult HostLowering::lower(func::FuncOp function) {
                                       FP4Dialect::resultAttrName) != nullptr));
   entry->eraseArguments(0, numArguments);
   function.removeArgAttrsAttr();
+  markOwned(function);
   function.setType(b.getFunctionType({ptr, ptr}, b.getI32Type()));
 
   return success(
@@ -340,19 +343,24 @@ struct ConvertHostToLLVMPass
     HostLowering lowering(module, converter);
     SmallVector<Operation *> converted;
     for (Operation &op : module.getOps())
-      if (isa<func::FuncOp, memref::GlobalOp>(op))
+      if (isa<func::FuncOp, memref::GlobalOp>(op) && isOwned(&op))
         converted.push_back(&op);
     auto functions = llvm::filter_to_vector(
-        module.getOps<func::FuncOp>(),
-        [](func::FuncOp function) { return !function.isExternal(); });
+        module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+          return !function.isExternal() && isOwned(function);
+        });
     if (failed(lowering.rename(functions)))
       return signalPassFailure();
     for (func::FuncOp function : functions)
       if (failed(lowering.lower(function)))
         return signalPassFailure();
-    if (failed(convertToLLVM(converted, converter,
-                             RewritePatternSet(&getContext()))))
-      signalPassFailure();
+    RewritePatternSet patterns(&getContext());
+    populateSCFToControlFlowConversionPatterns(patterns);
+    if (failed(convertToLLVM(converted, converter, std::move(patterns))))
+      return signalPassFailure();
+    for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+      if (isOwned(function))
+        reconcileCasts(function);
   }
 };
 } // namespace

@@ -11,6 +11,8 @@
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/GPUToROCDL/GPUToROCDLPass.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Dialect/AMDGPU/IR/AMDGPUDialect.h"
 #include "mlir/Dialect/AMDGPU/Utils/Chipset.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -19,6 +21,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fp4 {
@@ -157,13 +160,31 @@ static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
   return success();
 }
 
+static OpPassManager buildUpstreamConversions() {
+  OpPassManager pm;
+  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertVectorToLLVMPass());
+  return pm;
+}
+
 namespace {
 struct ConvertKernelsToLLVMPass
     : fp4::impl::ConvertKernelsToLLVMPassBase<ConvertKernelsToLLVMPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    buildUpstreamConversions().getDependentDialects(registry);
+  }
+
   void runOnOperation() override {
-    const Chip *chip = findChipOf(getOperation());
-    if (!chip || failed(convertKernels(getOperation(), *chip)))
-      signalPassFailure();
+    gpu::GPUModuleOp module = getOperation();
+    if (!isOwned(module))
+      return;
+    const Chip *chip = findChipOf(module);
+    OpPassManager upstream = buildUpstreamConversions();
+    if (!chip || failed(runPipeline(upstream, module)) ||
+        failed(convertKernels(module, *chip)))
+      return signalPassFailure();
+    reconcileCasts(module);
   }
 };
 } // namespace

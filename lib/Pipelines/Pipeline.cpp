@@ -9,22 +9,15 @@
 #include "fp4/Conversion/Passes.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "fp4/Target/Chip.h"
-#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
-#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/Transforms/Passes.h"
-#include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
-/// From tensors to a `gpu.module` of lane primitives, the same for all targets.
-static void addKernelPasses(OpPassManager &pm, const PipelineOptions &options) {
-  pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
-  pm.addPass(createSymbolDCEPass());
+void fp4::buildKernelPipeline(OpPassManager &pm,
+                              const PipelineOptions &options) {
+  pm.addPass(createRaisePass());
+  pm.addPass(createPartitionPass({options.standalone}));
   OpPassManager &input = pm.nest<func::FuncOp>();
   input.addPass(createCheckSizesPass());
   input.addPass(createExpandFormatsPass());
@@ -56,8 +49,13 @@ static void addKernelPasses(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createOutlineKernelsPass());
 }
 
-static void addConversionPasses(OpPassManager &pm, Backend backend,
-                                const PipelineOptions &options) {
+void fp4::buildConversionPipeline(OpPassManager &pm,
+                                  const PipelineOptions &options) {
+  const Chip *chip = lookupChip(options.target);
+  // Schedule selection reports a name that matches no chip.
+  if (!chip)
+    return pm.addPass(createSelectSchedulePass({options.target}));
+  Backend backend = chip->backend;
   OpPassManager &primitives = pm.nest<gpu::GPUModuleOp>();
   primitives.addPass(createExpandMathPass());
   if (backend == Backend::CUDA)
@@ -68,28 +66,17 @@ static void addConversionPasses(OpPassManager &pm, Backend backend,
     primitives.addPass(createConvertFP4ToX86Pass({options.x86VectorBits}));
   primitives.addPass(createConvertFP4ToLLVMPass());
 
-  pm.addPass(memref::createFoldMemRefAliasOpsPass());
-  pm.addPass(memref::createExpandStridedMetadataPass());
-  pm.addPass(createLowerAffinePass());
-  // A CPU would call a library for bf16, or flush its subnormals.
-  arith::ArithExpandOpsPassOptions expansions;
-  expansions.includeBf16 = backend == Backend::Host;
-  pm.addPass(arith::createArithExpandOpsPass(expansions));
-  pm.addPass(createCSEPass());
-  pm.addPass(createSCFToControlFlowPass());
+  pm.addPass(createExpandAddressesPass());
+  if (options.standalone)
+    pm.addPass(createDescribeLaunchesPass());
+  pm.addPass(createConvertHostToStandardPass({/*entries=*/!options.runtime}));
   pm.addPass(createConvertHostToLLVMPass());
-
-  OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
-  kernels.addPass(createConvertVectorToLLVMPass());
-  kernels.addPass(createConvertKernelsToLLVMPass());
-  pm.addPass(createReconcileUnrealizedCastsPass());
+  pm.addNestedPass<gpu::GPUModuleOp>(createConvertKernelsToLLVMPass());
 }
 
 void fp4::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
-  addKernelPasses(pm, options);
-  // Schedule selection reports a name that matches no chip.
-  if (const Chip *chip = lookupChip(options.target))
-    addConversionPasses(pm, chip->backend, options);
+  buildKernelPipeline(pm, options);
+  buildConversionPipeline(pm, options);
 }
 
 void fp4::registerPasses() {
@@ -101,13 +88,8 @@ void fp4::registerPasses() {
   PassPipelineRegistration<PipelineOptions>(
       "fp4-kernel-pipeline",
       "The first half of --fp4-pipeline, up to a gpu.module of lane primitives",
-      addKernelPasses);
-  PassPipelineRegistration<PipelineOptions>(
-      "fp4-conversion-pipeline", "The second half of --fp4-pipeline",
-      [](OpPassManager &pm, const PipelineOptions &options) {
-        if (const Chip *chip = lookupChip(options.target))
-          addConversionPasses(pm, chip->backend, options);
-        else
-          pm.addPass(createSelectSchedulePass({options.target}));
-      });
+      buildKernelPipeline);
+  PassPipelineRegistration<PipelineOptions>("fp4-conversion-pipeline",
+                                            "The second half of --fp4-pipeline",
+                                            buildConversionPipeline);
 }

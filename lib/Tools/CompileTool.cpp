@@ -25,7 +25,7 @@ static Error write(fp4_module *module, fp4_artifact artifact, StringRef path) {
 static Error compile(const std::string &input, const std::string &target,
                      fp4_artifact artifact, std::string output) {
   bool isText =
-      artifact == FP4_ARTIFACT_LLVM || artifact == FP4_ARTIFACT_ASSEMBLY;
+      artifact != FP4_ARTIFACT_BINARY && artifact != FP4_ARTIFACT_OBJECT;
   if (output.empty() && !isText) {
     const Chip *chip =
         artifact == FP4_ARTIFACT_BINARY ? lookupChip(target) : nullptr;
@@ -70,7 +70,9 @@ int mlir::fp4::compileMain(int argc, char **argv) {
           clEnumValN(FP4_ARTIFACT_BINARY, "binary",
                      "The kernels' machine code"),
           clEnumValN(FP4_ARTIFACT_OBJECT, "object",
-                     "A host object, and a C header beside it")),
+                     "A host object, and a C header beside it"),
+          clEnumValN(FP4_ARTIFACT_ABI, "abi",
+                     "How to launch the kernels, as JSON")),
       cl::cat(options));
   return runTool(argc, argv, options, "Compiles fp4 IR for a target\n",
                  [] { return compile(input, target, artifact, output); });

@@ -148,7 +148,7 @@ static Error run(const Options &options) {
               module, signature->name, &entry)))
     return error;
 
-  // The reference reads the IR as it was written.
+  // The reference reads the IR as it was written, but for raised products.
   auto source =
       Source::parse(file->text->getBuffer(), file->text->getBufferIdentifier());
   if (!source)

@@ -1,6 +1,6 @@
 // RUN: fp4-opt %s --fp4-expand-math | FileCheck %s
 
-gpu.module @kernels {
+gpu.module @kernels attributes {fp4.owned} {
   // CHECK-LABEL: @polynomial
   // CHECK-NOT: math.tanh
   // CHECK: math.fma

@@ -7,7 +7,7 @@
 // RUN: fp4-opt %s --convert-fp4-to-llvm \
 // RUN:   | FileCheck %s --check-prefixes=CHECK,PORTABLE,NO-E4M3,NO-E2M1
 
-gpu.module @kernels {
+gpu.module @kernels attributes {fp4.owned} {
   // CHECK-LABEL: @dot
   // NVVM: nvvm.prmt
   // NVVM: nvvm.dot.accumulate.4way

@@ -8,7 +8,7 @@
 // AVX2-COUNT-2: llvm.call_intrinsic "llvm.x86.avx2.permd"
 // AVX512: llvm.call_intrinsic "llvm.x86.avx512.permvar.si.512"
 // BAD: expected vectors of 256 or 512 bits, found 128
-gpu.module @kernels {
+gpu.module @kernels attributes {fp4.owned} {
   func.func @codes(%c: vector<16xf4E2M1FN>) -> vector<16xf32> {
     %0 = arith.extf %c : vector<16xf4E2M1FN> to vector<16xf32>
     return %0 : vector<16xf32>

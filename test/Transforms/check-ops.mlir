@@ -1,4 +1,4 @@
-// RUN: fp4-opt %s --fp4-pipeline --split-input-file --verify-diagnostics
+// RUN: fp4-opt %s --fp4-pipeline=standalone --split-input-file --verify-diagnostics
 
 func.func @reduction(%a: tensor<4x4xf32>) -> tensor<4x4xf32> {
   // expected-error @+1 {{'linalg.matmul' op cannot be placed in a kernel: expected only parallel loops, found a reduction}}

@@ -9,7 +9,7 @@
 // CHECK-SAME: known_block_size = array<i32: 32, 1, 1>
 // CHECK: memref.load
 // CHECK: memref.reinterpret_cast %[[BASE]] to offset: [0], sizes: [4, 32], strides: [%[[STRIDE]], 1]
-func.func @a.b(%scale: memref<f32>, %out: memref<4x32xf32, strided<[?, 1]>>) {
+func.func @a.b(%scale: memref<f32>, %out: memref<4x32xf32, strided<[?, 1]>>) attributes {fp4.owned} {
   %c1 = arith.constant 1 : index
   %c4 = arith.constant 4 : index
   %c32 = arith.constant 32 : index

@@ -8,7 +8,7 @@
 // CHECK:   #gpu.thread<linear_dim_0>
 // CHECK: #gpu.block<linear_dim_0>
 module attributes {fp4.target = "sm_90"} {
-  func.func @copy(%from: memref<7x100xf16>, %to: memref<7x100xf16>) {
+  func.func @copy(%from: memref<7x100xf16>, %to: memref<7x100xf16>) attributes {fp4.owned} {
     linalg.copy ins(%from : memref<7x100xf16>) outs(%to : memref<7x100xf16>)
     return
   }

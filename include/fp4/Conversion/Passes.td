@@ -65,6 +65,38 @@ def ConvertFP4ToLLVMPass : Pass<"convert-fp4-to-llvm", "::mlir::gpu::GPUModuleOp
                            "::mlir::vector::VectorDialect"];
 }
 
+def ExpandAddressesPass : Pass<"fp4-expand-addresses", "::mlir::ModuleOp"> {
+  let summary = "Expand views, affine maps and composite arithmetic";
+  let description = [{
+    Runs upstream's passes for them, on the kernels and the functions that
+    launch them alone.
+  }];
+}
+
+def DescribeLaunchesPass : Pass<"fp4-describe-launches", "::mlir::ModuleOp"> {
+  let summary = "Record how each function launches its kernels";
+  let description = [{
+    Leaves on the module the JSON that `fp4-compile --emit=abi` writes.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def ConvertHostToStandardPass
+    : Pass<"convert-fp4-host-to-std", "::mlir::ModuleOp"> {
+  let summary = "Leave launching code in upstream's dialects, for a host to lower";
+  let description = [{
+    Checks become `cf.assert`, and temporaries are freed; on a GPU they come from
+    `gpu.alloc`. It applies to the functions that the host's code calls.
+  }];
+  let options = [
+    Option<"entries", "entries", "bool", "false", "Apply to public functions too">
+  ];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
 def ConvertKernelsToLLVMPass
     : Pass<"convert-fp4-kernels-to-llvm", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Lower what is left of the kernels to LLVM and the target's dialect";
@@ -81,8 +113,8 @@ def ConvertKernelsToLLVMPass
 def ConvertHostToLLVMPass : Pass<"convert-fp4-host-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Lower the launching code to LLVM and calls of the runtime";
   let description = [{
-    Each function becomes an `fp4_entry` called `fp4_run_<name>`, which checks
-    its buffers and launches its kernels.
+    Each public function becomes an `fp4_entry` called `fp4_run_<name>`, which
+    checks its buffers and launches its kernels.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
                            "::mlir::affine::AffineDialect",

@@ -28,11 +28,26 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<bool> explain{*this, "explain",
                        llvm::cl::desc("Explain each schedule in a remark"),
                        llvm::cl::init(false)};
+  Option<bool> runtime{
+      *this, "runtime",
+      llvm::cl::desc("Launch through fp4's runtime, and not gpu.launch_func"),
+      llvm::cl::init(true)};
+  Option<bool> standalone{
+      *this, "standalone",
+      llvm::cl::desc("There is no host: compile every public function whole"),
+      llvm::cl::init(false)};
 };
 
-/// Adds every pass, for a module. It leaves LLVM-dialect host code and one
-/// `gpu.module`, not yet serialized.
+/// Adds every pass, for a module, and leaves alone what is the host's. Kernels
+/// end in one `gpu.module` of LLVM, NVVM or ROCDL ops, not yet serialized.
+/// Public functions end as LLVM-dialect entries that call the runtime, or
+/// without `runtime` as functions on memrefs around `gpu.launch_func`.
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options);
+
+/// The two halves of `buildPipeline`. Between them the kernels are `gpu.func`s
+/// of internal ops, which may change between releases.
+void buildKernelPipeline(OpPassManager &pm, const PipelineOptions &options);
+void buildConversionPipeline(OpPassManager &pm, const PipelineOptions &options);
 
 /// Registers the dialects and interface models that the pipeline relies on.
 void registerDialects(DialectRegistry &registry);

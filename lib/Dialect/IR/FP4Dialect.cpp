@@ -37,6 +37,7 @@ void FP4Dialect::initialize() {
 #include "fp4/Dialect/IR/FP4Ops.cpp.inc"
       >();
   registerAttributes();
+  registerBytecodeInterface();
   addInterfaces<FP4InlinerInterface>();
   declarePromisedInterfaces<bufferization::BufferizableOpInterface,
                             ScaledMatvecOp, FromBytesOp, UnswizzleOp,
@@ -51,4 +52,17 @@ int64_t fp4::getBlockSize(Type scaleType) {
 
 bool fp4::isFP4(Type type) {
   return isa<Float4E2M1FNType>(getElementTypeOrSelf(type));
+}
+
+bool fp4::isOwned(Operation *op) {
+  return op->hasAttr(FP4Dialect::OwnedAttrHelper::getNameStr()) ||
+         op->walk([](Operation *inner) {
+             return WalkResult(
+                 failure(isa_and_nonnull<FP4Dialect>(inner->getDialect())));
+           }).wasInterrupted();
+}
+
+void fp4::markOwned(Operation *op) {
+  op->setAttr(FP4Dialect::OwnedAttrHelper::getNameStr(),
+              UnitAttr::get(op->getContext()));
 }

@@ -4,6 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ArgumentViews.h"
+#include "HostCalls.h"
 #include "Utils.h"
 #include "Views.h"
 #include "fp4/Dialect/Transforms/Passes.h"
@@ -20,16 +22,6 @@ namespace mlir::fp4 {
 
 using namespace mlir;
 using namespace mlir::fp4;
-
-/// A caller's buffer: rows are contiguous, and outer strides are free.
-static MemRefType getArgumentType(RankedTensorType type) {
-  if (type.getRank() <= 1)
-    return MemRefType::get(type.getShape(), type.getElementType());
-  SmallVector<int64_t> strides(type.getRank(), ShapedType::kDynamic);
-  strides.back() = 1;
-  return MemRefType::get(type.getShape(), type.getElementType(),
-                         StridedLayoutAttr::get(type.getContext(), 0, strides));
-}
 
 /// States each dynamic extent of the results, in terms of the arguments.
 static void stateResultSizes(func::FuncOp function, func::ReturnOp ret) {
@@ -73,7 +65,7 @@ static void convertSignature(func::FuncOp function, func::ReturnOp ret) {
     auto type = dyn_cast<RankedTensorType>(argument.getType());
     if (!type)
       continue;
-    argument.setType(getArgumentType(type));
+    argument.setType(getBufferType(function, type));
     auto tensor = bufferization::ToTensorOp::create(
         b, argument.getLoc(), type, argument, /*restrict=*/true);
     argument.replaceAllUsesExcept(tensor, tensor);
@@ -88,7 +80,7 @@ static void convertSignature(func::FuncOp function, func::ReturnOp ret) {
     auto type = cast<RankedTensorType>(result.getType());
     // Cannot fail: a function type can always take another input.
     (void)function.insertArgument(function.getNumArguments(),
-                                  getArgumentType(type), marker, loc);
+                                  getBufferType(function, type), marker, loc);
     Value buffer = entry.getArguments().back();
     // Where possible, the kernel writes straight to the caller's buffer.
     OpOperand *empty = findEmptyDestination(result);
@@ -165,12 +157,13 @@ static LogicalResult prepare(func::FuncOp function) {
   if (!ret || !function.getBody().hasOneBlock() ||
       !llvm::all_of(function.getResultTypes(), llvm::IsaPred<RankedTensorType>))
     return function.emitOpError("expected one block that returns tensors");
-  if (!SymbolTable::symbolKnownUseEmpty(function, function->getParentOp()))
-    return function.emitOpError("expected no callers; run --inline first");
-
+  markOwned(function);
   stateResultSizes(function, ret);
+  if (failed(bufferizeCalls(function)))
+    return failure();
   splatsToFills(function);
   convertSignature(function, ret);
+  mergeArgumentDimensions(function);
   // Each use gets memory of its own, so no buffer is ever written twice.
   for (auto empty : collectOps<tensor::EmptyOp>(function)) {
     for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
@@ -184,33 +177,64 @@ static LogicalResult prepare(func::FuncOp function) {
   return success();
 }
 
+/// Upstream reuses any global with the same value. Ours are lowered with their
+/// function, so they are never shared with code that the host lowers.
+static void claimGlobals(func::FuncOp function,
+                         const DenseSet<Operation *> &older) {
+  StringRef called = FP4Dialect::CalledAttrHelper::getNameStr();
+  SymbolTable symbols(function->getParentOp());
+  for (auto use : collectOps<memref::GetGlobalOp>(function)) {
+    Operation *global = symbols.lookup(use.getName());
+    if (isOwned(global) && global->hasAttr(called) == function->hasAttr(called))
+      continue;
+    if (older.contains(global)) {
+      global = global->clone();
+      global->removeAttr(called);
+      SymbolTable::setSymbolVisibility(global,
+                                       SymbolTable::Visibility::Private);
+      use.setName(symbols.insert(global));
+    }
+    markOwned(global);
+    if (function->hasAttr(called))
+      global->setAttr(called, function->getAttr(called));
+  }
+}
+
+static LogicalResult bufferize(func::FuncOp function) {
+  if (failed(prepare(function)))
+    return failure();
+  bufferization::OneShotBufferizationOptions options;
+  options.memCpyFn = [](OpBuilder &b, Location loc, Value from, Value to) {
+    memref::CopyOp::create(b, loc, from, to);
+    return success();
+  };
+  copyStridedRows(function, options);
+  DenseSet<Operation *> older(llvm::from_range,
+                              llvm::make_pointer_range(*function->getBlock()));
+  bufferization::BufferizationState state;
+  if (failed(bufferization::runOneShotBufferize(function, options, state)))
+    return failure();
+  claimGlobals(function, older);
+  simplify(function);
+  resolveExpansions(function);
+
+  // The copies that remain are real, and are lowered as elementwise ops.
+  IRRewriter b(function.getContext());
+  for (auto copy : collectOps<memref::CopyOp>(function)) {
+    b.setInsertionPoint(copy);
+    b.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
+                                         copy.getTarget());
+  }
+  return success();
+}
+
 namespace {
 struct BufferizePass : fp4::impl::BufferizePassBase<BufferizePass> {
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    for (auto function : module.getOps<func::FuncOp>())
-      if (!function.isExternal() && failed(prepare(function)))
+    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (!function.isExternal() && isOwned(function) &&
+          failed(bufferize(function)))
         return signalPassFailure();
-
-    bufferization::OneShotBufferizationOptions options;
-    options.memCpyFn = [](OpBuilder &b, Location loc, Value from, Value to) {
-      memref::CopyOp::create(b, loc, from, to);
-      return success();
-    };
-    copyStridedRows(module, options);
-    bufferization::BufferizationState state;
-    if (failed(bufferization::runOneShotBufferize(module, options, state)))
-      return signalPassFailure();
-    simplify(module);
-    resolveExpansions(module);
-
-    // The copies that remain are real, and are lowered as elementwise ops.
-    IRRewriter b(&getContext());
-    for (auto copy : collectOps<memref::CopyOp>(module)) {
-      b.setInsertionPoint(copy);
-      b.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
-                                           copy.getTarget());
-    }
   }
 };
 } // namespace

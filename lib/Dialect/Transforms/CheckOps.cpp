@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Placement.h"
 #include "Utils.h"
 #include "fp4-c/Runtime.h"
 #include "fp4/Dialect/Transforms/Passes.h"
@@ -73,14 +74,18 @@ static bool isSmallPower(Operation *op) {
          matchPattern(op->getOperand(1), m_Constant());
 }
 
-static bool isSupportedScalarOp(Operation *op) {
-  if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>))
+/// Whether every target has `op`, whatever shape it is applied to.
+static bool isSupportedArithmetic(Operation *op) {
+  auto hasArithmeticElements = [](Type type) {
+    return isArithmeticType(getElementTypeOrSelf(type));
+  };
+  if (!op->getDialect())
     return false;
   if (isa<arith::ExtFOp, arith::BitcastOp, arith::ConstantOp, arith::SelectOp,
           arith::TruncIOp>(op))
     return true;
-  if (!llvm::all_of(op->getOperandTypes(), isArithmeticType) ||
-      !llvm::all_of(op->getResultTypes(), isArithmeticType))
+  if (!llvm::all_of(op->getOperandTypes(), hasArithmeticElements) ||
+      !llvm::all_of(op->getResultTypes(), hasArithmeticElements))
     return false;
   if (auto truncation = dyn_cast<arith::TruncFOp>(op))
     return !truncation.getRoundingmode();
@@ -97,7 +102,52 @@ static bool isSupportedScalarOp(Operation *op) {
   return isa<math::CosOp, math::ErfOp, math::ErfcOp, math::ExpOp, math::Exp2Op,
              math::ExpM1Op, math::LogOp, math::Log1pOp, math::Log2Op,
              math::SinOp, math::TanhOp>(op) &&
-         !op->getResult(0).getType().isF64();
+         !getElementTypeOrSelf(op->getResult(0)).isF64();
+}
+
+static bool isStructural(Operation *op) {
+  return isa<ScaledMatvecOp, QuantizeOp, UnswizzleOp, FromBytesOp, ToBytesOp,
+             CheckSizeOp, arith::ConstantOp, tensor::CastOp,
+             tensor::CollapseShapeOp, tensor::DimOp, tensor::EmptyOp,
+             tensor::ExpandShapeOp, tensor::ExtractOp, tensor::ExtractSliceOp>(
+      op);
+}
+
+bool fp4::canPass(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (tensor && (tensor.getEncoding() || tensor.getRank() > FP4_MAX_RANK))
+    return false;
+  Type element = tensor ? tensor.getElementType() : type;
+  return isArithmeticType(element) || isScaleType(element) ||
+         (tensor && isFP4(element));
+}
+
+bool fp4::canPlace(Operation *root) {
+  auto isPlaceable = [](Operation *op) {
+    auto isKnown = [](Type type) { return canPass(type) || isNibble(type); };
+    if (!llvm::all_of(op->getOperandTypes(), isKnown) ||
+        !llvm::all_of(op->getResultTypes(), isKnown))
+      return false;
+    if (isStructural(op) ||
+        isa<DequantizeOp, SwizzleOp, tensor::SplatOp, linalg::YieldOp,
+            linalg::IndexOp, func::ReturnOp>(op))
+      return true;
+    if (llvm::any_of(op->getOperandTypes(), [](Type type) {
+          return isa<TensorType>(type) && isFP4(type);
+        }))
+      return false;
+    auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
+    if (!linalgOp)
+      return isSupportedArithmetic(op);
+    return linalgOp.getNumReductionLoops() == 0 &&
+           llvm::all_of(linalgOp.getDpsInitsMutable(), [&](OpOperand &init) {
+             return linalgOp.getMatchingIndexingMap(&init).isPermutation();
+           });
+  };
+  return !root->walk([&](Operation *op) {
+                return WalkResult(success(isPlaceable(op)));
+              })
+              .wasInterrupted();
 }
 
 static InFlightDiagnostic cannotPlace(Operation *op) {
@@ -129,12 +179,9 @@ static LogicalResult checkOp(Operation *op) {
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
     if (failed(checkLinalgOp(linalgOp)))
       return failure();
-  } else if (!isa<ScaledMatvecOp, QuantizeOp, UnswizzleOp, FromBytesOp,
-                  ToBytesOp, CheckSizeOp, arith::ConstantOp, tensor::CastOp,
-                  tensor::CollapseShapeOp, tensor::DimOp, tensor::EmptyOp,
-                  tensor::ExpandShapeOp, tensor::ExtractOp,
-                  tensor::ExtractSliceOp>(op) &&
-             !(op->getDialect() && isSupportedScalarOp(op))) {
+  } else if (!isStructural(op) &&
+             (llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>) ||
+              !isSupportedArithmetic(op))) {
     InFlightDiagnostic error = cannotPlace(op);
     error << "an fp4 op, a view of a tensor, or elementwise arithmetic that "
           << "every target has; found '" << op->getName() << "'";
@@ -173,7 +220,7 @@ struct CheckOpsPass : fp4::impl::CheckOpsPassBase<CheckOpsPass> {
   void runOnOperation() override {
     markAllAnalysesPreserved();
     func::FuncOp function = getOperation();
-    if (function.isExternal())
+    if (function.isExternal() || !isOwned(function))
       return;
     if (failed(checkSignature(function)) ||
         function.getBody()

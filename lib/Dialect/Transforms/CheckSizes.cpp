@@ -242,6 +242,8 @@ private:
 
 struct CheckSizesPass : fp4::impl::CheckSizesPassBase<CheckSizesPass> {
   void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
     for (Operation &op : getOperation().getOps()) {
       SizeChecker checker(&op);
       TypeSwitch<Operation *>(&op)

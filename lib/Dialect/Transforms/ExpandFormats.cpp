@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ArgumentViews.h"
 #include "Support/BitBuilder.h"
 #include "Utils.h"
 #include "fp4/Dialect/IR/StorageLayout.h"
@@ -141,7 +142,12 @@ static bool isReadInPlace(Value tensor) {
 namespace {
 struct ExpandFormatsPass : fp4::impl::ExpandFormatsPassBase<ExpandFormatsPass> {
   void runOnOperation() override {
-    getOperation().walk([](Operation *op) {
+    func::FuncOp function = getOperation();
+    if (function.isExternal() || !isOwned(function))
+      return;
+    if (!function->hasAttr(FP4Dialect::CalledAttrHelper::getNameStr()))
+      retypeScaleArguments(function);
+    function.walk([](Operation *op) {
       if (auto dequantize = dyn_cast<DequantizeOp>(op))
         expandDequantize(dequantize);
       else if (auto swizzle = dyn_cast<SwizzleOp>(op))

@@ -179,18 +179,31 @@ struct OutlineKernelsPass
     : fp4::impl::OutlineKernelsPassBase<OutlineKernelsPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    SmallVector<func::FuncOp> functions =
+        llvm::filter_to_vector(module.getOps<func::FuncOp>(), isOwned);
+    if (functions.empty())
+      return;
     OpBuilder b(&getContext());
     SymbolTable hostSymbols(module);
     auto kernels = gpu::GPUModuleOp::create(b, module.getLoc(), "kernels");
+    markOwned(kernels);
     hostSymbols.insert(kernels);
     module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
                     b.getUnitAttr());
 
     SymbolTable kernelSymbols(kernels);
-    for (auto function : module.getOps<func::FuncOp>())
+    for (func::FuncOp function : functions) {
+      markOwned(function);
       for (gpu::LaunchOp launch : collectOps<gpu::LaunchOp>(function))
         outline(launch, hostSymbols, kernelSymbols);
-    simplify(module);
+      simplify(function);
+    }
+    simplify(kernels);
+    for (auto global : llvm::to_vector(module.getOps<memref::GlobalOp>()))
+      if (isOwned(global) && llvm::all_of(functions, [&](Operation *function) {
+            return SymbolTable::symbolKnownUseEmpty(global, function);
+          }))
+        global.erase();
   }
 };
 } // namespace

@@ -239,7 +239,11 @@ static LogicalResult pack(func::FuncOp function) {
 namespace {
 struct PackPass : fp4::impl::PackPassBase<PackPass> {
   void runOnOperation() override {
-    if (!getOperation().isExternal() && failed(pack(getOperation())))
+    if (getOperation().isExternal() || !isOwned(getOperation()))
+      return;
+    // It may be about to lose its last fp4 op.
+    markOwned(getOperation());
+    if (failed(pack(getOperation())))
       signalPassFailure();
   }
 };

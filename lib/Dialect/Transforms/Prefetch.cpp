@@ -213,6 +213,8 @@ private:
 namespace {
 struct PrefetchPass : fp4::impl::PrefetchPassBase<PrefetchPass> {
   void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
     for (gpu::LaunchOp kernel : collectOps<gpu::LaunchOp>(getOperation())) {
       for (scf::ForOp loop : collectOps<scf::ForOp>(kernel)) {
         auto contracts = loop.getOps<LaneContractOp>();

@@ -33,16 +33,6 @@ static Chip::Feature getRequiredFeature(AtomKind kind) {
   }
 }
 
-/// Keeps what callers need to know, before later passes change the functions.
-static void recordSignatures(ModuleOp module) {
-  NamedAttrList signatures;
-  for (auto function : module.getOps<func::FuncOp>())
-    if (function.isPublic())
-      signatures.append(function.getNameAttr(), function.getFunctionTypeAttr());
-  module->setAttr(FP4Dialect::SignaturesAttrHelper::getNameStr(),
-                  signatures.getDictionary(module.getContext()));
-}
-
 static LogicalResult verifyOnChip(ScaledMatvecOp op, const Chip &chip) {
   ScheduleAttr schedule = op.getScheduleAttr();
   auto impossible = [&] {
@@ -87,8 +77,6 @@ struct SelectSchedulePass
       return signalPassFailure();
     module->setAttr(FP4Dialect::TargetAttrHelper::getNameStr(),
                     StringAttr::get(&getContext(), chip->name));
-
-    recordSignatures(module);
 
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(module)) {
       if (!op.getScheduleAttr()) {

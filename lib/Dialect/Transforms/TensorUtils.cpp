@@ -81,3 +81,28 @@ Value fp4::fromBytes(OpBuilder &b, Location loc, Value bytes) {
       b, loc, scaleLastDim(bytes, 2, 1, Float4E2M1FNType::get(b.getContext())),
       bytes);
 }
+
+Value fp4::createProduct(OpBuilder &b, Location loc, Value matrix,
+                         Value matrixScales, Value vector, Value vectorScales,
+                         Value init) {
+  return ScaledMatvecOp::create(b, loc, init.getType(), matrix, matrixScales,
+                                vector, vectorScales, /*experts=*/Value(), init,
+                                ScheduleAttr())
+      .getResult();
+}
+
+void fp4::eraseUnused(ArrayRef<Operation *> ops) {
+  SetVector<Operation *> worklist(ops.begin(), ops.end());
+  while (!worklist.empty()) {
+    Operation *op = worklist.pop_back_val();
+    if (!isOpTriviallyDead(op))
+      continue;
+    op->walk([&](Operation *inner) {
+      for (Value operand : inner->getOperands())
+        if (Operation *producer = operand.getDefiningOp())
+          worklist.insert(producer);
+    });
+    op->walk([&](Operation *inner) { worklist.remove(inner); });
+    op->erase();
+  }
+}

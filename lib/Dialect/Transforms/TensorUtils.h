@@ -45,6 +45,15 @@ std::pair<Value, Value> clampExpert(OpBuilder &b, Location loc, Value expert,
 Value toBytes(OpBuilder &b, Location loc, Value codes);
 Value fromBytes(OpBuilder &b, Location loc, Value bytes);
 
+/// An `fp4.scaled_matvec` with no options. `vectorScales` may be null.
+Value createProduct(OpBuilder &b, Location loc, Value matrix,
+                    Value matrixScales, Value vector, Value vectorScales,
+                    Value init);
+
+/// Erases those of `ops` that are dead, and the producers that then are. Other
+/// dead ops stay, since they may be the host's.
+void eraseUnused(ArrayRef<Operation *> ops);
+
 } // namespace mlir::fp4
 
 #endif // FP4_LIB_DIALECT_TRANSFORMS_TENSORUTILS_H

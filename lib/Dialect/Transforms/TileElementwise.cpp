@@ -135,6 +135,8 @@ namespace {
 struct TileElementwisePass
     : fp4::impl::TileElementwisePassBase<TileElementwisePass> {
   void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
     for (auto op : llvm::to_vector(getOperation().getOps<linalg::LinalgOp>()))
       if (op.hasPureBufferSemantics() && op.getNumReductionLoops() == 0 &&
           failed(tileElements(op)))

@@ -26,6 +26,8 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 SmallVector<scf::ForallOp> fp4::collectKernels(Operation *root) {
+  if (!isOwned(root))
+    return {};
   return llvm::filter_to_vector(collectOps<scf::ForallOp>(root),
                                 isForallOver<gpu::GPUBlockMappingAttr>);
 }
@@ -187,6 +189,8 @@ bool fp4::isSharedMemory(Value buffer) {
 }
 
 void fp4::simplify(Operation *root, RewritePatternSet &&patterns) {
+  if (!isOwned(root))
+    return;
   MLIRContext *context = root->getContext();
   for (Dialect *dialect : context->getLoadedDialects())
     dialect->getCanonicalizationPatterns(patterns);
@@ -194,7 +198,8 @@ void fp4::simplify(Operation *root, RewritePatternSet &&patterns) {
     name.getCanonicalizationPatterns(patterns, context);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   tensor::populateFoldTensorEmptyPatterns(patterns);
-  FrozenRewritePatternSet frozen(std::move(patterns));
+  FrozenRewritePatternSet frozen(std::move(patterns),
+                                 {FP4Dialect::refinementLabel.str()});
 
   // Upstream's patterns can undo each other for ever, as on an empty reshape.
   // The IR is valid whether or not they converge.
@@ -218,7 +223,8 @@ void fp4::simplify(Operation *root) {
 }
 
 void fp4::hoistFromSerialLoops(Operation *root) {
-  root->walk([](scf::ForOp loop) { moveLoopInvariantCode(loop); });
+  if (isOwned(root))
+    root->walk([](scf::ForOp loop) { moveLoopInvariantCode(loop); });
 }
 
 SmallVector<Value> fp4::delinearize(OpBuilder &b, Location loc, Value index,

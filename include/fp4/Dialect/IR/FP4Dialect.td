@@ -33,6 +33,12 @@ def FP4_Dialect : Dialect {
     "::mlir::StringAttr":$target,
     // On a module: the type that each public function had on tensors.
     "::mlir::DictionaryAttr":$signatures,
+    // On a module: the JSON that `--fp4-describe-launches` writes.
+    "::mlir::StringAttr":$abi,
+    // On a function, a gpu.module or a global: it is not the host's.
+    "::mlir::UnitAttr":$owned,
+    // On a function: the host's code calls it, so it is no entry.
+    "::mlir::UnitAttr":$called,
     // On a product: schedule it for one vector, though it may get more.
     "::mlir::UnitAttr":$single_vector,
     // On a function: its copy for one vector, and the argument and dimension
@@ -49,12 +55,16 @@ def FP4_Dialect : Dialect {
     "::mlir::IntegerAttr":$alignment
   );
   let useDefaultAttributePrinterParser = 1;
+  let hasCanonicalizer = 1;
   let extraClassDeclaration = [{
     /// Marks a function argument as the buffer of a result.
     static constexpr ::llvm::StringLiteral resultAttrName = "fp4.result";
+    /// Labels the ops' canonicalizations, which the pipeline does without.
+    static constexpr ::llvm::StringLiteral refinementLabel = "fp4-refine";
 
   private:
     void registerAttributes();
+    void registerBytecodeInterface();
 
   public:
   }];

@@ -17,9 +17,18 @@ namespace mlir::fp4 {
 #define GEN_PASS_REGISTRATION
 #include "fp4/Dialect/Transforms/Passes.h.inc"
 
+// These three are in `FP4::Rewrites`, with the passes `fp4-raise` and
+// `fp4-decompose`. The other passes are in `FP4::Transforms`.
+
+/// Rewrites block-scaled products in `linalg` and TOSA as fp4 ops. The reason
+/// for leaving one is a match failure.
+void populateRaisePatterns(RewritePatternSet &patterns);
+
 /// Rewrites `fp4.scaled_matvec` on tensors as one `linalg.generic`.
 void populateDecomposePatterns(RewritePatternSet &patterns);
 
+/// Lets one-shot bufferization handle the products, `fp4.from_bytes` and
+/// `fp4.unswizzle`.
 void registerBufferizableOpInterfaceExternalModels(DialectRegistry &registry);
 
 } // namespace mlir::fp4

@@ -9,12 +9,91 @@
 
 include "mlir/Pass/PassBase.td"
 
+def RaisePass : Pass<"fp4-raise"> {
+  let summary = "Recognize block-scaled products written in upstream dialects";
+  let description = [{
+    Rewrites as `fp4.scaled_matvec` each `linalg` reduction whose terms are a
+    code, times its block's scale, times an element of a vector. It follows the
+    terms back through elementwise producers, broadcasts, transposes and
+    reshapes, so the order of loops, operands and multiplications is free.
+    Factors that do not vary along K, such as a global scale, move after the sum.
+    TOSA's three block-scaled ops become the fp4 ops of the same meaning.
+
+    A reduction of FP4 data that computes anything else is left, with a remark.
+
+    ```mlir
+    // RUN: fp4-opt --fp4-raise
+    // CHECK: fp4.scaled_matvec matrix(%arg0, %arg1 : {{.*}}) vector(%arg2
+    func.func @f(%w: tensor<8x64xf4E2M1FN>, %s: tensor<8x2xf8E8M0FNU>,
+                 %x: tensor<64xf32>, %init: tensor<8xf32>) -> tensor<8xf32> {
+      %y = linalg.generic {
+          indexing_maps = [affine_map<(m, k) -> (m, k)>,
+                           affine_map<(m, k) -> (m, k floordiv 32)>,
+                           affine_map<(m, k) -> (k)>, affine_map<(m, k) -> (m)>],
+          iterator_types = ["parallel", "reduction"]}
+          ins(%w, %s, %x : tensor<8x64xf4E2M1FN>, tensor<8x2xf8E8M0FNU>, tensor<64xf32>)
+          outs(%init : tensor<8xf32>) {
+      ^bb0(%code: f4E2M1FN, %scale: f8E8M0FNU, %element: f32, %sum: f32):
+        %weight = arith.scaling_extf %code, %scale : f4E2M1FN, f8E8M0FNU to f32
+        %term = arith.mulf %weight, %element : f32
+        %next = arith.addf %sum, %term : f32
+        linalg.yield %next : f32
+      } -> tensor<8xf32>
+      return %y : tensor<8xf32>
+    }
+    ```
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def PartitionPass : Pass<"fp4-partition", "::mlir::ModuleOp"> {
+  let summary = "Separate what the pipeline compiles from the host's code";
+  let description = [{
+    A public function that holds fp4 ops, and only ops that a kernel can hold, is
+    compiled whole, with its callees inlined. From any other function, each run
+    of fp4 ops and their elementwise consumers moves into a private function,
+    which the host's code calls. That includes products on memrefs. Later passes
+    change only the functions that this one marks with `fp4.owned`.
+
+    ```mlir
+    // RUN: fp4-opt --fp4-partition --allow-unregistered-dialect
+    // CHECK: %[[Y:.*]] = call @f_products
+    // CHECK-NEXT: "host.sample"(%[[Y]])
+    func.func @f(%bytes: tensor<8x32xi8>, %s: tensor<8x2xf8E8M0FNU>,
+                 %x: tensor<64xf32>, %init: tensor<8xf32>) -> i32 {
+      %w = fp4.from_bytes %bytes : tensor<8x32xi8> to tensor<8x64xf4E2M1FN>
+      %y = fp4.scaled_matvec matrix(%w, %s : tensor<8x64xf4E2M1FN>, tensor<8x2xf8E8M0FNU>)
+          vector(%x : tensor<64xf32>) outs(%init : tensor<8xf32>) -> tensor<8xf32>
+      %token = "host.sample"(%y) : (tensor<8xf32>) -> i32
+      return %token : i32
+    }
+    ```
+  }];
+  let options = [
+    Option<"standalone", "standalone", "bool", "false",
+           "There is no host: compile every public function whole">
+  ];
+  let dependentDialects = ["::mlir::bufferization::BufferizationDialect",
+                           "::mlir::fp4::FP4Dialect", "::mlir::func::FuncDialect"];
+}
+
 def DecomposePass : Pass<"fp4-decompose"> {
   let summary = "Rewrite products as `linalg`";
   let description = [{
     The executable definition of `fp4.scaled_matvec`: one `linalg.generic` whose
     loops are the op's, and one more for the element within a block. It is no
     part of `--fp4-pipeline`.
+
+    ```mlir
+    // RUN: fp4-opt --fp4-decompose
+    // CHECK: iterator_types = ["parallel", "reduction", "reduction"]
+    func.func @f(%w: tensor<8x64xf4E2M1FN>, %s: tensor<8x2xf8E8M0FNU>,
+                 %x: tensor<64xf32>, %init: tensor<8xf32>) -> tensor<8xf32> {
+      %y = fp4.scaled_matvec matrix(%w, %s : tensor<8x64xf4E2M1FN>, tensor<8x2xf8E8M0FNU>)
+          vector(%x : tensor<64xf32>) outs(%init : tensor<8xf32>) -> tensor<8xf32>
+      return %y : tensor<8xf32>
+    }
+    ```
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];
 }
@@ -31,7 +110,8 @@ def CheckSizesPass : Pass<"fp4-check-sizes", "::mlir::func::FuncOp"> {
 def ExpandFormatsPass : Pass<"fp4-expand-formats", "::mlir::func::FuncOp"> {
   let summary = "Rewrite dequantization and copies between layouts as generics";
   let description = [{
-    An `fp4.unswizzle` that only products read is left for them to read in place.
+    An `fp4.unswizzle` that only products read is left for them to read in place,
+    and so is an argument of bytes that `arith.bitcast` makes scales of.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];
 }
@@ -50,6 +130,10 @@ def FuseEpiloguesPass : Pass<"fp4-fuse-epilogues", "::mlir::func::FuncOp"> {
 
 def CheckOpsPass : Pass<"fp4-check-ops", "::mlir::func::FuncOp"> {
   let summary = "Reject ops and types that the pipeline cannot place";
+  let description = [{
+    LLVM ends the process on an instruction that it cannot select, so anything
+    not known to work on every target is refused here, at its own location.
+  }];
 }
 
 def CopyForOneVectorPass : Pass<"fp4-copy-for-one-vector", "::mlir::ModuleOp"> {
@@ -161,8 +245,12 @@ def BufferizePass : Pass<"fp4-bufferize", "::mlir::ModuleOp"> {
     Tensor arguments become read-only memrefs with free outer strides, and
     results become trailing arguments. A temporary inside a kernel gets a static
     size, in workgroup or private memory. The rest is one-shot bufferization.
+
+    The host's calls pass the buffers of their tensors, which the host's own
+    bufferization then provides.
   }];
   let dependentDialects = ["::mlir::bufferization::BufferizationDialect",
+                           "::mlir::cf::ControlFlowDialect",
                            "::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect"];
 }
 

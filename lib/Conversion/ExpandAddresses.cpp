@@ -1,0 +1,56 @@
+//===- ExpandAddresses.cpp - Upstream's expansions, on our code alone -----===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "fp4/Conversion/Passes.h"
+#include "fp4/Dialect/IR/FP4.h"
+#include "fp4/Target/Chip.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_EXPANDADDRESSESPASS
+#include "fp4/Conversion/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+static OpPassManager buildExpansions(bool isHost) {
+  OpPassManager pm;
+  pm.addPass(memref::createFoldMemRefAliasOpsPass());
+  pm.addPass(memref::createExpandStridedMetadataPass());
+  pm.addPass(createLowerAffinePass());
+  // A CPU would call a library for bf16, or flush its subnormals.
+  arith::ArithExpandOpsPassOptions expansions;
+  expansions.includeBf16 = isHost;
+  pm.addPass(arith::createArithExpandOpsPass(expansions));
+  pm.addPass(createCSEPass());
+  return pm;
+}
+
+namespace {
+struct ExpandAddressesPass
+    : fp4::impl::ExpandAddressesPassBase<ExpandAddressesPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    buildExpansions(/*isHost=*/true).getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    for (Operation &op : getOperation().getOps()) {
+      if (!isa<func::FuncOp, gpu::GPUModuleOp>(op) || !isOwned(&op))
+        continue;
+      const Chip *chip = findChipOf(&op);
+      OpPassManager pm = buildExpansions(chip && chip->isHost());
+      if (!chip || failed(runPipeline(pm, &op)))
+        return signalPassFailure();
+    }
+  }
+};
+} // namespace
