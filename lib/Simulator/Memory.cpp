@@ -22,6 +22,13 @@ static bool isInRow(const runtime::Allocation &allocation, int64_t dim,
           row = (last < 0 ? 1 : buffer.sizes[last]) * allocation.elementBytes;
   if (dim >= last)
     return offset >= 0 && offset + bytes <= row;
+  // Blocks of K that are shorter than the access, and adjacent, form one row.
+  if (bytes > row && buffer.strides[last - 1] == buffer.sizes[last]) {
+    runtime::Allocation merged = allocation;
+    merged.buffer.sizes[last - 1] *= buffer.sizes[last];
+    --merged.buffer.rank;
+    return isInRow(merged, dim, offset, bytes);
+  }
   // The reach of the dimensions inside this one.
   int64_t low = 0, high = row;
   for (int64_t inner = dim + 1; inner < last; ++inner)

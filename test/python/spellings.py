@@ -164,7 +164,8 @@ def random_generic(rng):
         rng,
         format=rng.choice(list(BLOCKS)),
         kind=kind,
-        k_loops=rng.choice(["k", "be", "bjh"]),
+        # Some operand must have a dimension for each loop.
+        k_loops=rng.choice(["k", "be", "bjh"][: 2 if kind == "fp4" else 3]),
         matrix_axes=matrix,
         vector_axes=vector if kind == "fp4" else "".join(rng.permutation(list(vector))),
         dynamic="".join(axis for axis in "lmnpk" if rng.random() < 0.3),

@@ -65,19 +65,31 @@ static bool isReadByBlocks(Value tensor) {
   });
 }
 
-/// Whether `op` merges only K, or the rows of codes or scales. The rows of a
-/// few vectors of floats are cheap to copy, so their strides stay free.
+/// Whether `op` merges only blocks into K, which callers keep contiguous, and
+/// dimensions of extent 1. Other strides are free.
 static bool isWorthACheck(tensor::CollapseShapeOp op) {
   if (op.getType().getRank() == 0 || !isReadByBlocks(op))
     return false;
-  if (op.getType().getElementTypeBitWidth() == 8)
-    return true;
-  return llvm::all_of(llvm::drop_end(op.getReassociationIndices()),
-                      [&](ArrayRef<int64_t> dims) {
-                        return llvm::count_if(dims, [&](int64_t dim) {
-                                 return op.getSrcType().getDimSize(dim) != 1;
-                               }) <= 1;
-                      });
+  auto getExtents = [&](ArrayRef<int64_t> dims) {
+    SmallVector<int64_t> extents;
+    for (int64_t dim : dims)
+      if (int64_t extent = op.getSrcType().getDimSize(dim); extent != 1)
+        extents.push_back(extent);
+    return extents;
+  };
+  SmallVector<ReassociationIndices> groups = op.getReassociationIndices();
+  if (op.getSrcType().getShape().back() == 1 ||
+      llvm::any_of(llvm::drop_end(groups), [&](ArrayRef<int64_t> dims) {
+        return getExtents(dims).size() > 1;
+      }))
+    return false;
+  SmallVector<int64_t> k = getExtents(groups.back());
+  ArrayRef<int64_t> block = ArrayRef(k).drop_front();
+  if (block.empty() || ShapedType::isDynamicShape(block))
+    return block.empty();
+  int64_t elements = ShapedType::getNumElements(block) *
+                     (op.getType().getElementType().isInteger(8) ? 2 : 1);
+  return elements == 16 || elements == 32;
 }
 
 static void mergeDimensions(tensor::CollapseShapeOp op, BlockArgument buffer) {

@@ -15,8 +15,8 @@ namespace mlir::fp4 {
 /// the caller they are the same, and the cast would be a copy.
 void retypeScaleArguments(func::FuncOp function);
 
-/// Where a product merges dimensions of an argument's buffer, checks that they
-/// are contiguous. Bufferization cannot know that, and would copy the matrix.
+/// Where a product merges an argument's blocks into K, checks that they are
+/// contiguous. Bufferization cannot know that, and would copy the matrix.
 void mergeArgumentDimensions(func::FuncOp function);
 
 } // namespace mlir::fp4
