@@ -22,6 +22,44 @@ static bool isHalfWidth(Type type) {
   return isa<Float16Type, BFloat16Type>(type);
 }
 
+/// An f32 `angle`, less the nearest multiple of 2 pi.
+static Value reduceAngle(BitBuilder &b, Value angle) {
+  // The first 168 bits of 1 / (2 pi), which leave 40 below the point for the
+  // largest f32. With its 24 bits, 28 make a product that f64 holds exactly.
+  static constexpr std::array pieces = {0x28BE60Dp-28,  0xB939105p-56,
+                                        0x4A7F09Dp-84,  0x5F47D4Dp-112,
+                                        0x377036Dp-140, 0x8A5664Fp-168};
+  auto getFraction = [&](Value turns) -> Value {
+    return arith::SubFOp::create(b, turns, math::RoundEvenOp::create(b, turns));
+  };
+  Value wide = arith::ExtFOp::create(b, b.getF64Type(), angle);
+  Value turns = b.real(wide.getType(), 0);
+  for (double piece : pieces)
+    turns = arith::AddFOp::create(b, turns, getFraction(b.times(wide, piece)));
+  return arith::TruncFOp::create(
+      b, angle.getType(), b.times(getFraction(turns), 2 * llvm::numbers::pi));
+}
+
+/// Upstream's sine and cosine are accurate only from 0 to a few turns.
+static void reduceArgument(Operation *op) {
+  Type type = op->getResult(0).getType();
+  if (!type.isF32() && !isHalfWidth(type))
+    return;
+  IRRewriter rewriter(op);
+  BitBuilder b(op->getLoc(), rewriter);
+  Value angle = reduceAngle(b, b.toF32(op->getOperand(0)));
+  Value result =
+      mlir::clone(b, op, angle.getType(), Value(math::AbsFOp::create(b, angle)))
+          ->getResult(0);
+  if (isa<math::SinOp>(op))
+    result = arith::MulFOp::create(
+        b, result,
+        math::CopySignOp::create(b, b.real(angle.getType(), 1), angle));
+  if (!type.isF32())
+    result = arith::TruncFOp::create(b, type, result);
+  rewriter.replaceOp(op, result);
+}
+
 namespace {
 /// Computes a scalar 16-bit op in f32, and rounds its result. Upstream's
 /// emulation lets the roundings between ops fold away, which changes results.
@@ -64,6 +102,10 @@ struct ExpandMathPass : fp4::impl::ExpandMathPassBase<ExpandMathPass> {
                                     {"clampf", "exp2", "fpowi", "powf"});
     populateMathPolynomialApproximationPatterns(patterns,
                                                 [](StringRef) { return true; });
+    getOperation()->walk([](Operation *op) {
+      if (isa<math::CosOp, math::SinOp>(op))
+        reduceArgument(op);
+    });
     if (failed(applyLowering(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

@@ -150,7 +150,8 @@ def run_program(program: Program) -> Outcome:
             assert b.text == text, "the generator wrote another function for this case"
             run_case(function, c, case, b, program.is_gpu)
     except fp4.CompileError as error:
-        return Outcome("refused" if REFUSAL.search(str(error)) else "rejected", str(error), case)
+        is_refusal = "schedule(" in str(text) and REFUSAL.search(str(error))
+        return Outcome("refused" if is_refusal else "rejected", str(error), case)
     except AssertionError as error:
         return Outcome("wrong", str(error), case)
     except Exception as error:

@@ -174,6 +174,20 @@ def test_math_needs_no_library(device, element, dtype):
         )
 
 
+def test_sine_and_cosine_of_every_magnitude(device):
+    t = "tensor<?xf32>"
+    call = device.compile(f"""func.func @f(%x: {t}) -> ({t}, {t}) {{
+      %sine = math.sin %x : {t}
+      %cosine = math.cos %x : {t}
+      return %sine, %cosine : {t}, {t}
+    }}""")
+    x = np.arange(0, 1 << 32, 1_000_003).astype(np.uint32).view(np.float32)
+    x = np.append(x, np.float32([np.inf, np.finfo(np.float32).max]))
+    with np.errstate(invalid="ignore"):
+        for found, expected in zip(call(x), (np.sin, np.cos), strict=True):
+            np.testing.assert_allclose(found, expected(x.astype(float)), rtol=0, atol=2**-21)
+
+
 @pytest.mark.parametrize("format", SCALE_DTYPES)
 def test_extending_every_scale(device, format):
     t = f"tensor<256x{SCALE_ELEMENTS[format]}>"

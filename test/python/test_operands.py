@@ -103,3 +103,19 @@ def test_reshape_that_is_known_to_be_empty(device):
       return %y : tensor<?xf32>
     }"""
     assert device.compile(source)(np.zeros((3, 0), np.float32), np.zeros(0, np.float32)).size == 0
+
+
+def test_products_with_different_defaults_in_one_epilogue(rng):
+    matrix, use = operand("a", (40, 64), "mxfp4")
+    vector, plain = operand("x", (64,), "mxfp4")
+    source = f"""func.func @f({matrix}, {vector}, %floats: tensor<64xf32>, %init: {T}) -> {T} {{
+      %q, %sq = fp4.quantize %floats : tensor<64xf32> to tensor<64xf4E2M1FN>, tensor<2xf8E8M0FNU>
+      %y = fp4.scaled_matvec matrix({use}) vector({plain}) outs(%init : {T}) -> {T}
+      %z = fp4.scaled_matvec matrix({use}) vector({operand("q", (64,), "mxfp4")[1]})
+          outs(%y : {T}) -> {T}
+      return %z : {T}
+    }}"""
+    w, x = random_fp4(rng, (40, 64), "mxfp4", [127]), random_fp4(rng, (64,), "mxfp4", [127])
+    call = Device("sm_90", simulate=True).compile(source)
+    z = call(w, x, to_float64(x).astype(np.float32), np.zeros(40, np.float32))
+    np.testing.assert_array_equal(z, 2 * product(w, x)[0])

@@ -56,6 +56,18 @@ static void moveInitToEpilogue(RewriterBase &rewriter, ScaledMatvecOp op) {
     insertEpilogue(rewriter, op, init);
 }
 
+/// A default schedule also depends on quantization and layouts.
+static bool haveSameSchedule(ScaledMatvecOp lhs, ScaledMatvecOp rhs) {
+  auto describe = [](ScaledMatvecOp op) {
+    return std::pair(op.getVector().getDefiningOp<QuantizeOp>(),
+                     op.getMatrix().getDefiningOp<UnswizzleOp>() ||
+                         op.getMatrixScales().getDefiningOp<UnswizzleOp>());
+  };
+  return lhs.getProperties() == rhs.getProperties() &&
+         llvm::equal(lhs->getOperandTypes(), rhs->getOperandTypes()) &&
+         (lhs.getSchedule() || describe(lhs) == describe(rhs));
+}
+
 /// Whether the one use of `op` can share its kernel.
 static bool hasEpilogue(ScaledMatvecOp op) {
   if (!op->hasOneUse())
@@ -75,9 +87,7 @@ static bool hasEpilogue(ScaledMatvecOp op) {
   // Products in one kernel must get the same schedule.
   return llvm::all_of(consumer.getInputs(), [&](Value input) {
     auto other = input.getDefiningOp<ScaledMatvecOp>();
-    return !other ||
-           (other.getProperties() == op.getProperties() &&
-            llvm::equal(other->getOperandTypes(), op->getOperandTypes()));
+    return !other || haveSameSchedule(op, other);
   });
 }
 

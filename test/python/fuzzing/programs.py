@@ -16,7 +16,8 @@ PROFILES = {
     "small": (3, 5, 40, 512),
     "medium": (2, 9, 130, 2304),
     "long": (2, 3, 20, 20480),
-    "tall": (1, 2, 2500, 256),
+    "tall": (1, 2, 600, 256),
+    "very tall": (2, 2, 20000, 128),
     "many": (4, 40, 40, 512),
     "large": (1, 9, 1500, 5120),
 }
@@ -42,7 +43,9 @@ class Generator:
         self.format = c.pick("format", FORMATS)
         self.block = BLOCKS[self.format]
         profiles = [*["small", "medium"] * 5, *["long", "tall", "many"] * 2]
-        self.largest = PROFILES[c.pick("profile", profiles + ["large"] * (not is_simulated))]
+        self.largest = PROFILES[
+            c.pick("profile", profiles + ["large", "very tall"] * (not is_simulated))
+        ]
 
     def generate(self) -> Builder:
         c, b = self.c, self.b
