@@ -1,5 +1,6 @@
 """Operands that are views, scalars or the results of other kernels."""
 
+import fp4
 import numpy as np
 import pytest
 from devices import Device
@@ -119,3 +120,21 @@ def test_products_with_different_defaults_in_one_epilogue(rng):
     call = Device("sm_90", simulate=True).compile(source)
     z = call(w, x, to_float64(x).astype(np.float32), np.zeros(40, np.float32))
     np.testing.assert_array_equal(z, 2 * product(w, x)[0])
+
+
+def test_static_rows_too_far_apart_for_a_buffer_load(rng):
+    """AMD's offsets have 32 bits. Only the pages of these five rows exist."""
+    step, k = 1 << 21, 1024
+    arguments, _ = operand("whole", (4 * step + 1, k), "mxfp4")
+    codes, scales = (np.zeros((4 * step + 1, size), np.uint8) for size in (k // 2, k // 32))
+    w, x = random_fp4(rng, (5, k), "mxfp4", [127]), np.ones(k, np.float32)
+    codes[::step], scales[::step] = w.codes, w.scales
+    slices = f"""
+      %a = tensor.extract_slice %whole[0, 0][5, {k}][{step}, 1]
+          : tensor<{len(codes)}x{k}xf4E2M1FN> to tensor<5x{k}xf4E2M1FN>
+      %sa = tensor.extract_slice %swhole[0, 0][5, 32][{step}, 1]
+          : tensor<{len(codes)}x32xf8E8M0FNU> to tensor<5x32xf8E8M0FNU>"""
+    source = product_source((5, k), (k,), "mxfp4", "f32").replace("%y =", f"{slices} %y =")
+    source = source.replace(operand("a", (5, k), "mxfp4")[0], arguments)
+    y = fp4.compile(source, "gfx950", simulate=True).f(codes, scales, x, np.zeros(5, np.float32))
+    np.testing.assert_array_equal(y, product(w, x)[0])

@@ -1,0 +1,19 @@
+// RUN: fp4-opt %s --fp4-kernel-pipeline=target=sm_90 | FileCheck %s
+
+// The kernel before this product writes its matrix, so it must not start early.
+// CHECK-LABEL: func.func @matrix_from_a_kernel
+// CHECK: gpu.launch_func
+// CHECK-NOT: fp4.overlapped
+// CHECK: gpu.module
+// CHECK-NOT: fp4.await_inputs
+func.func @matrix_from_a_kernel(
+    %floats: tensor<64x64xf32>, %x: tensor<64xbf16>) -> tensor<64xf32> {
+  %a, %sa = fp4.quantize %floats
+      : tensor<64x64xf32> to tensor<64x64xf4E2M1FN>, tensor<64x4xf8E4M3FN>
+  %init = arith.constant dense<0.0> : tensor<64xf32>
+  %y = fp4.scaled_matvec
+      matrix(%a, %sa : tensor<64x64xf4E2M1FN>, tensor<64x4xf8E4M3FN>)
+      vector(%x : tensor<64xbf16>)
+      outs(%init : tensor<64xf32>) {constant_matrix} -> tensor<64xf32>
+  return %y : tensor<64xf32>
+}
