@@ -69,7 +69,7 @@ def list_stages(seed: str) -> list[str]:
         flags = ["--mlir-print-ir-after-all", "--mlir-print-ir-module-scope"]
         flags += ["--mlir-disable-threading", f"--fp4-pipeline=target={t.target}"]
         text = t.run("fp4-opt", t.write("in.mlir", t.draw_program()), *flags)[1]
-    return re.split(r"// -----// IR Dump After .*\n", text)[1:]
+    return re.split(r"// -----// IR Dump After .*\n", text)[1:] or read_samples()
 
 
 def try_pass(t: Trial) -> bool:
