@@ -147,10 +147,6 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
 
   std::string text;
   llvm::raw_string_ostream os(text);
-  // Else a large matrix would push the vectors and the code out of L2.
-  bool evictsFirst = op.getTransient();
-  if (evictsFirst)
-    os << "{ .reg .b64 p; createpolicy.fractional.L2::evict_first.b64 p; ";
   if (op.getCondition()) {
     os << "@$" << count + 1 << " ";
     operands.push_back(op.getCondition());
@@ -164,12 +160,11 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   }
   // ptxas moves `.nc` loads above the wait for the kernel before.
   os << "ld.global" << (op.getCoherent() ? "" : ".nc")
-     << (op.getStreaming() ? ".L1::no_allocate" : "")
-     << (evictsFirst ? ".L2::cache_hint" : "") << ".L2::128B";
+     << (op.getStreaming() ? ".L1::no_allocate" : "") << ".L2::128B";
   if (count > 1)
     os << ".v" << count;
   os << ".u" << width << " {" << llvm::join(registers, ", ") << "}, [$" << count
-     << (evictsFirst ? "], p; }" : "];");
+     << "];";
 
   SmallVector<Value> words =
       inlinePTX(b, text, llvm::join(constraints, ","), operands, word, count,

@@ -18,61 +18,95 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-static uint32_t getF32Bits(uint32_t code) {
-  APFloat value(APFloat::Float4E2M1FN(), APInt(4, code));
-  return llvm::bit_cast<uint32_t>(value.convertToFloat());
-}
-
-/// `vpermd` looks each lane up in a table of one register, by its low bits.
-static Value lookUp(BitBuilder &b, StringRef intrinsic,
-                    ArrayRef<uint32_t> table, Value codes) {
-  auto type = cast<VectorType>(codes.getType());
-  Value entries =
-      arith::ConstantOp::create(b, DenseElementsAttr::get(type, table));
-  return LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr(intrinsic),
-                                       ValueRange{entries, codes})
-      .getResults();
-}
-
-static Value decodeWithAVX512(BitBuilder &b, Value codes) {
-  return lookUp(b, "llvm.x86.avx512.permvar.si.512",
-                llvm::map_to_vector(llvm::seq(16U), getF32Bits), codes);
-}
-
+/// The f32 bits of each of the first `entries` codes under each scale.
+///
 /// Eight entries hold the magnitudes alone. Shifting a code to the top gives
-/// its sign, and three stray bits that the table has flipped in advance.
-static Value decodeWithAVX2(BitBuilder &b, Value codes) {
-  auto getEntry = [](uint32_t code) { return getF32Bits(code) ^ code << 28; };
-  Value entries = lookUp(b, "llvm.x86.avx2.permd",
-                         llvm::map_to_vector(llvm::seq(8U), getEntry), codes);
-  return arith::XOrIOp::create(b, entries, b.shiftLeft(codes, 28));
+/// its sign, and three stray bits that such a table has flipped in advance.
+static SmallVector<uint32_t> buildTable(FloatType scale, uint32_t entries) {
+  SmallVector<uint32_t> table;
+  for (uint32_t byte : llvm::seq(256U))
+    for (uint32_t code : llvm::seq(entries)) {
+      float value =
+          APFloat(scale.getFloatSemantics(), APInt(8, byte)).convertToFloat() *
+          APFloat(APFloat::Float4E2M1FN(), APInt(4, code)).convertToFloat();
+      table.push_back(llvm::bit_cast<uint32_t>(value) ^
+                      (entries == 8 ? code << 28 : 0));
+    }
+  return table;
 }
 
 namespace {
-struct LowerE2M1 : OpRewritePattern<arith::ExtFOp> {
-  LowerE2M1(MLIRContext *context, bool hasAVX512)
-      : OpRewritePattern(context), hasAVX512(hasAVX512) {}
+/// Replaces 16 codes times one scale by `vpermd`, which looks each lane up in a
+/// register by its low bits. The scale picks that register from a table.
+struct LowerScaledCodes : OpRewritePattern<arith::MulFOp> {
+  LowerScaledCodes(MLIRContext *context, uint32_t lanes)
+      : OpRewritePattern(context), lanes(lanes) {}
 
-  LogicalResult matchAndRewrite(arith::ExtFOp op,
+  LogicalResult matchAndRewrite(arith::MulFOp op,
                                 PatternRewriter &rewriter) const override {
     BitBuilder b(op.getLoc(), rewriter);
-    if (!isFP4(op.getIn().getType()) ||
-        op.getType() != VectorType::get(16, b.getF32Type()))
+    auto values = op.getLhs().getDefiningOp<arith::ExtFOp>();
+    auto splat = op.getRhs().getDefiningOp<vector::ShuffleOp>();
+    auto scales =
+        splat ? splat.getV1().getDefiningOp<arith::ExtFOp>() : nullptr;
+    if (!values || !scales || !isFP4(values.getIn().getType()) ||
+        op.getType() != VectorType::get(16, b.getF32Type()) ||
+        !llvm::all_equal(splat.getMask()) || splat.getMask()[0] < 0 ||
+        splat.getMask()[0] >= splat.getV1VectorType().getNumElements() ||
+        !isa<Float8E4M3FNType, Float8E8M0FNUType>(
+            getElementTypeOrSelf(scales.getIn())))
       return failure();
+
+    Value entries =
+        loadEntries(b, op, b.extract(scales.getIn(), splat.getMask()[0]));
     Value codes = b.createOrFold<arith::ExtUIOp>(
-        b.like(op, b.getI32Type()), b.bitcast(op.getIn(), b.getI4Type()));
-    Value bits;
-    if (hasAVX512) {
-      bits = decodeWithAVX512(b, codes);
-    } else {
-      Value low = decodeWithAVX2(b, b.pick(codes, 8, 0, 1));
-      bits = b.concatenate({low, decodeWithAVX2(b, b.pick(codes, 8, 8, 1))});
-    }
-    rewriter.replaceOp(op, b.bitcast(bits, b.getF32Type()));
+        b.like(op, b.getI32Type()), b.bitcast(values.getIn(), b.getI4Type()));
+    auto lookUp = [&](StringRef intrinsic, Value indices) {
+      return LLVM::CallIntrinsicOp::create(b, indices.getType(),
+                                           b.getStringAttr(intrinsic),
+                                           ValueRange{entries, indices})
+          .getResults();
+    };
+    SmallVector<Value> parts;
+    if (lanes == 16)
+      parts.push_back(lookUp("llvm.x86.avx512.permvar.si.512", codes));
+    else
+      for (Value half : {b.pick(codes, 8, 0, 1), b.pick(codes, 8, 8, 1)}) {
+        Value magnitudes = lookUp("llvm.x86.avx2.permd", half);
+        parts.push_back(
+            arith::XOrIOp::create(b, magnitudes, b.shiftLeft(half, 28)));
+      }
+    rewriter.replaceOp(op, b.bitcast(b.concatenate(parts), b.getF32Type()));
     return success();
   }
 
-  bool hasAVX512;
+private:
+  Value loadEntries(BitBuilder &b, Operation *user, Value scale) const {
+    auto module = user->getParentOfType<gpu::GPUModuleOp>();
+    auto format = cast<FloatType>(scale.getType());
+    StringRef name =
+        isa<Float8E4M3FNType>(format) ? "fp4.nvfp4_values" : "fp4.mxfp4_values";
+    auto table = module.lookupSymbol<LLVM::GlobalOp>(name);
+    if (!table) {
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPointToStart(module.getBody());
+      int64_t size = int64_t{256} * lanes;
+      table = LLVM::GlobalOp::create(
+          b, LLVM::LLVMArrayType::get(b.getI32Type(), size),
+          /*isConstant=*/true, LLVM::Linkage::Private, name,
+          DenseElementsAttr::get(RankedTensorType::get(size, b.getI32Type()),
+                                 ArrayRef(buildTable(format, lanes))),
+          /*alignment=*/64);
+    }
+    auto type = VectorType::get(lanes, b.getI32Type());
+    Value byte = arith::ExtUIOp::create(b, b.getI64Type(),
+                                        b.bitcast(scale, b.getI8Type()));
+    Value start = LLVM::AddressOfOp::create(b, table);
+    return LLVM::LoadOp::create(
+        b, type, LLVM::GEPOp::create(b, start.getType(), type, start, byte));
+  }
+
+  uint32_t lanes;
 };
 
 struct ConvertFP4ToX86Pass
@@ -90,7 +124,7 @@ struct ConvertFP4ToX86Pass
       return signalPassFailure();
     }
     RewritePatternSet patterns(&getContext());
-    patterns.add<LowerE2M1>(&getContext(), vectorBits == 512);
+    patterns.add<LowerScaledCodes>(&getContext(), vectorBits / 32);
     if (failed(applyLowering(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

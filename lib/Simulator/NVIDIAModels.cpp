@@ -174,13 +174,6 @@ static void voteAny(Model::Threads lanes) {
   }
 }
 
-/// `text` without a policy for L2, which changes no result.
-static std::string dropCachePolicy(StringRef text) {
-  static const llvm::Regex pattern(
-      R"(^\{ \.reg \.b64 p; createpolicy\.fractional\.L2::evict_first\.b64 p; (.*)\.L2::cache_hint(.*), p; \}$)");
-  return pattern.sub(R"(\1\2;)", text);
-}
-
 std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name,
                                                            int version) {
   auto special = [](uint32_t (*read)(const Thread &)) {
@@ -230,9 +223,8 @@ std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name,
                           !name.consumeInteger(0, table) && name == ";")
     return lookUpBits(table);
   if (found == models.end())
-    return name.contains("cp.async") && version >= 80
-               ? findAsyncCopy(name)
-               : findLoad(dropCachePolicy(name));
+    return name.contains("cp.async") && version >= 80 ? findAsyncCopy(name)
+                                                      : findLoad(name);
   return version >= found->second.first ? std::optional(found->second.second)
                                         : std::nullopt;
 }

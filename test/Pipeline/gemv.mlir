@@ -29,7 +29,7 @@
 // LLVM: define ptx_kernel void @fp4_gemv(
 
 // HOPPER: .target sm_90
-// HOPPER: ld.global.nc.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32
+// HOPPER: ld.global.nc.L1::no_allocate.L2::128B.v4.u32
 // HOPPER: prmt.b32
 // HOPPER: dp4a.s32.s32
 // HOPPER: cvt.rn.f16.f32

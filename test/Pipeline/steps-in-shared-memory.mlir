@@ -33,6 +33,9 @@ func.func @f(
   %y = fp4.scaled_matvec
       matrix(%a, %sa : tensor<4096x8192xf4E2M1FN>, tensor<4096x256xf8E8M0FNU>)
       vector(%x : tensor<16x8192xbf16>)
-      outs(%init : tensor<16x4096xf32>) -> tensor<16x4096xf32>
+      outs(%init : tensor<16x4096xf32>)
+      schedule(#fp4.schedule<atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 32, k_subgroups = 8,
+                             step_rows = 32, step_k = 128, prefetch = 2, prefetch_to_shared = true>)
+      -> tensor<16x4096xf32>
   return %y : tensor<16x4096xf32>
 }

@@ -40,6 +40,23 @@ def as_vector(x, kind):
     return x if kind == "fp4" else to_float64(x).astype(FLOAT_DTYPES[kind])
 
 
+def every_code_under_every_scale(format, k):
+    """Sixteen rows for each scale, with one code each, at a place that moves."""
+    rows = np.arange(16 * 256)
+    nibbles = np.zeros((len(rows), k), np.uint8)
+    nibbles[rows, (rows + rows // 16) % k] = rows % 16
+    scales = np.repeat(rows[:, None] // 16, k // BLOCKS[format], 1).astype(np.uint8)
+    return FP4(pack(nibbles), scales, format)
+
+
+def assert_equal_where_specified(found, w, x):
+    """For sums of one term, which may be flushed to zero or overflow."""
+    expected = product(w, x)[0]
+    specified = np.isnan(expected) | (expected == 0) | (abs(expected) >= 2.0**-126)
+    specified &= ~(np.maximum(abs(expected), abs(to_float64(w)).max(-1)) >= 2.0**128)
+    np.testing.assert_array_equal(found[specified], expected[specified])
+
+
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize(("m", "k", "batches"), CONTEST_SHAPES)
 def test_contest_shapes_over_every_finite_scale(hardware, rng, format, m, k, batches):
@@ -97,32 +114,25 @@ def test_every_code_under_every_scale_in_a_matrix_unit(device, format):
         pytest.skip("a CPU has no matrix unit")
     atom = "mma, lanes = 8 x 4" if device.lanes == 32 else "mfma, lanes = 16 x 4"
     schedule = f"atom = <{atom}>, vectors = 16, rows = 64, step_rows = 16, step_k = 128"
-    rows = np.arange(16 * 256)
-    nibbles = np.zeros((len(rows), 32), np.uint8)
-    nibbles[rows, (rows + rows // 16) % 32] = rows % 16
-    scales = np.repeat(rows[:, None] // 16, 32 // BLOCKS[format], 1).astype(np.uint8)
-    w = FP4(pack(nibbles), scales, format)
+    w = every_code_under_every_scale(format, 32)
     # The fewest and the most bits, near both ends of the range.
     x = np.outer([1, 255 * 2.0**-120, 255 * 2.0**110], np.ones(32)).astype(FLOAT_DTYPES["bf16"])
-    expected = product(w, x)[0]
-    specified = np.isnan(expected) | (expected == 0) | (abs(expected) >= 2.0**-126)
-    specified &= ~(np.maximum(abs(expected), abs(expected[0])) >= 2.0**128)
-    function = device.compile(product_source((len(rows), 32), x.shape, format, "bf16", schedule))
-    found = function(w, x, np.zeros(expected.shape, np.float32))
-    np.testing.assert_array_equal(found[specified], expected[specified])
+    function = device.compile(product_source((len(w.codes), 32), x.shape, format, "bf16", schedule))
+    assert_equal_where_specified(function(w, x, np.zeros((3, len(w.codes)), np.float32)), w, x)
 
 
+@pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("bits", [0, 256, 512])
-def test_every_code_at_every_position_on_each_kind_of_cpu(bits):
+def test_every_code_under_every_scale_on_each_kind_of_cpu(format, bits):
     flag = {0: "", 256: " avx2", 512: " avx512f"}[bits]
     if flag not in Path("/proc/cpuinfo").read_text():
         pytest.skip(f"needs{flag}")
-    one_hot = (np.eye(128, dtype=np.uint8)[:, None] * np.arange(16)[:, None]).reshape(-1, 128)
-    w, x = with_unit_scales(one_hot, "nvfp4"), np.arange(1, 129, dtype=np.float32)
-    source = product_source(one_hot.shape, x.shape, kind="f32")
+    w, x = every_code_under_every_scale(format, 128), np.arange(1, 129, dtype=np.float32) / 128
+    source = product_source((len(w.codes), 128), x.shape, format, "f32")
     lowered = run("fp4-opt", f"--fp4-pipeline=x86-vector-bits={bits}", stdin=source)
-    found = Device("cpu").compile(lowered)(w, x, np.zeros(len(one_hot), np.float32))
-    np.testing.assert_array_equal(found, product(w, x)[0])
+    assert ("llvm.x86" in lowered) == (bits != 0)
+    found = Device("cpu").compile(lowered)(w, x, np.zeros(len(w.codes), np.float32))
+    assert_equal_where_specified(found, w, x)
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -42,7 +42,7 @@ def ConvertFP4ToROCDLPass
 }
 
 def ConvertFP4ToX86Pass : Pass<"convert-fp4-to-x86", "::mlir::gpu::GPUModuleOp"> {
-  let summary = "Decode FP4 by x86 permutes";
+  let summary = "Decode and scale FP4 by x86 permutes";
   let description = [{
     The kernels then need AVX2 or AVX-512. Everything else is left to
     `--convert-fp4-to-llvm`.

@@ -144,11 +144,11 @@ static Value expandHalfDot(BitBuilder &b, Chunk matrix, Chunk vector,
 }
 
 //===----------------------------------------------------------------------===//
-// float_dot and simd_dot
+// float_dot
 //===----------------------------------------------------------------------===//
 
 /// Element `index` of each group of eight, scaled, as f32. For FP4 that is one
-/// nibble of every word, so decoding moves nothing between SIMD lanes.
+/// nibble of every word.
 static Value getEighth(BitBuilder &b, Chunk chunk, int64_t index) {
   int64_t words = getLength(chunk.elements) / codesPerWord;
   if (!chunk.scales)
@@ -171,6 +171,47 @@ static Value expandFloatDot(BitBuilder &b, Chunk matrix, Chunk vector,
   for (int64_t index : llvm::seq(codesPerWord)) {
     Value factor = getEighth(b, matrix, index);
     sums = vector::FMAOp::create(b, factor, getEighth(b, vector, index), sums);
+  }
+  return sums;
+}
+
+//===----------------------------------------------------------------------===//
+// simd_dot
+//===----------------------------------------------------------------------===//
+
+/// Sixteen elements of one block, scaled, as f32 in the order 0, 8, 1, 9, ...
+/// For FP4 that is two words in every pair of SIMD lanes, which a load can do,
+/// and a shift of each lane.
+static Value getSixteen(BitBuilder &b, Chunk chunk, int64_t group) {
+  SmallVector<int64_t> elements, words;
+  SmallVector<int32_t> shifts;
+  for (int lane : llvm::seq(16)) {
+    elements.push_back(16 * group + lane % 2 * codesPerWord + lane / 2);
+    words.push_back(2 * group + lane % 2);
+    shifts.push_back(lane / 2 * 4);
+  }
+  if (!chunk.scales)
+    return b.toF32(
+        vector::ShuffleOp::create(b, chunk.elements, chunk.elements, elements));
+
+  Value bits = b.reinterpret(chunk.elements, b.getI32Type());
+  bits = vector::ShuffleOp::create(b, bits, bits, words);
+  bits = arith::ShRUIOp::create(
+      b, bits, arith::ConstantOp::create(b, b.getI32VectorAttr(shifts)));
+  Value nibbles = arith::TruncIOp::create(b, b.like(bits, b.getI4Type()), bits);
+  Value values =
+      b.toF32(b.bitcast(nibbles, getElementTypeOrSelf(chunk.elements)));
+  int64_t block =
+      16 * group * getLength(chunk.scales) / getLength(chunk.elements);
+  return arith::MulFOp::create(b, values,
+                               b.pick(b.toF32(chunk.scales), 1, block, 1, 16));
+}
+
+static Value expandSimdDot(BitBuilder &b, Chunk matrix, Chunk vector,
+                           Value sums) {
+  for (int64_t group : llvm::seq(getLength(matrix.elements) / 16)) {
+    Value factor = getSixteen(b, matrix, group);
+    sums = vector::FMAOp::create(b, factor, getSixteen(b, vector, group), sums);
   }
   return sums;
 }
@@ -207,8 +248,9 @@ static Value expand(BitBuilder &b, LaneContractOp op, const Chip &chip) {
   case AtomKind::HalfDot:
     return expandDots(b, op, expandHalfDot);
   case AtomKind::FloatDot:
-  case AtomKind::SimdDot:
     return expandDots(b, op, expandFloatDot);
+  case AtomKind::SimdDot:
+    return expandDots(b, op, expandSimdDot);
   case AtomKind::MMA:
   case AtomKind::MMADot:
   case AtomKind::MFMA:

@@ -23,7 +23,7 @@ struct Problem {
 
   Type vectorElement, scale;
   bool quantizesVector;
-  bool isSwizzled;
+  bool isSwizzled, isOverlapped;
   /// The products that feed the same epilogue, and so share its kernel.
   int64_t siblings = 1;
   std::optional<int64_t> batches, vectors, rows, k;
@@ -104,6 +104,7 @@ Problem::Problem(ScaledMatvecOp op)
   isSwizzled = op.getMatrixScales().getDefiningOp<UnswizzleOp>() ||
                op.getMatrix().getDefiningOp<UnswizzleOp>();
 
+  isOverlapped = op.getConstantMatrix();
   if (op->hasOneUse())
     siblings = std::max<int64_t>(
         1, llvm::count_if(op->user_begin()->getOperands(), [](Value input) {
@@ -197,6 +198,10 @@ void Chooser::chooseDots() {
       prefetch = 2;
     else if (problem.vectorElement.isBF16() && !isShort)
       resident *= 2;
+    // An overlapped kernel loads its first steps while the one before ends.
+    else if (isRegular && problem.isOverlapped &&
+             atom.getKind() == AtomKind::IntegerDot)
+      prefetch = 2;
   } else {
     kSubgroups = 4;
     prefetch = isF32 ? 0 : 1;
@@ -240,7 +245,12 @@ void Chooser::chooseTileRows() {
     rows = candidate;
     return ceilDiv(getTiles(), multiprocessors) * (rows + 4);
   };
-  rows = stepRows = problem.rows && getCost(16) <= getCost(32) ? 16 : 32;
+  rows = stepRows = 32;
+  if (!problem.rows)
+    return;
+  // A lone tile with a short K has no neighbour to hide its start and end.
+  bool isLone = getTiles() <= multiprocessors && problem.k && getSteps() <= 64;
+  rows = stepRows = isLone || getCost(16) <= getCost(32) ? 16 : 32;
 }
 
 /// Shortens the steps in flight to those that fit in shared memory, along with

@@ -136,8 +136,7 @@ Value LaneAccess::load(const OperandRead &operand,
       operand.isMatrix && operand.blockElements > 1 && access.isInside;
   return LoadOp::create(b, read.getLoc(), getLoadType(bytes), access.buffer,
                         access.indices, access.isInside, alignment, streaming,
-                        coherent, unpadded, rank - varying,
-                        operand.isTransient);
+                        coherent, unpadded, rank - varying);
 }
 
 Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
@@ -155,7 +154,7 @@ Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
   else if (ShapedType::isDynamic(buffer.getShape().back()))
     bytes = std::gcd(bytes, operand.blockElements * elementBytes);
   // Narrow loads of the matrix need the cache, as they share its lines.
-  bool streaming = operand.isTransient && alignment == widest;
+  bool streaming = operand.isStreamed && alignment == widest;
 
   auto [row, column] = getPosition(operand, index, run);
   SmallVector<Value> pieces;

@@ -137,7 +137,7 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op,
     reads.push_back({read, getKernelBuffer(read.getBase(), kernel),
                      isMatrix ? layout.rows : layout.vectors,
                      layout.k.inGroupsOf(group), block / group, isMatrix});
-    reads.back().isTransient = isMatrix && !op.getSchedule().getCacheMatrix();
+    reads.back().isStreamed = isMatrix && !op.getSchedule().getCacheMatrix();
     // A stationary vector was hoisted, and stays in registers.
     reads.back().prefersShared = op.getSchedule().getPrefetchToShared() &&
                                  read->getBlock() == op->getBlock();

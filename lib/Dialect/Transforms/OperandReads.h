@@ -49,8 +49,8 @@ struct OperandRead {
   bool isMatrix;
   /// Whether the schedule would have it pass through shared memory.
   bool prefersShared = false;
-  /// Whether it is a matrix that the schedule keeps out of the caches.
-  bool isTransient = false;
+  /// Whether it is a matrix that the schedule streams past the cache.
+  bool isStreamed = false;
 
   UnswizzleOp getSwizzle() const { return buffer.getDefiningOp<UnswizzleOp>(); }
   /// The memory that holds `buffer`.

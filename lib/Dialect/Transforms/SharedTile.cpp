@@ -105,7 +105,7 @@ int64_t SharedTile::startLoads(Value slots) {
     // Narrow loads need the cache, as they share its lines. Shared memory
     // leaves too little of it to keep the vectors.
     bool streaming =
-        pieceBytes == 16 && (operand.isTransient || !operand.isMatrix);
+        pieceBytes == 16 && (operand.isStreamed || !operand.isMatrix);
     auto plain = load(operand, {row, column}, pieceBytes, pieceBytes, streaming)
                      .getDefiningOp<LoadOp>();
     Value condition = plain.getCondition();

@@ -118,7 +118,11 @@ static void assumeAdjacentRows(scf::ForallOp kernel,
   for (OperandRead operand : operands) {
     Buffer buffer = operand.buffer;
     MemRefType type = buffer.getType();
-    if (!operand.isMatrix || operand.getSwizzle() || type.getRank() < 2 ||
+    // Lanes that load into shared memory take several vectors each.
+    bool takesRows = operand.isMatrix || (operand.prefersShared &&
+                                          !operand.read.isBroadcastDim(0) &&
+                                          type.getShape().end()[-2] != 1);
+    if (!takesRows || operand.getSwizzle() || type.getRank() < 2 ||
         ShapedType::isDynamic(type.getShape().back()) ||
         ShapedType::isStatic(type.getStridesAndOffset().first.end()[-2]) ||
         !buffers.insert(buffer))

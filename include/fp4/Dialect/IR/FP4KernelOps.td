@@ -118,8 +118,7 @@ def FP4_LoadOp : FP4_Op<"load", [AttrSizedOperandSegments]> {
     The kernel never writes global memory that it loads so. The other attributes
     are hints and promises:
 
-    - `streaming`: the multiprocessor uses the data only once.
-    - `transient`: later kernels will not look for it in any cache.
+    - `streaming`: the data is used only once.
     - `coherent`: the kernel before may have written it after this one started.
     - `uniform_dims`: so many leading indices are the same in all lanes.
 
@@ -136,8 +135,7 @@ def FP4_LoadOp : FP4_Op<"load", [AttrSizedOperandSegments]> {
     UnitAttr:$streaming,
     UnitAttr:$coherent,
     UnitAttr:$unpadded,
-    DefaultValuedAttr<I64Attr, "0">:$uniform_dims,
-    UnitAttr:$transient
+    DefaultValuedAttr<I64Attr, "0">:$uniform_dims
   );
   let results = (outs FixedVectorOfRankAndType<[1], [I8, I16, I32]>:$result);
   let assemblyFormat = [{
