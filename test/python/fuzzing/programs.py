@@ -1,5 +1,6 @@
 """Random functions around products, with their arguments and their exact results."""
 
+import math
 import zlib
 from typing import NamedTuple
 
@@ -46,6 +47,9 @@ class Generator:
         self.largest = PROFILES[
             c.pick("profile", profiles + ["large", "very tall"] * (not is_simulated))
         ]
+
+        # The simulator spends as long on a step past the end of K as on any other.
+        self.span = (8_000_000 if is_simulated else 1 << 30) // math.prod(self.largest[:3])
 
     def generate(self) -> Builder:
         c, b = self.c, self.b
@@ -216,6 +220,7 @@ class Generator:
                 is_single=len(outer) == is_stack,
                 is_k_static=not k.is_dynamic and k.size <= 5120,
                 is_ordered="batch_invariant" in attributes,
+                span=self.span,
             )
             clauses += f"\n      schedule(#fp4.schedule<{schedule}>)"
         clauses += f" {{{', '.join(attributes)}}}" * bool(attributes)

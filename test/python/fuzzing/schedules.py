@@ -35,9 +35,19 @@ REFUSAL = re.compile(r"schedule (that )?is impossible on|a lane's chunks of matr
 
 
 def draw_schedule(
-    c: Choices, target: str, vector: str, *, is_single: bool, is_k_static: bool, is_ordered: bool
+    c: Choices,
+    target: str,
+    vector: str,
+    *,
+    is_single: bool,
+    is_k_static: bool,
+    is_ordered: bool,
+    span: int,
 ) -> str:
-    """The parameters of a schedule, for a `vector` of the named format or float type."""
+    """The parameters of a schedule, for a `vector` of the named format or float type.
+
+    One step of all the subgroups and parts takes about `span` elements of K at most.
+    """
     names = [n for n, a in ATOMS.items() if target.startswith(a.targets) and vector in a.vectors]
     name = c.pick("atom", names + [n for n in names if ATOMS[n].lanes])
     atom = ATOMS[name]
@@ -57,12 +67,18 @@ def draw_schedule(
     stages = take("stages", 8)
     step_rows = row_lanes * atom.rows_a_lane * take("row tiles", 4)
     vectors = atom.tile_vectors * (1 if is_single else take("vector tiles", 4))
-    step_k = k_lanes * atom.k_a_lane * take("K tiles", min(4, 16384 // (k_lanes * atom.k_a_lane)))
-    k_subgroups = 1 if lanes == 1 else c.integer("K subgroups", 1, c.pick("most", [4, 4, 8, 16]))
+    step_k = (
+        k_lanes
+        * atom.k_a_lane
+        * take("K tiles", min(4, min(span, 16384) // (k_lanes * atom.k_a_lane)))
+    )
+    most = min(c.pick("most", [4, 4, 8, 16]), span // step_k)
+    k_subgroups = 1 if lanes == 1 else c.integer("K subgroups", 1, max(1, most))
+    parts = max(2, min(9, span // (step_k * k_subgroups)))
     most = min(8, 1024 // lanes // k_subgroups, 8192 // (vectors * step_rows * k_subgroups))
     row_subgroups = 1 if lanes == 1 else c.integer("row subgroups", 1, max(1, most))
     most = min(9, 8192 // (vectors * step_rows * row_subgroups * k_subgroups))
-    split_k = c.integer("parts", 2, 9) if c.chance("split", 0.3) else 1
+    split_k = c.integer("parts", 2, parts) if c.chance("split", 0.3) else 1
     threads = lanes * row_subgroups * k_subgroups
     parameters = {
         "vectors": vectors,
