@@ -26,3 +26,20 @@ def test_python(code):
 @pytest.mark.parametrize("code", examples("mlir"))
 def test_mlir(code):
     assert "check passed" in run("fp4-run", "--check", stdin=code)
+
+
+def test_walkthrough_quotes_real_ir():
+    page = (ROOT / "docs/walkthrough.md").read_text()
+    source = re.search(r"```mlir\n(.*?)```", page, re.DOTALL)[1]
+    steps = re.findall(r"^## \d+\. `(.*?)`.*?```text\n(.*?)```", page, re.DOTALL | re.MULTILINE)
+    flags = []
+    for step, quote in steps:
+        flags += step.split()
+        lowered = run("fp4-opt", *flags, stdin=source)
+        # Only constants keep their names.
+        rest, quote = (re.sub(r"%(?!c\d)[\w#]+", "%", text) for text in (lowered, quote))
+        rest = re.sub(r" +", " ", rest)
+        for piece in filter(None, map(str.strip, re.split(r"\.\.\.|\n", quote))):
+            assert piece in rest, f"after {step}"
+            rest = rest[rest.index(piece) + len(piece) :]
+    assert lowered == run("fp4-opt", "--fp4-pipeline=target=sm_90", stdin=source)
