@@ -5,7 +5,8 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/FP4)
 
 install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE
   FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE NOTICE TYPE DOC)
+install(DIRECTORY docs/ ${PROJECT_BINARY_DIR}/docs/ TYPE DOC)
 
 # A program that uses only these needs no MLIR to build.
 set(tools fp4-compile fp4-lsp-server fp4-opt fp4-run)

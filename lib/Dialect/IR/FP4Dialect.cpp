@@ -11,12 +11,27 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/DialectImplementation.h"
 #include "mlir/Transforms/InliningUtils.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
 #include "fp4/Dialect/IR/FP4Dialect.cpp.inc"
+
+/// An enum attribute as its bare keyword.
+template <typename AttrT>
+static ParseResult parseKeyword(OpAsmParser &parser, AttrT &attribute) {
+  auto value = FieldParser<decltype(attribute.getValue())>::parse(parser);
+  if (succeeded(value))
+    attribute = AttrT::get(parser.getContext(), *value);
+  return success(succeeded(value));
+}
+
+template <typename AttrT>
+static void printKeyword(OpAsmPrinter &printer, Operation *, AttrT attribute) {
+  printer << stringifyEnum(attribute.getValue());
+}
 
 #define GET_OP_CLASSES
 #include "fp4/Dialect/IR/FP4Ops.cpp.inc"

@@ -118,12 +118,13 @@ static LogicalResult bufferizeCall(func::CallOp call, func::FuncOp function) {
     auto type = cast<RankedTensorType>(result.getType());
     SmallVector<Value> sizes(type.getNumDynamicDims());
     for (auto size : function.getOps<ResultSizeOp>())
-      if (size.getArgument() == operands.size() &&
-          !(sizes[type.getDynamicDimIndex(size.getDim())] =
-                recompute(b, size.getSize(), mapping)))
-        return call.emitOpError("expected results whose sizes follow from the "
-                                "operands', found ")
-               << type;
+      if (size.getArgument() == operands.size())
+        sizes[type.getDynamicDimIndex(size.getDim())] =
+            recompute(b, size.getSize(), mapping);
+    if (llvm::is_contained(sizes, Value()))
+      return call.emitOpError("expected results whose sizes follow from the "
+                              "operands', found ")
+             << type;
     auto store = dyn_cast<bufferization::MaterializeInDestinationOp>(
         call->getNextNode());
     Value buffer;

@@ -277,6 +277,11 @@ static bool startsCluster(Operation *op) {
          });
 }
 
+static bool isEpilogue(Operation *op) {
+  return !isRepeatable(op) && canPlace(op) && op->getNumResults() != 0 &&
+         isa<TensorType>(op->getResult(0).getType());
+}
+
 static LogicalResult outlineBlock(Block &block, SymbolTable &symbols) {
   Cluster cluster;
   for (Operation &op : llvm::make_early_inc_range(block)) {
@@ -286,13 +291,10 @@ static LogicalResult outlineBlock(Block &block, SymbolTable &symbols) {
       if (failed(cluster.outline(symbols)) ||
           failed(outlineOnBuffers(product, symbols)))
         return failure();
-    } else if (startsCluster(&op)) {
+    } else if (startsCluster(&op) || (isUser && isEpilogue(&op))) {
       cluster.add(&op, /*isMember=*/true);
     } else if (isUser && (isRepeatable(&op) || isa<tensor::DimOp>(op))) {
       cluster.add(&op, /*isMember=*/false);
-    } else if (isUser && canPlace(&op) && op.getNumResults() != 0 &&
-               isa<TensorType>(op.getResult(0).getType())) {
-      cluster.add(&op, /*isMember=*/true);
     } else if ((isUser || !isMemoryEffectFree(&op)) &&
                failed(cluster.outline(symbols))) {
       return failure();

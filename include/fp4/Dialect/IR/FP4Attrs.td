@@ -33,7 +33,7 @@ def FP4_ScaleRule : I32Enum<"ScaleRule", "rule that picks an MXFP4 scale", [
 }
 
 def FP4_ScaleRuleAttr : EnumAttr<FP4_Dialect, FP4_ScaleRule, "rule"> {
-  let assemblyFormat = "`` $value";
+  let assemblyFormat = "`<` $value `>`";
 }
 
 def FP4_Layout : I32Enum<"Layout", "order of a matrix in memory", [
@@ -45,7 +45,7 @@ def FP4_Layout : I32Enum<"Layout", "order of a matrix in memory", [
 }
 
 def FP4_LayoutAttr : EnumAttr<FP4_Dialect, FP4_Layout, "layout"> {
-  let assemblyFormat = "`` $value";
+  let assemblyFormat = "`<` $value `>`";
 }
 
 def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {

@@ -48,7 +48,7 @@ def FP4_QuantizeOp : FP4_FormatOp<"quantize"> {
   );
   let results = (outs AnyRankedTensor:$codes, AnyRankedTensor:$scales);
   let assemblyFormat = [{
-    $input (`rule` `(` $rule^ `)`)? (`global_scale` `(` $global_scale^ `)`)?
+    $input (`rule` `(` custom<Keyword>($rule)^ `)`)? (`global_scale` `(` $global_scale^ `)`)?
     attr-dict `:` type($input) `to` type($codes) `,` type($scales)
   }];
   let extraClassDeclaration = [{
@@ -106,7 +106,7 @@ def FP4_UnswizzleOp : FP4_FormatOp<"unswizzle"> {
   );
   let results = (outs FP4_Shaped:$result);
   let assemblyFormat = [{
-    $storage (`[` $sizes^ `]`)? `layout` `(` $layout `)` attr-dict
+    $storage (`[` $sizes^ `]`)? `layout` `(` custom<Keyword>($layout) `)` attr-dict
     `:` type($storage) `to` type($result)
   }];
   let extraClassDeclaration = [{
@@ -127,7 +127,7 @@ def FP4_SwizzleOp : FP4_FormatOp<"swizzle"> {
   let arguments = (ins AnyRankedTensor:$source, FP4_LayoutAttr:$layout);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
-    $source `layout` `(` $layout `)` attr-dict `:` type($source) `to` type($result)
+    $source `layout` `(` custom<Keyword>($layout) `)` attr-dict `:` type($source) `to` type($result)
   }];
 }
 

@@ -29,7 +29,7 @@ def FP4_StoreBlocksOp : FP4_Op<"store_blocks", [
   );
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let assemblyFormat = [{
-    $source `:` type($source) `block` `(` $block `)` (`rule` `(` $rule^ `)`)?
+    $source `:` type($source) `block` `(` $block `)` (`rule` `(` custom<Keyword>($rule)^ `)`)?
     (`global_scale` `(` $global_scale^ `)`)?
     `outs` `(` $outputs `:` type($outputs) `)` attr-dict (`->` type($results)^)?
   }];
