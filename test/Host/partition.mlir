@@ -80,3 +80,21 @@ func.func @escapes(%bytes: tensor<32xi8>) {
   "host.save"(%w) : (tensor<64xf4E2M1FN>) -> ()
   return
 }
+
+// -----
+
+// The sum is no result, though the host uses its size.
+// CHECK-LABEL: func.func @size
+// CHECK: %[[M:.*]] = tensor.dim %arg3
+// CHECK: %[[Y:.*]] = call @size_products({{.*}}) -> tensor<?xf16>
+// CHECK: return %[[Y]], %[[M]]
+func.func @size(%bytes: tensor<?x32xi8>, %s: tensor<?x4xf8E4M3FN>, %x: tensor<64xf16>,
+                %init: tensor<?xf32>) -> (tensor<?xf16>, index) {
+  %w = fp4.from_bytes %bytes : tensor<?x32xi8> to tensor<?x64xf4E2M1FN>
+  %sum = fp4.scaled_matvec matrix(%w, %s : tensor<?x64xf4E2M1FN>, tensor<?x4xf8E4M3FN>)
+      vector(%x : tensor<64xf16>) outs(%init : tensor<?xf32>) -> tensor<?xf32>
+  %c0 = arith.constant 0 : index
+  %m = tensor.dim %sum, %c0 : tensor<?xf32>
+  %y = arith.truncf %sum : tensor<?xf32> to tensor<?xf16>
+  return %y, %m : tensor<?xf16>, index
+}

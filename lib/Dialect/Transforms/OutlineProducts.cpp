@@ -282,9 +282,18 @@ static bool isEpilogue(Operation *op) {
          isa<TensorType>(op->getResult(0).getType());
 }
 
+/// Asks `outs` for a product's size. A sum that is needed for no more than that
+/// would be a result, and be parted from its epilogue.
+static void forwardSize(Operation *op) {
+  if (auto size = dyn_cast<tensor::DimOp>(op))
+    while (auto product = size.getSource().getDefiningOp<ScaledMatvecOp>())
+      size.getSourceMutable().assign(product.getInit());
+}
+
 static LogicalResult outlineBlock(Block &block, SymbolTable &symbols) {
   Cluster cluster;
   for (Operation &op : llvm::make_early_inc_range(block)) {
+    forwardSize(&op);
     bool isUser = cluster.isUsedBy(&op);
     auto product = dyn_cast<ScaledMatvecOp>(op);
     if (product && product.hasPureBufferSemantics()) {
