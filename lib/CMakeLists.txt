@@ -55,6 +55,7 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/Prefetch.cpp
   Dialect/Transforms/QuantizeBlock.cpp
   Dialect/Transforms/SelectSchedule.cpp
+  Dialect/Transforms/SharedMemory.cpp
   Dialect/Transforms/SharedTile.cpp
   Dialect/Transforms/SliceProducts.cpp
   Dialect/Transforms/SpecializeStrides.cpp
@@ -65,6 +66,7 @@ fp4_add_library(FP4Transforms
   Dialect/Transforms/Utils.cpp
   Dialect/Transforms/Variants.cpp
   Dialect/Transforms/Vectorize.cpp
+  Dialect/Transforms/WorkgroupTiling.cpp
   Dialect/Transforms/Views.cpp
   LINK FP4Rewrites FP4Target
   UPSTREAM
@@ -148,6 +150,7 @@ fp4_add_library(FP4Tools
   Tools/CompileTool.cpp
   Tools/Execution.cpp
   Tools/Npy.cpp
+  Tools/OptTool.cpp
   Tools/RandomInputs.cpp
   Tools/Reference.cpp
   Tools/ReferenceFormats.cpp

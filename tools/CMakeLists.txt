@@ -6,7 +6,7 @@ function(fp4_add_tool name library)
   fp4_export(${name} ${name})
 endfunction()
 
-fp4_add_tool(fp4-opt FP4Pipelines)
+fp4_add_tool(fp4-opt FP4Tools)
 fp4_add_tool(fp4-lsp-server FP4Pipelines)
 fp4_add_tool(fp4-compile FP4Tools)
 fp4_add_tool(fp4-run FP4Tools)

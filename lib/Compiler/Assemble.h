@@ -7,7 +7,7 @@
 #ifndef FP4_LIB_COMPILER_ASSEMBLE_H
 #define FP4_LIB_COMPILER_ASSEMBLE_H
 
-#include "fp4/Target/Chip.h"
+#include "Target/Chip.h"
 #include "llvm/Support/Error.h"
 
 namespace mlir::fp4 {

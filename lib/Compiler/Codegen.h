@@ -7,7 +7,7 @@
 #ifndef FP4_LIB_COMPILER_CODEGEN_H
 #define FP4_LIB_COMPILER_CODEGEN_H
 
-#include "fp4/Target/Chip.h"
+#include "Target/Chip.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/CodeGen.h"
 #include "llvm/Support/Error.h"

@@ -8,7 +8,7 @@
 #define FP4_LIB_COMPILER_EMBED_H
 
 #include "Runtime/ABI.h"
-#include "fp4/Target/Chip.h"
+#include "Target/Chip.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 

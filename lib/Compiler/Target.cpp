@@ -31,6 +31,7 @@ static fp4_status describeDevice(Backend backend, int index, Target &target) {
                                        device->getName(), capability / 10,
                                        capability % 10));
   target.multiprocessors = device->getMultiprocessors();
+  target.device = index;
   return FP4_SUCCESS;
 }
 

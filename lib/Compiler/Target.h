@@ -7,8 +7,8 @@
 #ifndef FP4_LIB_COMPILER_TARGET_H
 #define FP4_LIB_COMPILER_TARGET_H
 
+#include "Target/Chip.h"
 #include "fp4-c/Runtime.h"
-#include "fp4/Target/Chip.h"
 
 namespace mlir::fp4 {
 
@@ -16,6 +16,8 @@ struct Target {
   const Chip *chip = nullptr;
   /// 0 stands for the chip's usual number.
   unsigned multiprocessors = 0;
+  /// Which of the vendor's devices was named, if any.
+  int device = 0;
 };
 
 /// Resolves the `target` of `fp4_compile`.

@@ -8,8 +8,8 @@
 #define FP4_LIB_CONVERSION_COMMON_H
 
 #include "Support/BitBuilder.h"
+#include "Target/Chip.h"
 #include "fp4/Dialect/IR/FP4.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 
 namespace mlir::fp4 {

@@ -9,9 +9,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Support/ElementBytes.h"
+#include "Target/Chip.h"
 #include "fp4/Conversion/Passes.h"
 #include "fp4/Dialect/IR/FP4.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -36,11 +37,6 @@ static std::string toString(Type type) {
 /// JSON holds only UTF-8.
 static std::string toText(StringRef bytes) {
   return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
-}
-
-static int64_t getBytes(Type type) {
-  Type element = getElementTypeOrSelf(type);
-  return element.isIndex() ? 8 : (element.getIntOrFloatBitWidth() + 7) / 8;
 }
 
 static bool isWide(Type type) { return type.isIndex() || type.isInteger(64); }
@@ -243,7 +239,7 @@ void Describer::describeBlock(Block &block, const json::Value &condition) {
                                  {"expected", describe(check.getExpected())},
                                  {"found", describe(check.getFound())}});
     } else if (auto alloc = dyn_cast<memref::AllocOp>(op)) {
-      json::Value bytes = getBytes(alloc.getType());
+      json::Value bytes = getElementBytes(alloc.getType());
       for (OpFoldResult size : alloc.getMixedSizes())
         bytes = json::Array{"muli", std::move(bytes), describe(size)};
       workspaceNumbers[alloc] = workspaces.size();
@@ -281,7 +277,7 @@ json::Object Describer::run(FunctionType signature) {
                               : type                             ? "tensor"
                                                                  : "scalar"},
                      {"type", toString(stated)},
-                     {"element_bytes", getBytes(argument.getType())},
+                     {"element_bytes", getElementBytes(argument.getType())},
                      {"sizes", std::move(sizes)}});
   }
   if (!obstacle.empty())

@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Target/Chip.h"
 #include "fp4/Conversion/Passes.h"
 #include "fp4/Dialect/IR/FP4.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

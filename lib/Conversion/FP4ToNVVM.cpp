@@ -6,8 +6,8 @@
 
 #include "Common.h"
 #include "Support/BitBuilder.h"
+#include "Target/Chip.h"
 #include "fp4/Conversion/Passes.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Support/FormatVariadic.h"
 

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Common.h"
+#include "Support/ElementBytes.h"
 #include "fp4/Conversion/Passes.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
@@ -152,8 +153,7 @@ static std::optional<int64_t> getSpan(OpT op) {
   if (type.getMemorySpace())
     return std::nullopt;
   SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  int64_t elementBytes = (type.getElementTypeBitWidth() + 7) / 8,
-          span = elementBytes;
+  int64_t elementBytes = getElementBytes(type), span = elementBytes;
   for (int64_t dim : llvm::seq<int64_t>(op.getUniformDims(), type.getRank())) {
     if (type.isDynamicDim(dim) || strides[dim] < 0 ||
         strides[dim] >= bufferLimit || type.getDimSize(dim) >= bufferLimit)
@@ -175,7 +175,7 @@ static FailureOr<BufferAccess> getBufferAccess(BitBuilder &b, OpT op) {
     return failure();
   MemRefType type = op.getBuffer().getType();
   SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  int64_t elementBytes = (type.getElementTypeBitWidth() + 7) / 8;
+  int64_t elementBytes = getElementBytes(type);
 
   SmallVector<Value> origin = op.getIndices();
   Value offset = i32(b, 0);

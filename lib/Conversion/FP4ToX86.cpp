@@ -23,13 +23,19 @@ using namespace mlir::fp4;
 /// Eight entries hold the magnitudes alone. Shifting a code to the top gives
 /// its sign, and three stray bits that such a table has flipped in advance.
 static SmallVector<uint32_t> buildTable(FloatType scale, uint32_t entries) {
+  // The host's own arithmetic may have been told to flush subnormals.
+  auto widen = [](APFloat value) {
+    bool losesInfo = false;
+    value.convert(APFloat::IEEEsingle(), APFloat::rmNearestTiesToEven,
+                  &losesInfo);
+    return value;
+  };
   SmallVector<uint32_t> table;
   for (uint32_t byte : llvm::seq(256U))
     for (uint32_t code : llvm::seq(entries)) {
-      float value =
-          APFloat(scale.getFloatSemantics(), APInt(8, byte)).convertToFloat() *
-          APFloat(APFloat::Float4E2M1FN(), APInt(4, code)).convertToFloat();
-      table.push_back(llvm::bit_cast<uint32_t>(value) ^
+      APFloat value = widen({scale.getFloatSemantics(), APInt(8, byte)}) *
+                      widen({APFloat::Float4E2M1FN(), APInt(4, code)});
+      table.push_back(value.bitcastToAPInt().getZExtValue() ^
                       (entries == 8 ? code << 28 : 0));
     }
   return table;

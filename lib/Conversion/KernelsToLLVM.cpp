@@ -5,8 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Common.h"
+#include "Target/Chip.h"
 #include "fp4/Conversion/Passes.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"

@@ -6,9 +6,9 @@
 
 #include "fp4/Pipelines/Pipeline.h"
 
+#include "Target/Chip.h"
 #include "fp4/Conversion/Passes.h"
 #include "fp4/Dialect/Transforms/Passes.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;

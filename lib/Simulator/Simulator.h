@@ -14,7 +14,7 @@
 #define FP4_LIB_SIMULATOR_SIMULATOR_H
 
 #include "Runtime/Device.h"
-#include "fp4/Target/Chip.h"
+#include "Target/Chip.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Target/Chip.h"
 #include "Tools.h"
-#include "fp4/Target/Chip.h"
 #include "llvm/Support/Path.h"
 
 using namespace llvm;

@@ -67,7 +67,8 @@ Error Execution::run() {
   Expected<SmallVector<fp4_buffer, 0>> buffers = upload();
   if (!buffers)
     return buffers.takeError();
-  if (Error error = toError(entry(buffers->data(), nullptr)))
+  fp4_call_options options{nullptr, ordinal, 0};
+  if (Error error = toError(entry(buffers->data(), &options)))
     return error;
   for (auto [result, buffer] :
        llvm::zip_equal(results, llvm::drop_begin(*buffers, arguments.size())))
@@ -96,7 +97,7 @@ Expected<double> Execution::measure() {
 
   size_t calls = llvm::alignTo(minCalls, numCopies);
   auto work = [&](void *stream) {
-    fp4_call_options options{stream, 0, 0};
+    fp4_call_options options{stream, ordinal, 0};
     for (size_t call : llvm::seq(calls))
       if (fp4_status status = entry(copies[call % numCopies].data(), &options))
         return status;

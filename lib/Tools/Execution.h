@@ -15,10 +15,11 @@ namespace mlir::fp4 {
 /// One function, its arguments and its results, on one device.
 class Execution {
 public:
-  Execution(runtime::Device &device, const fp4_function &function,
+  /// `ordinal` is the number of `device` among its vendor's.
+  Execution(runtime::Device &device, int ordinal, const fp4_function &function,
             fp4_entry entry, ArrayRef<Array> arguments)
-      : device(device), function(function), entry(entry), arguments(arguments) {
-  }
+      : device(device), ordinal(ordinal), function(function), entry(entry),
+        arguments(arguments) {}
   Execution(const Execution &) = delete;
   Execution &operator=(const Execution &) = delete;
   ~Execution();
@@ -38,6 +39,7 @@ private:
   llvm::Expected<SmallVector<fp4_buffer, 0>> upload();
 
   runtime::Device &device;
+  int ordinal;
   const fp4_function &function;
   fp4_entry entry;
   ArrayRef<Array> arguments;

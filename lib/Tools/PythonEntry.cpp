@@ -14,7 +14,6 @@
 #include "Tools.h"
 #include "Tuning.h"
 #include "fp4/Pipelines/Pipeline.h"
-#include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
 
 using namespace mlir;
@@ -54,11 +53,8 @@ int fp4py_run_main(int argc, char **argv) { return runMain(argc, argv); }
 /// the wheel.
 int fp4py_opt_main(int argc, char **argv) {
   registerTransformsPasses();
-  fp4::registerPasses();
   DialectRegistry registry;
-  registerDialects(registry);
-  return asMainReturnCode(
-      MlirOptMain(argc, argv, "fp4 optimizer driver\n", registry));
+  return optMain(argc, argv, registry);
 }
 
 fp4_status fp4py_compiler_fingerprint(const char **data, size_t *size) {
@@ -113,9 +109,12 @@ fp4_status fp4py_workload_create(const char *source, size_t size,
   runtime::Device *device = nullptr;
   fp4_status status = findTarget(name, target);
   if (status == FP4_SUCCESS)
-    status = runtime::getDevice(getPlatform(target.chip->backend), 0, device);
-  return status ? status
-                : reply(Workload::create({source, size}, *device), workload);
+    status = runtime::getDevice(getPlatform(target.chip->backend),
+                                target.device, device);
+  return status
+             ? status
+             : reply(Workload::create({source, size}, *device, target.device),
+                     workload);
 }
 
 fp4_status fp4py_workload_check(Workload *workload, LoadedObject *object) {

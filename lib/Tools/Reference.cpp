@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -349,4 +350,24 @@ fp4::evaluateReference(func::FuncOp function, ArrayRef<Array> arguments) {
     return failure();
   return llvm::map_to_vector(
       *results, [](const Tensor &result) { return result.materialize(); });
+}
+
+llvm::Error
+fp4::compareWithReference(func::FuncOp function, ArrayRef<Array> results,
+                          ArrayRef<std::vector<Interval>> reference) {
+  for (auto [number, result, type, allowed] :
+       llvm::enumerate(results, function.getResultTypes(), reference))
+    for (int64_t index : llvm::seq(static_cast<int64_t>(allowed.size()))) {
+      double found =
+          decodeElement(getElementTypeOrSelf(type), result.getBits(index));
+      if (!allowed[index].contains(found))
+        return llvm::createStringError(llvm::formatv(
+            "check failed: expected result {0} at {1} between {2:e8} and "
+            "{3:e8}, found {4:e8}",
+            number,
+            formatShape(delinearize(
+                index, computeSuffixProduct(result.getLogicalShape()))),
+            allowed[index].low, allowed[index].high, found));
+    }
+  return llvm::Error::success();
 }

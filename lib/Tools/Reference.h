@@ -5,7 +5,9 @@
 //===----------------------------------------------------------------------===//
 //
 // An interpreter that shares no code with the passes. It sums products in
-// float64, and gives for each result the interval that the numerics allow.
+// float64, and gives for each result the interval that the numerics allow. It
+// reads fp4 ops, so upstream's spellings are raised first and that goes
+// unchecked.
 //
 //===----------------------------------------------------------------------===//
 
@@ -32,6 +34,10 @@ double decodeElement(Type type, uint64_t bits);
 /// The intervals of the elements of each result, in row-major order.
 FailureOr<SmallVector<std::vector<Interval>>>
 evaluateReference(func::FuncOp function, ArrayRef<Array> arguments);
+
+/// An error for the first element of `results` that lies outside its interval.
+llvm::Error compareWithReference(func::FuncOp function, ArrayRef<Array> results,
+                                 ArrayRef<std::vector<Interval>> reference);
 
 /// The results of a scalar op, for any operands within their intervals.
 FailureOr<SmallVector<Interval>> evaluateScalarOp(Operation *op,

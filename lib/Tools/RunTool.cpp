@@ -9,8 +9,8 @@
 #include "Execution.h"
 #include "RandomInputs.h"
 #include "Reference.h"
+#include "Target/Chip.h"
 #include "Tools.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -88,24 +88,11 @@ static Error check(Source &source, func::FuncOp function,
   auto reference = evaluateReference(function, arguments);
   if (failed(reference))
     return source.takeError();
+  if (Error error = compareWithReference(function, results, *reference))
+    return error;
   size_t total = 0;
-  for (auto [number, result, type, allowed] :
-       llvm::enumerate(results, function.getResultTypes(), *reference)) {
-    for (int64_t index : llvm::seq(static_cast<int64_t>(allowed.size()))) {
-      double found =
-          decodeElement(getElementTypeOrSelf(type), result.getBits(index));
-      if (!allowed[index].contains(found))
-        return createStringError(llvm::formatv(
-            "check failed: expected result {0} at {1} between {2:e8} and "
-            "{3:e8}, "
-            "found {4:e8}",
-            number,
-            formatShape(delinearize(
-                index, computeSuffixProduct(result.getLogicalShape()))),
-            allowed[index].low, allowed[index].high, found));
-    }
+  for (const std::vector<Interval> &allowed : *reference)
     total += allowed.size();
-  }
   llvm::outs() << "check passed: " << total
                << " values match the float64 reference\n";
   return Error::success();
@@ -168,7 +155,7 @@ static Error run(const Options &options) {
                << (options.simulate && !chip.isHost() ? "the simulator"
                                                       : device->getName())
                << "\n";
-  Execution execution(*device, *signature, entry, *arguments);
+  Execution execution(*device, /*ordinal=*/0, *signature, entry, *arguments);
   if (Error error = execution.run())
     return error;
   for (auto [path, result] : llvm::zip(options.outputs, execution.getResults()))

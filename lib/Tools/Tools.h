@@ -8,6 +8,7 @@
 #define FP4_LIB_TOOLS_TOOLS_H
 
 #include "fp4-c/Compiler.h"
+#include "mlir/IR/DialectRegistry.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -16,6 +17,8 @@ namespace mlir::fp4 {
 
 int compileMain(int argc, char **argv);
 int runMain(int argc, char **argv);
+/// Adds our dialects to `registry`, and our passes to those registered.
+int optMain(int argc, char **argv, DialectRegistry &registry);
 
 /// A file of IR, compiled through the C API.
 struct CompiledFile {

@@ -87,7 +87,7 @@ struct Workload::State {
       Expected<fp4_entry> entry = object.getEntry(item.signature.get().name);
       if (!entry)
         return entry.takeError();
-      Execution execution(*device, item.signature.get(), *entry,
+      Execution execution(*device, ordinal, item.signature.get(), *entry,
                           item.arguments);
       if (Error error = execution.run())
         return error;
@@ -99,16 +99,18 @@ struct Workload::State {
 
   std::unique_ptr<Source> source;
   runtime::Device *device = nullptr;
+  int ordinal = 0;
   std::deque<Case> cases;
 };
 
 Workload::Workload(std::unique_ptr<State> state) : state(std::move(state)) {}
 Workload::~Workload() = default;
 
-Expected<std::unique_ptr<Workload>> Workload::create(StringRef text,
-                                                     runtime::Device &device) {
+Expected<std::unique_ptr<Workload>>
+Workload::create(StringRef text, runtime::Device &device, int ordinal) {
   auto state = std::make_unique<State>();
   state->device = &device;
+  state->ordinal = ordinal;
   if (Error error = Source::parse(text, sourceName).moveInto(state->source))
     return error;
   for (auto function : state->source->getModule().getOps<func::FuncOp>()) {
@@ -134,19 +136,9 @@ Expected<std::unique_ptr<Workload>> Workload::create(StringRef text,
 }
 
 Error Workload::check(LoadedObject &object) const {
-  return state->run(object, [](Case &item, Execution &execution) -> Error {
-    for (auto [result, type, allowed] :
-         llvm::zip_equal(execution.getResults(), item.function.getResultTypes(),
-                         item.allowed))
-      for (int64_t index : llvm::seq(static_cast<int64_t>(allowed.size()))) {
-        double found =
-            decodeElement(getElementTypeOrSelf(type), result.getBits(index));
-        if (!allowed[index].contains(found))
-          return createStringError(
-              "expected a result between %g and %g, found %g",
-              allowed[index].low, allowed[index].high, found);
-      }
-    return Error::success();
+  return state->run(object, [](Case &item, Execution &execution) {
+    return compareWithReference(item.function, execution.getResults(),
+                                item.allowed);
   });
 }
 

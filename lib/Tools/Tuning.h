@@ -28,7 +28,7 @@ llvm::Expected<std::string> replaceSchedules(StringRef text,
 class Workload {
 public:
   static llvm::Expected<std::unique_ptr<Workload>>
-  create(StringRef text, runtime::Device &device);
+  create(StringRef text, runtime::Device &device, int ordinal);
   ~Workload();
 
   /// Fails unless every result is right. Several threads may call it at once.

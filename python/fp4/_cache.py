@@ -34,10 +34,18 @@ def _checksum(name: str, contents: bytes) -> bytes:
     return hashlib.sha256(name.encode() + contents).digest()
 
 
+def _require_private(folder: Path) -> None:
+    """Entries are code that we run, so others must not be able to add any."""
+    status = folder.stat()
+    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        raise PermissionError(folder)
+
+
 def read(kind: str, name: str) -> bytes | None:
     if (folder := _folder(kind)) is None:
         return None
     try:
+        _require_private(folder)
         entry = (folder / name).read_bytes()
     except OSError:
         return None
@@ -55,8 +63,8 @@ def write(kind: str, name: str, contents: bytes) -> bool:
         return False
     temporary = folder / f"{uuid.uuid4().hex}.tmp"
     try:
-        # Entries are code that we run, so others must not be able to add any.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _require_private(folder)
         if kind == KERNELS:
             _prune_once(folder)
         temporary.write_bytes(_checksum(name, contents) + contents)

@@ -1,9 +1,12 @@
 """The product, for arrays."""
 
 import functools
+import sys
 from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any
+
+import numpy as np
 
 from . import _arrays, _launch
 from ._arrays import Array, Place, View
@@ -235,7 +238,11 @@ def matvec(
         simulate,
     )
     if not _arrays.is_traced(w._codes):
-        return run_matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+        y = run_matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+        if out is not None and not isinstance(out, np.ndarray):
+            # Autograd must know, in case it saved the old values.
+            sys.modules["torch"].autograd.graph.increment_version(out)
+        return y
     from . import _torch_ops
 
     return _torch_ops.matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)

@@ -77,6 +77,23 @@ def test_corrupt_entry_is_repaired(entries, rng):
         assert entry.read_bytes() == good
 
 
+def test_folder_that_others_can_write_is_not_used(entries):
+    assert compilations(start()) == 1
+    entries()[0].parent.chmod(0o770)
+    assert compilations(start()) == 1
+
+
+def test_entry_does_not_depend_on_the_flushing_of_subnormals(entries):
+    pytest.importorskip("torch")
+    product = """
+import fp4, numpy as np
+w = fp4.BlockScaled(np.full((1, 64), 0x11, "u1"), np.zeros((1, 4), "u1"), "mxfp4")
+print(fp4.matvec(w, np.full(128, 2.0**127, "f4"))[0])"""
+    flush = "import torch; torch.set_flush_denormal(True)"
+    subprocess.run([sys.executable, "-c", flush + product], check=True)
+    assert subprocess.check_output([sys.executable, "-c", product]) == b"64.0\n"
+
+
 def test_another_build_has_other_entries(entries):
     assert compilations(start()) == 1
     upgrade = """

@@ -3,8 +3,9 @@
 import fp4
 import numpy as np
 import pytest
+from commands import run
 from reference import FORMATS, assert_within_bound, product, quantize, random_fp4, random_vector
-from sources import product_source
+from sources import operand, product_source, tensor
 from test_shapes import check_function
 
 MATRIX, VECTORS = (75, 4640), (4, 4640)
@@ -120,3 +121,27 @@ def test_vector_too_long_to_quantize_in_shared_memory(gpu, rng):
     w, x = random_fp4(rng, (3, 1 << 18), "mxfp4"), random_vector(rng, (16, 1 << 18), "mxfp4", "f16")
     y = gpu.call(fp4.matvec, w, x, quantize_x=True, out_dtype=np.float32)
     assert_within_bound(y, *product(w, quantize(x, "mxfp4")))
+
+
+@pytest.mark.parametrize("target", ["sm_86", "gfx942", "gfx950"])
+@pytest.mark.parametrize(("rows", "vectors"), [(5120, 16), ("?", 1), (8192, "?")])
+def test_defaults_fit_shared_memory(target, rows, vectors):
+    """With quantized vectors, and more products in one sum than a kernel has room for."""
+    k, sums = 28672, tensor((vectors, rows), "f32")
+    matrices = [operand(f"a{n}", (rows, k), "mxfp4") for n in range(5)]
+    floats = tensor((vectors, k), "bf16")
+    vector = operand("x", (vectors, k), "mxfp4")[1]
+    lines = [f"%x, %sx = fp4.quantize %h : {floats} to {vector.split(' : ')[1]}"]
+    lines += [
+        f"%y{n + 1} = fp4.scaled_matvec matrix({use}) vector({vector}) "
+        f"outs(%y{n} : {sums}) -> {sums}"
+        for n, (_, use) in enumerate(matrices)
+    ]
+    arguments = ", ".join([*(declaration for declaration, _ in matrices), f"%h: {floats}"])
+    body = "\n".join([*lines, f"return %y5 : {sums}"])
+    source = f"func.func @f({arguments}, %y0: {sums}) -> {sums} {{\n{body}\n}}"
+    passes = "fuse-epilogues", "copy-for-one-vector", f"select-schedule=target={target}"
+    passes += "split-k", "tile-workgroups", "stage-vectors", "tile-subgroups", "tile-steps"
+    passes += "vectorize", "pack", "bufferize", "tile-elementwise", "dispatch-variants"
+    flags = [f"--fp4-{name}" for name in (*passes, "specialize-strides", "distribute")]
+    assert run("fp4-opt", *flags, stdin=source).count("fp4.lane_contract") >= 5

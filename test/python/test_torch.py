@@ -62,3 +62,12 @@ def test_first_call_inside_a_graph_on_another_stream(gpu, rng):
         x.copy_(torch.from_numpy(values))
         graph.replay()
         assert_within_bound(gpu.get(y), *product(data, values))
+
+
+def test_autograd_notices_that_out_was_overwritten():
+    w, x = fp4.quantize(torch.randn(8, 32), "nvfp4"), torch.randn(32)
+    out, parameter = torch.ones(8), torch.ones(8, requires_grad=True)
+    loss = (out * parameter).sum()
+    fp4.matvec(w, x, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

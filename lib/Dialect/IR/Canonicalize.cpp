@@ -8,8 +8,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/StorageLayout.h"
 #include "fp4/Dialect/IR/FP4.h"
-#include "fp4/Dialect/IR/StorageLayout.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "fp4/Dialect/IR/StorageLayout.h"
+#include "Dialect/IR/StorageLayout.h"
 
 #include "Support/BitBuilder.h"
 

@@ -218,7 +218,12 @@ Expected<Access> Access::get(const Element &element, StringRef name,
       int64_t extent = isStatic ? span / stride : span;
       int64_t expected =
           loop == loops.getK() ? ShapedType::kDynamic : loops.extents[loop];
-      if ((isStatic && (span % stride != 0 || extent <= 1)) ||
+      // Such a tensor may be longer than the loop, which the op would refuse.
+      bool mayBeLonger =
+          !isStatic && !element.spansTensor &&
+          (loop == loops.getK() ? !samples.isDynamic
+                                : ShapedType::isStatic(expected));
+      if (mayBeLonger || (isStatic && (span % stride != 0 || extent <= 1)) ||
           failed(verifyCompatibleDims({extent, expected})) ||
           access.getExtent(loop) != 1)
         return irregular();

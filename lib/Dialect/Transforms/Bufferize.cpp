@@ -6,6 +6,7 @@
 
 #include "ArgumentViews.h"
 #include "HostCalls.h"
+#include "SharedMemory.h"
 #include "Utils.h"
 #include "Views.h"
 #include "fp4/Dialect/Transforms/Passes.h"

@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/StorageLayout.h"
 #include "Utils.h"
-#include "fp4/Dialect/IR/StorageLayout.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

@@ -6,6 +6,7 @@
 
 #include "DistributeVectors.h"
 #include "OperandReads.h"
+#include "SharedMemory.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

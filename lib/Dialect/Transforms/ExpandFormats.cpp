@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "ArgumentViews.h"
+#include "Dialect/IR/StorageLayout.h"
 #include "Support/BitBuilder.h"
 #include "Utils.h"
-#include "fp4/Dialect/IR/StorageLayout.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

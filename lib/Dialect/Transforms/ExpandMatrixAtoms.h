@@ -8,8 +8,8 @@
 #define FP4_LIB_DIALECT_TRANSFORMS_EXPANDMATRIXATOMS_H
 
 #include "Support/BitBuilder.h"
+#include "Target/Chip.h"
 #include "fp4/Dialect/IR/FP4.h"
-#include "fp4/Target/Chip.h"
 
 namespace mlir::fp4 {
 

@@ -84,6 +84,13 @@ static bool hasEpilogue(ScaledMatvecOp op) {
                                      : !map.isProjectedPermutation(true))
       return false;
 
+  // Each product's sums take shared memory, and the defaults leave room for
+  // two.
+  if (llvm::count_if(consumer.getInputs(), [](Value input) {
+        return input.getDefiningOp<ScaledMatvecOp>() != nullptr;
+      }) > 2)
+    return false;
+
   // Products in one kernel must get the same schedule.
   return llvm::all_of(consumer.getInputs(), [&](Value input) {
     auto other = input.getDefiningOp<ScaledMatvecOp>();

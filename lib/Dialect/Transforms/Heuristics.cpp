@@ -6,9 +6,7 @@
 
 #include "Heuristics.h"
 
-#include "Utils.h"
-
-#include "Utils.h"
+#include "SharedMemory.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -21,12 +19,18 @@ namespace {
 struct Problem {
   explicit Problem(ScaledMatvecOp op);
 
+  bool splitsVector() const {
+    return vectorElement.isF16() && isa<Float8E8M0FNUType>(scale);
+  }
+
   Type vectorElement, scale;
   bool quantizesVector;
   bool isSwizzled, isOverlapped;
   /// The products that feed the same epilogue, and so share its kernel.
   int64_t siblings = 1;
   std::optional<int64_t> batches, vectors, rows, k;
+  /// N as the types give it; `vectors` is the N to choose for.
+  std::optional<int64_t> typedVectors;
 };
 
 class Chooser {
@@ -96,7 +100,7 @@ Problem::Problem(ScaledMatvecOp op)
     return std::clamp<int64_t>(ranges[loop], 1, 1 << 24);
   };
   batches = op.hasBatchLoop() ? get(0) : 1;
-  vectors = op.hasVectorLoop() ? get(op.getVectorLoop()) : 1;
+  typedVectors = vectors = op.hasVectorLoop() ? get(op.getVectorLoop()) : 1;
   rows = get(op.getRowLoop());
   if (std::optional<int64_t> blocks = get(op.getBlockLoop()))
     k = *blocks * op.getBlockSize();
@@ -119,7 +123,7 @@ Problem::Problem(ScaledMatvecOp op)
         batches && vectors
             ? std::optional(std::min<int64_t>(*batches * *vectors, 1 << 24))
             : std::nullopt;
-    vectors = 1;
+    typedVectors = vectors = 1;
   }
   // The order of the sums must not depend on N or L.
   if (op.getBatchInvariant()) {
@@ -200,6 +204,7 @@ void Chooser::chooseDots() {
       resident *= 2;
     // An overlapped kernel loads its first steps while the one before ends.
     else if (isRegular && problem.isOverlapped &&
+             chip.has(Chip::OverlapLaunches) &&
              atom.getKind() == AtomKind::IntegerDot)
       prefetch = 2;
   } else {
@@ -228,7 +233,8 @@ void Chooser::chooseMMA() {
   prefetchToShared = true;
   if (load >= 6 && vectors > 8 && problem.k.value_or(0) > stepK) {
     kSubgroups = 1;
-    stepK *= 2;
+    // A vector that is decoded or split leaves no registers for a wider step.
+    stepK *= isFP4(problem.vectorElement) || problem.splitsVector() ? 1 : 2;
     because("a subgroup for each tile, as more would not be resident at once");
   }
   // About 32 KiB of codes in flight keep a multiprocessor's memory busy. More
@@ -339,7 +345,7 @@ void Chooser::chooseStaging() {
     return;
   if (problem.k) {
     int64_t k = roundUp(ceilDiv(*problem.k, splitK), stepK);
-    int64_t staged = std::min(vectors, problem.vectors.value_or(vectors));
+    int64_t staged = std::min(vectors, problem.typedVectors.value_or(vectors));
     // Codes, scales and the padding of both.
     int64_t bytes = staged * (k / 2 + k / getBlockSize(problem.scale) + 64);
     stageVector = bytes + getSumBytes() <= chip.getMaxStaticSharedBytes();
@@ -368,9 +374,7 @@ Choice Chooser::choose() {
     else
       chooseMFMA();
     // Dynamic strides, and an f16 vector in two pieces, need more registers.
-    bool splitsVector =
-        problem.vectorElement.isF16() && isa<Float8E8M0FNUType>(problem.scale);
-    if ((!problem.k || splitsVector) && !prefetchToShared)
+    if ((!problem.k || problem.splitsVector()) && !prefetchToShared)
       resident /= 2;
     chooseSplit();
     chooseStaging();

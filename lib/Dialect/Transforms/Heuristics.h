@@ -7,8 +7,8 @@
 #ifndef FP4_LIB_DIALECT_TRANSFORMS_HEURISTICS_H
 #define FP4_LIB_DIALECT_TRANSFORMS_HEURISTICS_H
 
+#include "Target/Chip.h"
 #include "fp4/Dialect/IR/FP4.h"
-#include "fp4/Target/Chip.h"
 
 namespace mlir::fp4 {
 

@@ -6,6 +6,7 @@
 
 #include "IssueEarly.h"
 
+#include "SharedMemory.h"
 #include "Utils.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -6,9 +6,10 @@
 
 #include "LaneAccess.h"
 
+#include "Dialect/IR/StorageLayout.h"
+#include "SharedMemory.h"
 #include "Support/BitBuilder.h"
 #include "Utils.h"
-#include "fp4/Dialect/IR/StorageLayout.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/ViewLikeInterfaceUtils.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"

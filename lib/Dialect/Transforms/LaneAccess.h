@@ -8,7 +8,7 @@
 #define FP4_LIB_DIALECT_TRANSFORMS_LANEACCESS_H
 
 #include "OperandReads.h"
-#include "fp4/Target/Chip.h"
+#include "Target/Chip.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace mlir::fp4 {

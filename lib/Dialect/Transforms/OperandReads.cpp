@@ -6,8 +6,9 @@
 
 #include "OperandReads.h"
 
+#include "Dialect/IR/StorageLayout.h"
+#include "SharedMemory.h"
 #include "Utils.h"
-#include "fp4/Dialect/IR/StorageLayout.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <numeric>

@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "SharedMemory.h"
+#include "Target/Chip.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/Utils/GPUUtils.h"

@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Heuristics.h"
+#include "Target/Chip.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fp4 {

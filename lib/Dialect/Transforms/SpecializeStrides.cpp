@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "OperandReads.h"
+#include "Target/Chip.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Utils.h"
+#include "WorkgroupTiling.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

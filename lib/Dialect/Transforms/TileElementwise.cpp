@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "QuantizeBlock.h"
+#include "Target/Chip.h"
 #include "Utils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
-#include "fp4/Target/Chip.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

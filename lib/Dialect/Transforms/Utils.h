@@ -7,6 +7,7 @@
 #ifndef FP4_LIB_DIALECT_TRANSFORMS_UTILS_H
 #define FP4_LIB_DIALECT_TRANSFORMS_UTILS_H
 
+#include "Support/ElementBytes.h"
 #include "TensorUtils.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -46,26 +47,6 @@ ScheduleAttr requireSchedule(ScaledMatvecOp op);
 /// error.
 linalg::GenericOp requireEpilogue(ScaledMatvecOp op);
 
-/// How workgroups share the loops of a scheduled product, less that over
-/// blocks.
-struct WorkgroupTiling {
-  /// Builds a size that only the launch can know at `b`'s insertion point.
-  WorkgroupTiling(OpBuilder &b, ScaledMatvecOp op);
-
-  SmallVector<OpFoldResult> sizes;
-  SmallVector<Attribute> mapping;
-};
-
-/// Widens the `... x vectors x rows x parts` in which subgroups' sums meet, so
-/// that the lanes which hold a tile of them find different banks.
-void padSums(MutableArrayRef<int64_t> shape);
-
-/// The bytes of a static array in shared memory, padded to align the next.
-int64_t getSharedBytes(Value memory);
-
-/// Whether the chip has room for the shared memory of `launch`; else an error.
-LogicalResult verifySharedMemory(gpu::LaunchOp launch);
-
 /// Applies `patterns` with the canonicalizations of the loaded dialects and
 /// those that trace `dim` ops to their source, then shares equal ops.
 void simplify(Operation *root, RewritePatternSet &&patterns);
@@ -78,11 +59,6 @@ void hoistFromSerialLoops(Operation *root);
 /// size is not used, and may be null.
 SmallVector<Value> delinearize(OpBuilder &b, Location loc, Value index,
                                ArrayRef<OpFoldResult> sizes);
-
-bool isSharedMemory(Value buffer);
-
-/// Bytes of one element of a shaped `type`, at least 1.
-int64_t getElementBytes(Type type);
 
 } // namespace mlir::fp4
 

@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef FP4_DIALECT_IR_STORAGELAYOUT_H
-#define FP4_DIALECT_IR_STORAGELAYOUT_H
+#ifndef FP4_LIB_DIALECT_IR_STORAGELAYOUT_H
+#define FP4_LIB_DIALECT_IR_STORAGELAYOUT_H
 
 #include "fp4/Dialect/IR/FP4.h"
 
@@ -57,4 +57,4 @@ OpFoldResult getStorageSize(OpBuilder &b, Location loc, Layout layout,
 
 } // namespace mlir::fp4
 
-#endif // FP4_DIALECT_IR_STORAGELAYOUT_H
+#endif // FP4_LIB_DIALECT_IR_STORAGELAYOUT_H

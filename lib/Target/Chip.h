@@ -8,8 +8,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef FP4_TARGET_CHIP_H
-#define FP4_TARGET_CHIP_H
+#ifndef FP4_LIB_TARGET_CHIP_H
+#define FP4_LIB_TARGET_CHIP_H
 
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Support/LLVM.h"
@@ -92,4 +92,4 @@ bool runsOnCapability(const Chip &chip, int computeCapability);
 
 } // namespace mlir::fp4
 
-#endif // FP4_TARGET_CHIP_H
+#endif // FP4_LIB_TARGET_CHIP_H
