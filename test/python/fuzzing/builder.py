@@ -212,7 +212,8 @@ class Builder:
             source = self.operand(inner, flat, element, data.reshape(get_sizes(flat)))
             return self.expand(source, dim, pair)
         if view == "collapse":
-            factor = 2 if shape[dim].is_multiple_of(2) else 1
+            is_packed = element == CODE and dim == len(shape) - 1
+            factor = 2 if is_packed or shape[dim].is_multiple_of(2) else 1
             split = [*shape[:dim], shape[dim].divide(factor), Extent(factor), *shape[dim + 1 :]]
             source = self.operand(inner, split, element, data.reshape(get_sizes(split)))
             return self.collapse(source, dim, shape[dim])
