@@ -198,15 +198,14 @@ void Chooser::chooseDots() {
     bool isShort = isRegular && problem.batches &&
                    getProducts() * *problem.rows * kSubgroups * lanes <
                        4 * stepRows * multiprocessors * 2 * resident;
-    if (problem.vectorElement.isBF16() && !isRegular)
+    // An overlapped kernel loads its first steps while the one before ends.
+    bool loadsEarly = isRegular && problem.isOverlapped &&
+                      chip.has(Chip::OverlapLaunches) &&
+                      atom.getKind() == AtomKind::IntegerDot;
+    if (loadsEarly || (problem.vectorElement.isBF16() && !isRegular))
       prefetch = 2;
     else if (problem.vectorElement.isBF16() && !isShort)
       resident *= 2;
-    // An overlapped kernel loads its first steps while the one before ends.
-    else if (isRegular && problem.isOverlapped &&
-             chip.has(Chip::OverlapLaunches) &&
-             atom.getKind() == AtomKind::IntegerDot)
-      prefetch = 2;
   } else {
     kSubgroups = 4;
     prefetch = isF32 ? 0 : 1;
