@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ReferenceTensor.h"
+#include "Runtime/ThreadPool.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -70,6 +71,24 @@ static Tensor decoded(ArrayRef<int64_t> shape, Type type,
           }};
 }
 
+/// Adds the terms to `sum`, and widens it by the error that they allow.
+static void addProducts(Interval &sum, ArrayRef<double> factors,
+                        ArrayRef<Interval> vector) {
+  auto [low, high] = sum;
+  double magnitude = std::max(std::abs(low), std::abs(high));
+  for (size_t index = 0; index < factors.size(); ++index) {
+    double one = factors[index] * vector[index].low,
+           other = factors[index] * vector[index].high;
+    low += std::min(one, other);
+    high += std::max(one, other);
+    magnitude += std::abs(other);
+  }
+  double slack =
+      0x1p-16 * magnitude + 0x1p-126 * static_cast<double>(factors.size());
+  sum = std::isfinite(slack) ? Interval{low - slack, high + slack}
+                             : Interval{low, high};
+}
+
 Tensor Interpreter::evaluateMatvec(ScaledMatvecOp op) {
   Tensor matrix = get(op.getMatrix()), scales = get(op.getMatrixScales());
   Tensor init = get(op.getInit());
@@ -86,33 +105,33 @@ Tensor Interpreter::evaluateMatvec(ScaledMatvecOp op) {
   }
 
   std::vector<Interval> sums = init.materialize();
-  for (auto [index, result] : llvm::enumerate(sums)) {
-    int64_t vector = static_cast<int64_t>(index) / rows;
-    int64_t batch = vector / vectorsPerBatch;
-    if (op.getExperts()) {
-      Tensor experts = get(op.getExperts());
-      double expert =
-          experts.at(experts.shape.size() == 1 ? batch : vector).low;
-      if (expert < 0 || expert >= static_cast<double>(matrix.shape.front()))
-        continue;
-      batch = static_cast<int64_t>(expert);
-    }
-    int64_t row = batch * rows + static_cast<int64_t>(index) % rows;
-    double magnitude = std::max(std::abs(result.low), std::abs(result.high));
-    for (int64_t first = 0; first < k; first += block) {
-      double scale = scales.at((row * k + first) / block).low;
-      for (int64_t column : llvm::seq(first, first + block)) {
-        double factor = scale * matrix.at(row * k + column).low;
-        Interval x = vectors[vector * k + column];
-        result.low += factor * (factor < 0 ? x.high : x.low);
-        result.high += factor * (factor < 0 ? x.low : x.high);
-        magnitude += std::abs(factor * x.high);
+  int64_t numVectors = rows ? init.size() / rows : 0;
+  Tensor experts = op.getExperts() ? get(op.getExperts()) : Tensor();
+  runtime::parallelFor(rows, [&](int64_t row) {
+    // The row's scaled elements, and which matrix they are from.
+    std::vector<double> factors(k);
+    int64_t decodedBatch = -1;
+    for (int64_t vector : llvm::seq(numVectors)) {
+      int64_t batch = vector / vectorsPerBatch;
+      if (experts.at) {
+        double expert =
+            experts.at(experts.shape.size() == 1 ? batch : vector).low;
+        if (expert < 0 || expert >= static_cast<double>(matrix.shape.front()))
+          continue;
+        batch = static_cast<int64_t>(expert);
       }
+      int64_t start = (batch * rows + row) * k;
+      for (int64_t first = 0; batch != decodedBatch && first < k;
+           first += block) {
+        double scale = scales.at((start + first) / block).low;
+        for (int64_t column : llvm::seq(first, first + block))
+          factors[column] = scale * matrix.at(start + column).low;
+      }
+      decodedBatch = batch;
+      addProducts(sums[vector * rows + row], factors,
+                  ArrayRef(vectors).slice(vector * k, k));
     }
-    double slack = 0x1p-16 * magnitude + 0x1p-126 * static_cast<double>(k);
-    if (std::isfinite(slack))
-      result = {result.low - slack, result.high + slack};
-  }
+  });
   return stored(init.shape, std::move(sums));
 }
 

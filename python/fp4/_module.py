@@ -1,6 +1,7 @@
 """Compiled IR, and calls of its functions."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,6 +54,7 @@ class Module:
 
     A function takes NumPy arrays or PyTorch tensors, in place, and numbers for scalars. It returns
     new arrays of the same kind: one, or a tuple. FP4 arrays are bytes, with the last extent halved.
+    Without arrays, a GPU target's results are PyTorch tensors on its device.
     A captured CUDA graph must not outlive the module whose kernels it launches.
     """
 
@@ -87,6 +89,18 @@ class Module:
         names = ", ".join(self.__dict__.get("_signatures", ()))
         return f"expected one of the functions {names}; found {name!r}"
 
+    def _place_without_arrays(self) -> Place:
+        """Where the results of a function go that takes no tensor."""
+        torch = sys.modules.get("torch")
+        if (
+            self._target in (None, "cpu")
+            or self._simulate
+            or not (torch and torch.cuda.is_available())
+        ):
+            return Place(is_torch=False)
+        _, _, ordinal = str(self._target).partition(":")
+        return Place(is_torch=True, device=int(ordinal) if ordinal else torch.cuda.current_device())
+
     def _call(self, name: str, values: Sequence[Any]) -> Array | tuple[Array, ...]:
         arguments = self._signatures[name][0]
         if len(values) != len(arguments):
@@ -97,7 +111,7 @@ class Module:
             if expected.is_tensor:
                 place = place or views[-1].place
                 _arrays.check_place(views[-1], place, f"argument {index}")
-        place = place or Place(is_torch=False)
+        place = place or self._place_without_arrays()
 
         target = choose_target(self._target, place)
         if target not in self._binaries:

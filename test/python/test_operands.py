@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from devices import Device
 from reference import FLOAT_DTYPES, product, quantize, random_fp4, swizzle, to_float64
-from sources import operand, product_source
+from sources import operand, product_source, tensor
 from test_functions import MATRIX, MATRIX_USE, T, function
 
 
@@ -138,3 +138,34 @@ def test_static_rows_too_far_apart_for_a_buffer_load(rng):
     source = source.replace(operand("a", (5, k), "mxfp4")[0], arguments)
     y = fp4.compile(source, "gfx950", simulate=True).f(codes, scales, x, np.zeros(5, np.float32))
     np.testing.assert_array_equal(y, product(w, x)[0])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "steps", "result"),
+    [((1, 1, 1), (2, 2, 3), (1,)), ((1, 1, 3), (2, 3, 2), (1, 3)), ((2, 1, 1), (3, 1, 2), (2, 1))],
+)
+def test_slice_with_steps_that_drops_some_unit_dimensions(device, sizes, steps, result):
+    sliced = tensor(result, "f32")
+    function = device.compile(f"""
+    func.func @f(%x: tensor<512xf32>) -> {sliced} {{
+      %cube = tensor.expand_shape %x [[0, 1, 2]] output_shape [8, 8, 8]
+          : tensor<512xf32> into tensor<8x8x8xf32>
+      %part = tensor.extract_slice %cube[1, 2, 3] {list(sizes)} {list(steps)}
+          : tensor<8x8x8xf32> to {sliced}
+      %y = arith.negf %part : {sliced}
+      return %y : {sliced}
+    }}""")
+    x = np.arange(512, dtype=np.float32)
+    picks = (
+        first + step * np.arange(n) for first, step, n in zip((1, 2, 3), steps, sizes, strict=True)
+    )
+    np.testing.assert_array_equal(function(x), -x.reshape(8, 8, 8)[np.ix_(*picks)].reshape(result))
+
+
+def test_function_without_tensor_arguments(device):
+    function = device.compile("""
+    func.func @f(%x: f32) -> tensor<3xf32> {
+      %y = tensor.splat %x : tensor<3xf32>
+      return %y : tensor<3xf32>
+    }""")
+    np.testing.assert_array_equal(function(2.5), [2.5] * 3)

@@ -78,7 +78,7 @@ def test_wrong_candidate_never_wins(monkeypatch, more_rows_win):
     monkeypatch.setattr(
         _binary, "_compile", lambda s, t: compile(wrong.encode() if b"rows = 128" in s else s, t)
     )
-    with pytest.warns(UserWarning, match="(?s)rows = 128.* failed: expected a result between"):
+    with pytest.warns(UserWarning, match="(?s)rows = 128.* failed: .* expected result 0 at"):
         (result,) = fp4.tune(source, target="cpu", progress=False)
     assert "rows = 128" not in result.schedules[0]
 

@@ -163,6 +163,7 @@ static LogicalResult prepare(func::FuncOp function) {
   if (failed(bufferizeCalls(function)))
     return failure();
   splatsToFills(function);
+  splitStridedSlices(function);
   convertSignature(function, ret);
   mergeArgumentDimensions(function);
   // Each use gets memory of its own, so no buffer is ever written twice.

@@ -52,6 +52,23 @@ void fp4::copyStridedRows(Operation *root,
   });
 }
 
+void fp4::splitStridedSlices(Operation *root) {
+  for (auto op : collectOps<tensor::ExtractSliceOp>(root)) {
+    if (op.hasUnitStride() || op.getDroppedDims().none() ||
+        !llvm::is_contained(op.getType().getShape(), 1))
+      continue;
+    IRRewriter b(op);
+    SmallVector<OpFoldResult> sizes = op.getMixedSizes();
+    Value whole = tensor::ExtractSliceOp::create(b, op.getLoc(), op.getSource(),
+                                                 op.getMixedOffsets(), sizes,
+                                                 op.getMixedStrides());
+    b.replaceOpWithNewOp<tensor::ExtractSliceOp>(
+        op, op.getType(), whole,
+        SmallVector<OpFoldResult>(sizes.size(), b.getIndexAttr(0)), sizes,
+        SmallVector<OpFoldResult>(sizes.size(), b.getIndexAttr(1)));
+  }
+}
+
 void fp4::resolveExpansions(Operation *root) {
   for (auto op : collectOps<memref::ExpandShapeOp>(root)) {
     if (op.getOutputShape().size() < 2 || !op.getSrcType().isStrided())

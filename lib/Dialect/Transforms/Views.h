@@ -20,6 +20,11 @@ void copyStridedRows(Operation *root,
 /// crashes on a group with several dynamic extents.
 void resolveExpansions(Operation *root);
 
+/// Makes two slices of one that has steps and drops some of its unit
+/// dimensions. Upstream tells which those are from a memref's strides, without
+/// the steps, and crashes when they do not match.
+void splitStridedSlices(Operation *root);
+
 } // namespace mlir::fp4
 
 #endif // FP4_LIB_DIALECT_TRANSFORMS_VIEWS_H
