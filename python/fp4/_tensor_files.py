@@ -104,6 +104,8 @@ class _SafetensorsFile:
     def _read(self, name: str, dtype: str, shape: tuple[int, ...]) -> NDArray:
         # The file may have shrunk since it was mapped.
         self._check_ranges({name: self._ranges[name]})
+        if dtype.startswith("F6_"):
+            raise ValueError(f"expected {name} of a dtype that NumPy can hold, found {dtype}")
         if dtype not in _READ_AS_BYTES:
             return np.asarray(self._file.get_tensor(name))
         start, end = self._ranges[name]
