@@ -145,6 +145,12 @@ static std::optional<Model> findAsyncCopy(StringRef text) {
   return Model::perThread([=](Thread &thread) {
     if (isPredicated && !thread.get<bool>(2))
       return;
+    // Copies land in any order.
+    if (llvm::any_of(thread.pendingLoads, [&](const PendingLoad &earlier) {
+          return earlier.destination == thread.get<uintptr_t>(0);
+        }))
+      return thread.fail("race in shared memory: two copies to one place have "
+                         "no wait between them");
     PendingLoad &load = thread.startLoad(thread.get<uintptr_t>(0), bytes);
     if (!mayIgnore || !thread.get<bool>(2))
       thread.load(&load.data, thread.get<uintptr_t>(1), bytes, bytes);

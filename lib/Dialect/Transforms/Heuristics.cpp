@@ -363,13 +363,10 @@ Choice Chooser::choose() {
          isScaled = isFP4(problem.vectorElement);
     bool hasScaledUnit =
         chip.has(Chip::ScaledMFMA) && isa<Float8E8M0FNUType>(problem.scale);
-    // The matrix unit's dot wants a step for a subgroup, and a stationary
-    // vector.
-    int64_t k = problem.k.value_or(1024);
-    bool suitsDot = k >= 1024 && (isScaled || k <= 32 * resident);
+    bool isLongRow = problem.k.value_or(1024) >= 1024;
     if (problem.vectorElement.isF32() ||
         (isSingle && isScaled && !hasScaledUnit) ||
-        (isSingle && suitsDot && chip.has(Chip::MMA)))
+        (isSingle && isLongRow && chip.has(Chip::MMA)))
       chooseDots();
     else if (chip.has(Chip::MMA))
       chooseMMA();

@@ -41,6 +41,7 @@ public:
     for (LoadToSharedOp load : loop.getOps<LoadToSharedOp>()) {
       slots.insert(load.getSlots());
       ++groupSize;
+      padsSlots |= load.getCondition() != nullptr;
     }
   }
 
@@ -132,6 +133,9 @@ private:
     b.setInsertionPointToStart(guard.thenBlock());
     scf::YieldOp::create(b, loc, buildThen());
     b.setInsertionPointToStart(guard.elseBlock());
+    // Zeros land even past the last step, and must before their slot is reused.
+    if (padsSlots)
+      await(depth);
     scf::YieldOp::create(b, loc, otherwise);
     return guard.getResults();
   }
@@ -205,6 +209,7 @@ private:
   /// Where the other loads go, and how many a step has.
   SetVector<Value> slots;
   int64_t groupSize = 0;
+  bool padsSlots = false;
   /// All the loads and the ops that compute their addresses, in order.
   SetVector<Operation *> loadSlice;
 };
