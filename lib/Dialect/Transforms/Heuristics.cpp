@@ -202,7 +202,9 @@ void Chooser::chooseDots() {
     bool loadsEarly = isRegular && problem.isOverlapped &&
                       chip.has(Chip::OverlapLaunches) &&
                       atom.getKind() == AtomKind::IntegerDot;
-    if (loadsEarly || (problem.vectorElement.isBF16() && !isRegular))
+    // Conversions, which give a whole word at once, take registers too.
+    bool isLean = isRegular && !chip.has(Chip::ConvertE2M1);
+    if (loadsEarly || (problem.vectorElement.isBF16() && !isLean))
       prefetch = 2;
     else if (problem.vectorElement.isBF16() && !isShort)
       resident *= 2;
