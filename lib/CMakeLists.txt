@@ -1,3 +1,15 @@
+# The pipeline's own passes have flags, but no installed header.
+include_directories(SYSTEM ${MLIR_INCLUDE_DIRS})
+file(MAKE_DIRECTORY
+  ${CMAKE_CURRENT_BINARY_DIR}/Dialect/Transforms ${CMAKE_CURRENT_BINARY_DIR}/Conversion)
+set(LLVM_TARGET_DEFINITIONS Dialect/Transforms/Passes.td)
+mlir_tablegen(Dialect/Transforms/Passes.h.inc -gen-pass-decls -name FP4Transforms)
+set(LLVM_TARGET_DEFINITIONS Conversion/Passes.td)
+mlir_tablegen(Conversion/Passes.h.inc -gen-pass-decls -name FP4Conversion)
+add_public_tablegen_target(FP4GeneratedPasses)
+fp4_add_page(transforms Dialect/Transforms/Passes.td -gen-pass-doc)
+fp4_add_page(conversions Conversion/Passes.td -gen-pass-doc)
+
 fp4_add_library(FP4Dialect
   Dialect/IR/Bytecode.cpp
   Dialect/IR/Canonicalize.cpp

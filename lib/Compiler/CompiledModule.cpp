@@ -7,10 +7,10 @@
 #include "CompiledModule.h"
 
 #include "Assemble.h"
+#include "Conversion/Passes.h"
 #include "Embed.h"
 #include "Runtime/Device.h"
 #include "Source.h"
-#include "fp4/Conversion/Passes.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "fp4/Pipelines/Pipeline.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

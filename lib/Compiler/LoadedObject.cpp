@@ -6,7 +6,7 @@
 
 #include "LoadedObject.h"
 
-#include "fp4/Conversion/Passes.h"
+#include "Conversion/Passes.h"
 
 using namespace mlir::fp4;
 using namespace mlir::fp4::runtime;

@@ -6,7 +6,7 @@
 
 #include "Signature.h"
 
-#include "fp4/Conversion/Passes.h"
+#include "Conversion/Passes.h"
 
 using namespace mlir;
 using namespace mlir::fp4;

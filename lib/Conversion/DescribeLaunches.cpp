@@ -9,9 +9,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Passes.h"
 #include "Support/ElementBytes.h"
 #include "Target/Chip.h"
-#include "fp4/Conversion/Passes.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -23,7 +23,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_DESCRIBELAUNCHESPASS
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -5,8 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Common.h"
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
 #include "Support/BitBuilder.h"
-#include "fp4/Conversion/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -14,7 +15,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CONVERTFP4TOLLVMPASS
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -5,15 +5,16 @@
 //===----------------------------------------------------------------------===//
 
 #include "Common.h"
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
 #include "Support/BitBuilder.h"
 #include "Target/Chip.h"
-#include "fp4/Conversion/Passes.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CONVERTFP4TONVVMPASS
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -10,13 +10,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Common.h"
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
 #include "Support/ElementBytes.h"
-#include "fp4/Conversion/Passes.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CONVERTFP4TOROCDLPASS
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "fp4/Conversion/Passes.h"
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
 
 #include "Common.h"
 #include "Support/BitBuilder.h"
@@ -12,7 +13,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CONVERTFP4TOX86PASS
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -10,8 +10,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Common.h"
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
 #include "Runtime/ABI.h"
-#include "fp4/Conversion/Passes.h"
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -24,7 +25,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CONVERTHOSTTOLLVMPASS
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -4,8 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
 #include "Target/Chip.h"
-#include "fp4/Conversion/Passes.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -18,7 +19,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CONVERTHOSTTOSTANDARDPASS
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -5,8 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Common.h"
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
 #include "Target/Chip.h"
-#include "fp4/Conversion/Passes.h"
 #include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -26,7 +27,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CONVERTKERNELSTOLLVMPASS
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

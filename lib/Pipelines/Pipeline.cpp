@@ -6,16 +6,17 @@
 
 #include "fp4/Pipelines/Pipeline.h"
 
+#include "Conversion/Passes.h"
+#include "Dialect/Transforms/Passes.h"
 #include "Target/Chip.h"
-#include "fp4/Conversion/Passes.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
-void fp4::buildKernelPipeline(OpPassManager &pm,
-                              const PipelineOptions &options) {
+static void buildKernelPipeline(OpPassManager &pm,
+                                const PipelineOptions &options) {
   pm.addPass(createRaisePass());
   pm.addPass(createPartitionPass({options.standalone}));
   OpPassManager &input = pm.nest<func::FuncOp>();
@@ -49,8 +50,8 @@ void fp4::buildKernelPipeline(OpPassManager &pm,
   pm.addPass(createOutlineKernelsPass());
 }
 
-void fp4::buildConversionPipeline(OpPassManager &pm,
-                                  const PipelineOptions &options) {
+static void buildConversionPipeline(OpPassManager &pm,
+                                    const PipelineOptions &options) {
   const Chip *chip = lookupChip(options.target);
   // Schedule selection reports a name that matches no chip.
   if (!chip)
@@ -80,6 +81,7 @@ void fp4::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
 }
 
 void fp4::registerPasses() {
+  registerFP4RewritesPasses();
   registerFP4TransformsPasses();
   registerFP4ConversionPasses();
   PassPipelineRegistration<PipelineOptions>(

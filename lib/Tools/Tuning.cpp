@@ -8,11 +8,11 @@
 
 #include "Compiler/Signature.h"
 #include "Compiler/Source.h"
+#include "Dialect/Transforms/Passes.h"
 #include "Execution.h"
 #include "RandomInputs.h"
 #include "Reference.h"
 #include "fp4/Dialect/IR/FP4.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Pass/PassManager.h"
 

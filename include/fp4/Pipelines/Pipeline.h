@@ -44,11 +44,6 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
 /// without `runtime` as functions on memrefs around `gpu.launch_func`.
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options);
 
-/// The two halves of `buildPipeline`. Between them the kernels are `gpu.func`s
-/// of internal ops, which may change between releases.
-void buildKernelPipeline(OpPassManager &pm, const PipelineOptions &options);
-void buildConversionPipeline(OpPassManager &pm, const PipelineOptions &options);
-
 /// Registers the dialects and interface models that the pipeline relies on.
 void registerDialects(DialectRegistry &registry);
 

@@ -5,11 +5,12 @@
 //===----------------------------------------------------------------------===//
 
 #include "ArgumentViews.h"
+#include "Dialect/IR/Ownership.h"
 #include "HostCalls.h"
+#include "Passes.h"
 #include "SharedMemory.h"
 #include "Utils.h"
 #include "Views.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -18,7 +19,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_BUFFERIZEPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

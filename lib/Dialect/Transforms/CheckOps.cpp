@@ -9,10 +9,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
 #include "Placement.h"
 #include "Utils.h"
 #include "fp4-c/Runtime.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -21,7 +22,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CHECKOPSPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

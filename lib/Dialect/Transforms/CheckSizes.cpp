@@ -4,9 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Ownership.h"
 #include "Dialect/IR/StorageLayout.h"
+#include "Passes.h"
 #include "Utils.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -17,7 +18,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CHECKSIZESPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

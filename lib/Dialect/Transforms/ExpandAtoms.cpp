@@ -10,14 +10,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "ExpandMatrixAtoms.h"
+#include "Passes.h"
 #include "Utils.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_EXPANDATOMSPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

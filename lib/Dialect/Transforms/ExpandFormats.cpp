@@ -5,10 +5,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "ArgumentViews.h"
+#include "Dialect/IR/Ownership.h"
 #include "Dialect/IR/StorageLayout.h"
+#include "Passes.h"
 #include "Support/BitBuilder.h"
 #include "Utils.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -16,7 +17,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_EXPANDFORMATSPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

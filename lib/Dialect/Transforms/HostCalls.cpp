@@ -6,6 +6,7 @@
 
 #include "HostCalls.h"
 
+#include "Dialect/IR/Ownership.h"
 #include "TensorUtils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Ownership.h"
 #include "Placement.h"
 #include "TensorUtils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"

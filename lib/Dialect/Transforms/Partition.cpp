@@ -4,17 +4,18 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Ownership.h"
 #include "Dialect/Raise/Raise.h"
+#include "Passes.h"
 #include "Placement.h"
 #include "TensorUtils.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Transforms/Inliner.h"
 #include "mlir/Transforms/InliningUtils.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_PARTITIONPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

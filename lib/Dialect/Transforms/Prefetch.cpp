@@ -17,16 +17,17 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Ownership.h"
 #include "IssueEarly.h"
+#include "Passes.h"
 #include "Utils.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_PREFETCHPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

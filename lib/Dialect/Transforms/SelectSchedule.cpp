@@ -5,14 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Heuristics.h"
+#include "Passes.h"
 #include "Target/Chip.h"
 #include "Utils.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_SELECTSCHEDULEPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -5,15 +5,15 @@
 //===----------------------------------------------------------------------===//
 
 #include "OperandReads.h"
+#include "Passes.h"
 #include "Target/Chip.h"
 #include "Utils.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_SPECIALIZESTRIDESPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -9,9 +9,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Passes.h"
 #include "Utils.h"
 #include "WorkgroupTiling.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
@@ -19,7 +19,7 @@
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_SPLITKPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

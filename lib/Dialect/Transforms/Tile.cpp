@@ -4,9 +4,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Passes.h"
 #include "Utils.h"
 #include "WorkgroupTiling.h"
-#include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -18,7 +18,7 @@ namespace mlir::fp4 {
 #define GEN_PASS_DEF_TILEWORKGROUPSPASS
 #define GEN_PASS_DEF_TILESUBGROUPSPASS
 #define GEN_PASS_DEF_TILESTEPSPASS
-#include "fp4/Dialect/Transforms/Passes.h.inc"
+#include "Dialect/Transforms/Passes.h.inc"
 } // namespace mlir::fp4
 
 using namespace mlir;

@@ -6,6 +6,7 @@
 
 #include "Utils.h"
 
+#include "Dialect/IR/Ownership.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 

@@ -37,11 +37,6 @@ int64_t getBlockSize(Type scaleType);
 /// Whether `type` is `f4E2M1FN`, or a shaped type of it.
 bool isFP4(Type type);
 
-/// Whether the passes may change `op`, a function or a `gpu.module`: it holds
-/// fp4 ops, or an earlier pass marked it. Anything else is the host's.
-bool isOwned(Operation *op);
-void markOwned(Operation *op);
-
 } // namespace mlir::fp4
 
 #endif // FP4_DIALECT_IR_FP4_H

@@ -1,4 +1,4 @@
-//===- Passes.h - Target-neutral passes -------------------------*- C++ -*-===//
+//===- Passes.h - Raising and decomposition ---------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -16,9 +16,6 @@ namespace mlir::fp4 {
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "fp4/Dialect/Transforms/Passes.h.inc"
-
-// These three are in `FP4::Rewrites`, with the passes `fp4-raise` and
-// `fp4-decompose`. The other passes are in `FP4::Transforms`.
 
 /// Rewrites block-scaled products in `linalg` and TOSA as fp4 ops. The reason
 /// for leaving one is a match failure.

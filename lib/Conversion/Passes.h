@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef FP4_CONVERSION_PASSES_H
-#define FP4_CONVERSION_PASSES_H
+#ifndef FP4_LIB_CONVERSION_PASSES_H
+#define FP4_LIB_CONVERSION_PASSES_H
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Pass/Pass.h"
@@ -14,7 +14,7 @@ namespace mlir::fp4 {
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
-#include "fp4/Conversion/Passes.h.inc"
+#include "Conversion/Passes.h.inc"
 
 /// The symbol of the `fp4_entry` that runs the function called `name`. It is a
 /// C identifier: any other byte of `name` becomes `_` and two hex digits.
@@ -22,4 +22,4 @@ std::string getEntrySymbol(StringRef name);
 
 } // namespace mlir::fp4
 
-#endif // FP4_CONVERSION_PASSES_H
+#endif // FP4_LIB_CONVERSION_PASSES_H

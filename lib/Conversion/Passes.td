@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef FP4_CONVERSION_PASSES_TD
-#define FP4_CONVERSION_PASSES_TD
+#ifndef FP4_LIB_CONVERSION_PASSES_TD
+#define FP4_LIB_CONVERSION_PASSES_TD
 
 include "mlir/Pass/PassBase.td"
 
@@ -121,4 +121,4 @@ def ConvertHostToLLVMPass : Pass<"convert-fp4-host-to-llvm", "::mlir::ModuleOp">
                            "::mlir::cf::ControlFlowDialect"];
 }
 
-#endif // FP4_CONVERSION_PASSES_TD
+#endif // FP4_LIB_CONVERSION_PASSES_TD
