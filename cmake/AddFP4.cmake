@@ -84,9 +84,10 @@ function(fp4_add_page name definitions)
   add_dependencies(fp4-doc fp4-doc-${name})
 endfunction()
 
-# fp4_add_c_library(<name> <upstream library>...)
-# A shared library that exports the C API alone, so it can live beside another LLVM.
-function(fp4_add_c_library name)
+# fp4_add_c_library(<name> <output folder> <upstream library>...)
+# A shared library that exports the C API alone, so it can live beside another LLVM, and
+# <name>Helper, the program beside it in which it screens input.
+function(fp4_add_c_library name folder)
   set(exports ${PROJECT_SOURCE_DIR}/lib/CAPI/exports.map)
   add_library(${name} SHARED ${PROJECT_SOURCE_DIR}/lib/Tools/PythonEntry.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
@@ -94,6 +95,13 @@ function(fp4_add_c_library name)
   # The kernel cache tells builds apart by their IDs.
   target_link_options(${name} PRIVATE LINKER:--build-id=sha1
     LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)
-  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports} FP4_BRINGS_MLIR ON)
+  set_target_properties(${name} PROPERTIES
+    OUTPUT_NAME FP4 LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_DEPENDS ${exports} FP4_BRINGS_MLIR ON)
   target_link_libraries(${name} PRIVATE FP4Flags)
+
+  add_executable(${name}Helper EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/fp4-helper/fp4-helper.c)
+  target_link_libraries(${name}Helper PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(${name}Helper PROPERTIES
+    OUTPUT_NAME fp4-helper RUNTIME_OUTPUT_DIRECTORY ${folder})
+  add_dependencies(${name} ${name}Helper)
 endfunction()

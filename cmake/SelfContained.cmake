@@ -7,7 +7,7 @@ file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a
 # GNU ld looks back only within a group, so whatever uses them is in it too.
 get_property(users GLOBAL PROPERTY FP4_MLIR_LIBRARIES)
 list(PREPEND archives FP4Compiler ${users} ${FP4_LLD_ELF} ${FP4_LLD_COMMON})
-fp4_add_c_library(FP4SelfContained
+fp4_add_c_library(FP4SelfContained ${PROJECT_BINARY_DIR}/wheel
   -Wl,--start-group ${archives} -Wl,--end-group -l:libz.a -l:libzstd.a)
 # The linker for code objects refers to every back end, and to Polly. Empty stand-ins keep out the
 # unused ones, which are a third of the library.
@@ -25,12 +25,10 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/UnusedBackends.cpp CONTENT "${stubs}
 target_sources(FP4SelfContained PRIVATE ${PROJECT_BINARY_DIR}/UnusedBackends.cpp)
 
 target_link_options(FP4SelfContained PRIVATE -static-libstdc++ -static-libgcc -s)
-set_target_properties(FP4SelfContained PROPERTIES
-  OUTPUT_NAME FP4
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/wheel)
 
 if(SKBUILD)
   install(TARGETS FP4SelfContained LIBRARY DESTINATION fp4)
+  install(PROGRAMS $<TARGET_FILE:FP4SelfContainedHelper> DESTINATION fp4)
 else()
   set_target_properties(FP4SelfContained PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -142,6 +142,7 @@ fp4_add_library(FP4Compiler
   Compiler/Isolation.cpp
   Compiler/JIT.cpp
   Compiler/LoadedObject.cpp
+  Compiler/Screening.cpp
   Compiler/Signature.cpp
   Compiler/Source.cpp
   Compiler/Target.cpp
@@ -174,7 +175,7 @@ fp4_add_library(FP4Tools
 
 if(NOT SKBUILD)
   # The C API, on the installed MLIR. The wheel has a self-contained twin.
-  fp4_add_c_library(FP4 FP4Upstream)
+  fp4_add_c_library(FP4 ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} FP4Upstream)
 
   # The host program brings MLIR.
   add_library(FP4Plugin MODULE Plugin/Plugin.cpp)

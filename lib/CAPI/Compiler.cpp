@@ -7,8 +7,10 @@
 #include "fp4-c/Compiler.h"
 
 #include "Compiler/CompiledModule.h"
+#include "Compiler/Screening.h"
 #include "Compiler/Source.h"
 #include "Compiler/Target.h"
+#include "Internal.h"
 #include "Runtime/Device.h"
 
 using namespace mlir;
@@ -26,16 +28,12 @@ static fp4_status fail(llvm::Error error) {
   return runtime::fail(FP4_COMPILE_ERROR, llvm::toString(std::move(error)));
 }
 
-fp4_status fp4_compile(const char *source, size_t size, const char *name,
-                       const char *target, fp4_module **module) {
-  if (!module || (!source && size != 0))
-    return runtime::fail(FP4_INVALID_ARGUMENT,
-                         "expected a source and a module, found null");
-  *module = nullptr;
+fp4_status fp4::compileScreened(StringRef text, StringRef name,
+                                const char *target, fp4_module **module) {
   Target found;
   if (fp4_status status = findTarget(target, found))
     return status;
-  auto parsed = Source::parse({source, size}, name ? name : "<source>");
+  auto parsed = Source::parse(text, name);
   if (!parsed)
     return fail(parsed.takeError());
   auto compiled =
@@ -44,6 +42,18 @@ fp4_status fp4_compile(const char *source, size_t size, const char *name,
     return fail(compiled.takeError());
   *module = reinterpret_cast<fp4_module *>(compiled->release());
   return FP4_SUCCESS;
+}
+
+fp4_status fp4_compile(const char *source, size_t size, const char *name,
+                       const char *target, fp4_module **module) {
+  if (!module || (!source && size != 0))
+    return runtime::fail(FP4_INVALID_ARGUMENT,
+                         "expected a source and a module, found null");
+  *module = nullptr;
+  name = name ? name : "<source>";
+  llvm::Expected<std::string> text = screenInHelper({source, size}, name);
+  return text ? compileScreened(*text, name, target, module)
+              : fail(text.takeError());
 }
 
 void fp4_module_destroy(fp4_module *module) { delete unwrap(module); }

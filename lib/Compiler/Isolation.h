@@ -1,4 +1,4 @@
-//===- Isolation.h - Work that may crash ------------------------*- C++ -*-===//
+//===- Isolation.h - Work that may crash or hang ----------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -8,16 +8,31 @@
 #define FP4_LIB_COMPILER_ISOLATION_H
 
 #include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/ADT/StringRef.h"
 
-#include <optional>
 #include <string>
 
 namespace mlir::fp4 {
 
-/// Runs `work` in a copy of this process, with bounds on its time and memory
-/// that grow with `inputBytes`. Gives nothing if the copy did not finish.
-std::optional<std::string> runIsolated(size_t inputBytes,
-                                       llvm::function_ref<std::string()> work);
+/// Answers a request in another process, whose time and memory have bounds that
+/// grow with the request, and whose stack is smaller than a thread's usual one.
+using IsolatedWork = llvm::function_ref<std::string(llvm::StringRef request)>;
+
+struct Outcome {
+  enum Kind : uint8_t { Died = 0, NotStarted, Replied } kind;
+  std::string reply;
+};
+
+/// Runs `work` in a fork. That suits a command, but not a large host: it copies
+/// the host's page tables, and any lock that another thread holds.
+Outcome runInFork(llvm::StringRef request, IsolatedWork work);
+
+/// Starts the program `fp4-helper`, from beside this shared library. It loads
+/// the library afresh and calls `symbol`, which must call `serveRequest`.
+Outcome runInHelper(llvm::StringRef request, const char *symbol);
+
+/// The other process's side. Its standard input is a file with the request.
+[[noreturn]] void serveRequest(IsolatedWork work);
 
 } // namespace mlir::fp4
 

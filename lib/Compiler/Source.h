@@ -18,6 +18,9 @@ namespace mlir::fp4 {
 /// One input, in a context of its own.
 class Source {
 public:
+  static DialectRegistry makeRegistry();
+
+  /// `text` is our own, or comes from Screening.h.
   static llvm::Expected<std::unique_ptr<Source>> parse(StringRef text,
                                                        StringRef name);
 
@@ -29,12 +32,6 @@ public:
 
 private:
   explicit Source(const DialectRegistry &registry);
-
-  /// Upstream's parsers, for input that they survive.
-  static llvm::Expected<std::unique_ptr<Source>> parseTrusted(StringRef text,
-                                                              StringRef name);
-  static llvm::Expected<std::string> printBytecode(StringRef bytecode,
-                                                   StringRef name);
 
   MLIRContext context;
   llvm::SourceMgr files;

@@ -6,6 +6,7 @@
 
 #include "Tools.h"
 
+#include "Compiler/Screening.h"
 #include "fp4/Pipelines/Pipeline.h"
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -14,7 +15,7 @@
 
 using namespace mlir;
 
-/// As upstream's driver, except that it skips a byte-order mark.
+/// As upstream's driver, except that it screens its input.
 static LogicalResult run(int argc, char **argv, DialectRegistry &registry) {
   auto [inputName, outputName] = registerAndParseCLIOptions(
       argc, argv, "fp4 optimizer driver\n", registry);
@@ -30,9 +31,17 @@ static LogicalResult run(int argc, char **argv, DialectRegistry &registry) {
     llvm::errs() << "error: " << error << "\n";
     return failure();
   }
-  if (llvm::StringRef text = input->getBuffer();
-      text.consume_front("\xEF\xBB\xBF"))
-    input = llvm::MemoryBuffer::getMemBufferCopy(text, inputName);
+  std::string name = input->getBufferIdentifier().str();
+  llvm::Expected<std::string> text = fp4::screenInFork(
+      input->getBuffer(), name, registry,
+      {config.shouldAllowUnregisteredDialects(),
+       !config.shouldUseExplicitModule(), config.shouldVerifyOnParsing(),
+       config.inputSplitMarker()});
+  if (!text) {
+    llvm::errs() << llvm::toString(text.takeError()) << "\n";
+    return failure();
+  }
+  input = llvm::MemoryBuffer::getMemBuffer(*text, name);
   if (failed(MlirOptMain(output->os(), std::move(input), registry, config)))
     return failure();
   output->keep();

@@ -9,8 +9,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CAPI/Internal.h"
 #include "Compiler/CompiledModule.h"
 #include "Compiler/Embed.h"
+#include "Compiler/Screening.h"
 #include "Tools.h"
 #include "Tuning.h"
 #include "fp4/Pipelines/Pipeline.h"
@@ -55,6 +57,17 @@ int fp4py_opt_main(int argc, char **argv) {
   registerTransformsPasses();
   DialectRegistry registry;
   return optMain(argc, argv, registry);
+}
+
+/// A user's source must pass through this before the functions below.
+fp4_status fp4py_screen(const char *source, size_t sourceSize,
+                        const char **data, size_t *size) {
+  return reply(screenInHelper({source, sourceSize}, "<source>"), data, size);
+}
+
+fp4_status fp4py_compile(const char *source, size_t size, const char *target,
+                         fp4_module **module) {
+  return compileScreened({source, size}, "<source>", target, module);
 }
 
 fp4_status fp4py_compiler_fingerprint(const char **data, size_t *size) {

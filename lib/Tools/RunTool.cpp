@@ -136,8 +136,7 @@ static Error run(const Options &options) {
     return error;
 
   // The reference reads the IR as it was written, but for raised products.
-  auto source =
-      Source::parse(file->text->getBuffer(), file->text->getBufferIdentifier());
+  auto source = Source::parse(file->text, file->name);
   if (!source)
     return source.takeError();
   auto function =

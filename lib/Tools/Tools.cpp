@@ -6,6 +6,9 @@
 
 #include "Tools.h"
 
+#include "CAPI/Internal.h"
+#include "Compiler/Screening.h"
+#include "Compiler/Source.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
 
@@ -19,16 +22,19 @@ Error mlir::fp4::toError(fp4_status status) {
 
 Expected<CompiledFile> CompiledFile::open(const std::string &path,
                                           const std::string &target) {
-  auto text = MemoryBuffer::getFileOrSTDIN(path);
-  if (!text)
-    return createFileError(path, text.getError());
+  auto input = MemoryBuffer::getFileOrSTDIN(path);
+  if (!input)
+    return createFileError(path, input.getError());
   CompiledFile file;
-  file.text = std::move(*text);
+  file.name = (*input)->getBufferIdentifier();
+  if (Error error =
+          screenInFork((*input)->getBuffer(), file.name, Source::makeRegistry())
+              .moveInto(file.text))
+    return error;
   fp4_module *module = nullptr;
   if (Error error = toError(
-          fp4_compile(file.text->getBufferStart(), file.text->getBufferSize(),
-                      file.text->getBufferIdentifier().str().c_str(),
-                      target.empty() ? nullptr : target.c_str(), &module)))
+          compileScreened(file.text, file.name,
+                          target.empty() ? nullptr : target.c_str(), &module)))
     return error;
   file.module.reset(module);
   return file;

@@ -26,7 +26,8 @@ struct CompiledFile {
   static llvm::Expected<CompiledFile> open(const std::string &path,
                                            const std::string &target);
 
-  std::unique_ptr<llvm::MemoryBuffer> text;
+  /// The text has been screened.
+  std::string name, text;
   std::unique_ptr<fp4_module, decltype(&fp4_module_destroy)> module{
       nullptr, fp4_module_destroy};
 };

@@ -43,7 +43,7 @@ def _read_signatures(module: ctypes.c_void_p) -> Signatures:
 
 def _compile(source: bytes, target: str) -> ctypes.c_void_p:
     module = ctypes.c_void_p()
-    check(library.fp4_compile(source, len(source), None, target.encode(), module))
+    check(library.fp4py_compile(source, len(source), target.encode(), module))
     return module
 
 
@@ -131,21 +131,25 @@ def to_buffers(views: Sequence[View], count: int) -> Any:
     return buffers
 
 
-def build(source: bytes, target: str, simulate: bool, model: bytes | None = None) -> Binary:
+def build(
+    source: bytes, target: str, simulate: bool, model: bytes | None = None, *, is_ours: bool = False
+) -> Binary:
     """Compiles `source` with its tuned schedules, unless the cache has the result.
 
-    With a `model`, a source with the same products, the schedules are the model's.
+    With a `model`, a source with the same products, the schedules are the model's. A source
+    that `is_ours`, and so not a user's, is not screened.
     """
     if not isinstance(target, str):
         raise TypeError(f"expected target to be a str, found {type(target).__name__}")
     tuned = _schedules.tuned(model or source, target)
 
     def compile_with(compiler: Any) -> Any:
+        text = source if is_ours else _library.screen(source)
         # A schedule may have been tuned by another release, or suit only static extents.
         with contextlib.suppress(CompileError):
             if schedules := tuned or (model and _schedules.defaults(model, target)):
-                return compiler(_schedules.apply(source, schedules), target)
-        return compiler(source, target)
+                return compiler(_schedules.apply(text, schedules), target)
+        return compiler(text, target)
 
     if simulate:
         module = compile_with(_compile)
@@ -181,7 +185,8 @@ _retired: list[Binary] = []
 def build_once(source: str, target: str, simulate: bool, model: str | None = None) -> Binary:
     key = source, target, simulate, model
     if (binary := _binaries.get(key)) is None:
-        built = build(source.encode(), target, simulate, model.encode() if model else None)
+        encoded = model.encode() if model else None
+        built = build(source.encode(), target, simulate, encoded, is_ours=True)
         binary = _binaries.setdefault(key, built)
     return binary
 

@@ -58,7 +58,6 @@ Entry = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
 
 library = ctypes.CDLL(str(Path(__file__).with_name("libFP4.so")))
 library.fp4_last_error.restype = c_char_p
-library.fp4_compile.argtypes = (c_char_p, c_size_t, c_char_p, c_char_p, POINTER(c_void_p))
 library.fp4_module_destroy.argtypes = (c_void_p,)
 library.fp4_module_destroy.restype = None
 library.fp4_module_target.argtypes = (c_void_p,)
@@ -68,6 +67,8 @@ library.fp4_module_function.restype = POINTER(Function)
 library.fp4_module_simulated_entry.argtypes = (c_void_p, c_char_p, POINTER(Entry))
 
 _TEXT = (POINTER(c_void_p), POINTER(c_size_t))
+library.fp4py_screen.argtypes = (c_char_p, c_size_t, *_TEXT)
+library.fp4py_compile.argtypes = (c_char_p, c_size_t, c_char_p, POINTER(c_void_p))
 library.fp4py_compiler_fingerprint.argtypes = _TEXT
 library.fp4py_target_fingerprint.argtypes = (c_char_p, *_TEXT)
 library.fp4py_module_object.argtypes = (c_void_p, *_TEXT)
@@ -97,6 +98,11 @@ def fetch(function: Any, *arguments: object) -> bytes:
     data, size = c_void_p(), c_size_t()
     check(function(*arguments, data, size))
     return ctypes.string_at(data, size.value)
+
+
+def screen(source: bytes) -> bytes:
+    """A user's text or bytecode as text that the library's other functions can safely parse."""
+    return fetch(library.fp4py_screen, source, len(source))
 
 
 def target_fingerprint(target: str | None) -> bytes:

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from . import _binary, _candidates, _launch, _matvec, _schedules
 from ._binary import Binary
-from ._library import CompileError, check, library, target_fingerprint
+from ._library import CompileError, check, library, screen, target_fingerprint
 
 _NOISE = 0.01
 """A schedule must be faster by this fraction to count as faster."""
@@ -44,6 +44,7 @@ class _Search:
         self, source: bytes, target: str, deadline: float, show: Callable[[str], None]
     ) -> None:
         self._source, self._target, self._deadline, self._report = source, target, deadline, show
+        self._text = source = screen(source)
         self._default = _schedules.defaults(source, target)
         if not self._default:
             raise ValueError("expected an fp4.scaled_matvec to tune, found none")
@@ -54,7 +55,7 @@ class _Search:
         weakref.finalize(self, library.fp4py_workload_destroy, self._workload)
 
     def _with(self, schedules: bytes) -> bytes:
-        return _schedules.apply(self._source, schedules)
+        return _schedules.apply(self._text, schedules)
 
     def _build(self, source: bytes) -> Binary:
         """The first launch is here too, as it has the driver compile."""
@@ -116,7 +117,7 @@ class _Search:
     def run(self) -> tuple[bytes, float, float]:
         """The winner, its seconds and the default's."""
         start = time.monotonic()
-        default = fastest = self._build(self._source)
+        default = fastest = self._build(self._text)
         built = time.monotonic()
         winner, self._seconds[self._default] = self._default, self._measure(default)
         to_measure = time.monotonic() - built

@@ -15,11 +15,12 @@ import time
 from pathlib import Path
 
 from fuzzing.file_trials import try_cache, try_checkpoint, try_npy
-from fuzzing.ir_trials import try_bytecode, try_ir, try_pass, try_schedule
+from fuzzing.ir_trials import try_bytecode, try_ir, try_pass, try_raise, try_schedule
 from fuzzing.trials import Failure, Trial
 
 KINDS = {
     "ir": try_ir,
+    "raise": try_raise,
     "schedule": try_schedule,
     "bytecode": try_bytecode,
     "pass": try_pass,

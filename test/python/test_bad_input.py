@@ -1,14 +1,19 @@
 """A slice of mutate.py, what it has found, and the ordinary variations of input."""
 
+import ctypes
 import json
 import re
+import shutil
 import struct
+import subprocess
+import sys
 
 import fp4
 import mutate
 import numpy as np
 import pytest
 from commands import ROOT, find, run
+from fp4._library import check, library
 from sources import product_source
 
 T = "tensor<?xf32>"
@@ -18,7 +23,15 @@ PRODUCT = product_source((2, 32), (32,))
 
 @pytest.mark.parametrize(
     ("kind", "cases"),
-    [("ir", 12), ("schedule", 4), ("bytecode", 8), ("pass", 10), ("npy", 20), ("cache", 3)],
+    [
+        ("ir", 12),
+        ("raise", 12),
+        ("schedule", 4),
+        ("bytecode", 8),
+        ("pass", 10),
+        ("npy", 20),
+        ("cache", 3),
+    ],
 )
 def test_mutations(tmp_path, kind, cases):
     find("fp4-opt")
@@ -53,22 +66,97 @@ def bytecode(tmp_path):
 def test_bytecode(bytecode):
     assert "check passed" in run("fp4-run", bytecode, "--check", "--target=cpu")
     assert "f" in dir(fp4.compile(bytecode.read_bytes(), "cpu"))
+    flag = "--mlir-print-debuginfo"
+    assert run("fp4-opt", bytecode, flag) == run("fp4-opt", flag, stdin=PRODUCT)
 
 
-def test_bytecode_that_crashes_its_reader(bytecode):
+def assert_refused(source, message, folder):
+    """By every way in."""
+    path = folder / "bad.mlir"
+    path.write_bytes(source)
+    for command in "fp4-opt", "fp4-compile", "fp4-run":
+        assert message in run(command, path, status=1)
+    for function in fp4.compile, fp4.tune:
+        with pytest.raises(fp4.CompileError, match=message):
+            function(source, target="cpu")
+    module = ctypes.c_void_p()
+    with pytest.raises(fp4.CompileError, match=message):
+        check(
+            library.fp4_compile(
+                source, ctypes.c_size_t(len(source)), None, b"cpu", ctypes.byref(module)
+            )
+        )
+
+
+def test_bytecode_that_crashes_its_reader(bytecode, tmp_path):
     """After the producer's name, the first section starts with a count, here of 2^56 dialects."""
     head, _, rest = bytecode.read_bytes().partition(b"\0")
     assert rest[1] & 1, "expected a length of one byte"
     count = b"\0" + struct.pack("<Q", 1 << 56)
     damaged = head + bytes([0, rest[0], rest[1] + 2 * 8]) + count + rest[3:]
-    with pytest.raises(fp4.CompileError, match="expected MLIR bytecode, found a damaged file"):
-        fp4.compile(damaged, "cpu")
+    assert_refused(damaged, "expected MLIR bytecode, found a damaged file", tmp_path)
 
 
 @pytest.mark.parametrize("opening", ["[", "{a = ", "tuple<"])
-def test_deep_nesting(opening):
-    with pytest.raises(fp4.CompileError, match=":2: error: expected brackets at most 256 deep"):
-        fp4.compile(f"\nmodule attributes {{a.b = {opening * 100000}", "cpu")
+def test_deep_nesting(opening, tmp_path):
+    source = f"\nmodule attributes {{a.b = {opening * 100000}"
+    assert_refused(source.encode(), ":2: error: expected brackets at most 256 deep", tmp_path)
+
+
+def with_attribute(attribute, aliases=""):
+    return f"{aliases}\nmodule attributes {{a.b = {attribute}}} {{ {COPY} }}".encode()
+
+
+def chain_aliases(count, uses):
+    lines = (f"#a{n + 1} = [{', '.join([f'#a{n}'] * uses)}]\n" for n in range(count))
+    return with_attribute(f"#a{count}", "#a0 = 0\n" + "".join(lines))
+
+
+CRASHES = {
+    "array of index": with_attribute("array<index: 1>"),
+    "negations": with_attribute(f"affine_map<(d0) -> ({'- ' * 100000}d0)>"),
+    "chain of aliases": chain_aliases(30000, 1),
+}
+
+
+@pytest.mark.parametrize("source", CRASHES.values(), ids=CRASHES)
+def test_text_that_crashes_its_parser(source, tmp_path):
+    assert_refused(source, "expected valid MLIR, found text on which", tmp_path)
+
+
+def test_aliases_that_double():
+    assert "out of time" in run("fp4-opt", stdin=chain_aliases(60, 2).decode(), status=1)
+
+
+def test_each_part_of_a_split_file_is_screened():
+    unclosed = "// expected-error @below {{expected}}\nmodule attributes {a.b = " + "[" * 200 + "?"
+    parts = "\n// -----\n".join([unclosed, unclosed, ""])
+    flags = "--split-input-file", "--verify-diagnostics"
+    assert "func.func @f" in run("fp4-opt", *flags, stdin=parts + COPY)
+    text = run("fp4-opt", *flags, stdin=parts + CRASHES["array of index"].decode(), status=1)
+    assert "expected valid MLIR" in text
+    assert "<stdin>:7: error: expected br" in run(
+        "fp4-opt", *flags, stdin=parts + "(" * 257, status=1
+    )
+
+
+@pytest.mark.parametrize("has_helper", [True, False])
+def test_host_is_forked_only_without_the_helper(tmp_path, has_helper):
+    """The host has no standard input, and does not wait for its children."""
+    code = """if True:
+        import ctypes, os, signal, sys
+        os.close(0)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        forks = []
+        count = ctypes.CFUNCTYPE(None)(lambda: forks.append(1))
+        ctypes.CDLL(None).__register_atfork(count, None, None, None)
+        library, module = ctypes.CDLL(sys.argv[1]), ctypes.byref(ctypes.c_void_p())
+        for text in map(str.encode, sys.argv[2:]):
+            print(library.fp4_compile(text, ctypes.c_size_t(len(text)), None, b"cpu", module))
+        print(len(forks))"""
+    path = library._name if has_helper else shutil.copy(library._name, tmp_path)
+    command = [sys.executable, "-c", code, path, COPY, CRASHES["array of index"]]
+    assert subprocess.check_output(command).split() == [b"0", b"2", b"0" if has_helper else b"2"]
 
 
 def test_brackets_in_comments_and_strings_do_not_nest():
