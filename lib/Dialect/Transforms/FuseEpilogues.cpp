@@ -118,6 +118,16 @@ static bool shouldFuse(OpOperand *operand) {
          });
 }
 
+/// Whether the bodies on both sides of `operand` have at most `limit` ops.
+static bool haveAtMost(unsigned limit, OpOperand *operand) {
+  return llvm::all_of(
+      std::array{operand->get().getDefiningOp(), operand->getOwner()},
+      [&](Operation *op) {
+        auto generic = dyn_cast_or_null<linalg::GenericOp>(op);
+        return !generic || llvm::hasNItemsOrLess(*generic.getBody(), limit);
+      });
+}
+
 namespace {
 struct GeneralizeParallelOps : OpInterfaceRewritePattern<linalg::LinalgOp> {
   using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
@@ -131,6 +141,21 @@ struct GeneralizeParallelOps : OpInterfaceRewritePattern<linalg::LinalgOp> {
   }
 };
 
+} // namespace
+
+static void fuse(func::FuncOp function,
+                 const linalg::ControlFusionFn &control) {
+  RewritePatternSet patterns(function.getContext());
+  patterns.add<GeneralizeParallelOps>(function.getContext());
+  patterns.add(splatToFill);
+  populateSliceProductsPatterns(patterns);
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  linalg::populateElementwiseOpsFusionPatterns(patterns, control);
+  linalg::populateMoveInitOperandsToInputPattern(patterns);
+  simplify(function, std::move(patterns));
+}
+
+namespace {
 struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
@@ -139,14 +164,17 @@ struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
       if (op.hasPureTensorSemantics())
         moveInitToEpilogue(rewriter, op);
 
-    RewritePatternSet patterns(&getContext());
-    patterns.add<GeneralizeParallelOps>(&getContext());
-    patterns.add(splatToFill);
-    populateSliceProductsPatterns(patterns);
-    linalg::populateElementwiseToLinalgConversionPatterns(patterns);
-    linalg::populateElementwiseOpsFusionPatterns(patterns, shouldFuse);
-    linalg::populateMoveInitOperandsToInputPattern(patterns);
-    simplify(function, std::move(patterns));
+    // A fusion copies both bodies, so growing one op by op takes quadratic
+    // time. Each round instead joins a few bodies of the round before.
+    bool isUnfinished = true;
+    for (unsigned limit = 32; std::exchange(isUnfinished, false); limit *= 4)
+      fuse(function, [&](OpOperand *operand) {
+        if (!shouldFuse(operand))
+          return false;
+        bool isSmall = haveAtMost(limit, operand);
+        isUnfinished |= !isSmall;
+        return isSmall;
+      });
 
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function))
       if (op.hasPureTensorSemantics() && !hasEpilogue(op))
