@@ -25,6 +25,13 @@ def layers(count: int, size: int, steps: int) -> str:
     return f"func.func @f({', '.join(arguments)}) -> {narrow} {{\n" + "\n".join(lines) + "\n}"
 
 
+def dynamic_rows(steps: int) -> str:
+    source = layers(1, 4096, steps).replace("<4096x", "<?x")
+    return source.replace("%x0: tensor<?x", "%x0: tensor<4096x").replace(
+        "%x0 : tensor<?x", "%x0 : tensor<4096x"
+    )
+
+
 def functions(count: int) -> str:
     return "\n".join(layers(1, 4096, 1).replace("@f", f"@f{n}") for n in range(count))
 
@@ -48,7 +55,8 @@ def main() -> None:
     options = parser.parse_args()
     sources = {f"One product, M = K = {n}": layers(1, n, 1) for n in (4096, 40960, 1 << 24)}
     sources |= {f"A chain of {n} products": layers(n, 4096, 1) for n in (10, 100)}
-    sources |= {f"An epilogue of {2 * n} ops": layers(1, 4096, n) for n in (10, 100, 1000)}
+    sources |= {f"An epilogue of {2 * n} ops": layers(1, 4096, n) for n in (10, 100, 1000, 10000)}
+    sources |= {f"The same with dynamic M, {2 * n} ops": dynamic_rows(n) for n in (1000, 10000)}
     sources |= {f"{n} functions": functions(n) for n in (10, 100)}
     for name, source in sources.items():
         cells = [measure(options.compiler, source, target) for target in options.targets]

@@ -56,6 +56,62 @@ def test_code_does_not_grow_with_the_extents(target):
     assert count_lines(1 << 24, 1 << 24) < 1.2 * count_lines(1 << 17, 1 << 17)
 
 
+ROW = "tensor<?xf32>"
+
+
+def test_long_epilogue_is_one_kernel(rng):
+    """Several rounds of fusion, of values with one use and with two."""
+    steps = "".join(
+        f"%t{n} = math.absf %y{n} : {ROW}\n%u{n} = arith.subf %t{n}, %init : {ROW}\n"
+        f"%y{n + 1} = arith.{'minimumf' if n % 2 else 'maximumf'} %u{n}, %y{n} : {ROW}\n"
+        for n in range(300)
+    )
+    source = product_source(("?", 32), (32,), kind="f16").replace("%y =", "%y0 =")
+    source = source.replace("return %y", steps + "return %y300")
+    assert run("fp4-opt", "--fp4-fuse-epilogues", stdin=source).count("linalg.generic") == 1
+    w, x, _ = exact_operands(rng, 8, 32)
+    init = np.arange(8, dtype=np.float32) / 4
+    y = product(w, x)[0] + init
+    for n in range(300):
+        y = (np.minimum if n % 2 else np.maximum)(abs(y) - init, y)
+    np.testing.assert_array_equal(fp4.compile(source, "cpu").f(w.codes, w.scales, x, init), y)
+
+
+def nested_calls(depth, calls):
+    """Each function calls the next `calls` times, and the last negates."""
+    lines = []
+    for n in range(depth + 1):
+        lines.append(f"func.func {'private' if n else ''} @f{n}(%a0: {ROW}) -> {ROW} {{")
+        for k in range(calls):
+            op = f"call @f{n + 1}(%a{k}) : ({ROW}) ->" if n < depth else f"arith.negf %a{k} :"
+            lines.append(f"%a{k + 1} = {op} {ROW}")
+        lines.append(f"return %a{calls} : {ROW} }}")
+    return "\n".join(lines)
+
+
+def test_calls_are_refused_past_their_limits():
+    assert fp4.compile(nested_calls(256, 1), "cpu").f0(np.ones(1, np.float32)) == -1
+    for depth in 257, 20000:
+        with pytest.raises(fp4.CompileError, match="expected calls at most 256 deep"):
+            fp4.compile(nested_calls(depth, 1), "cpu")
+    with pytest.raises(fp4.CompileError, match="expected at most 262144 ops"):
+        fp4.compile(nested_calls(100, 2), "cpu")
+
+
+def test_chain_of_scalars_is_refused_past_its_limit():
+    def compile_chain(length):
+        steps = "".join(f"%s{n + 1} = arith.addf %s{n}, %s0 : f32\n" for n in range(length))
+        source = f"""func.func @f(%s0: f32) -> tensor<1xf32> {{
+          {steps} %y = tensor.splat %s{length} : tensor<1xf32>
+          return %y : tensor<1xf32>
+        }}"""
+        return fp4.compile(source, "cpu").f
+
+    assert compile_chain(1024)(2.0) == 2050
+    with pytest.raises(fp4.CompileError, match="at most 1024 views and ops on scalars"):
+        compile_chain(1025)
+
+
 @pytest.mark.parametrize("kind", ["fp4", "f16"])
 @pytest.mark.parametrize("is_static", [True, False], ids=["static", "dynamic"])
 def test_matrix_above_4_gib(gpu, rng, kind, is_static):

@@ -40,6 +40,29 @@ static bool isKnownOnHost(OpFoldResult index) {
          });
 }
 
+/// Our passes and upstream's follow a scalar or a view back to its sources, by
+/// recursion and for each use.
+static LogicalResult checkChains(func::FuncOp function) {
+  constexpr int64_t maxLength = 1024;
+  DenseMap<Value, int64_t> lengths;
+  for (Operation &op : function.getOps()) {
+    int64_t length = 1;
+    for (Value operand : op.getOperands())
+      length = std::max(length, lengths.lookup(operand) + 1);
+    for (Value result : op.getResults()) {
+      if (isa<ShapedType>(result.getType()) &&
+          !isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+               tensor::ExtractSliceOp>(op))
+        continue;
+      if (length > maxLength)
+        return op.emitError("expected a chain of at most ")
+               << maxLength << " views and ops on scalars, found more";
+      lengths[result] = length;
+    }
+  }
+  return success();
+}
+
 namespace {
 /// Builds the checks of one op, before it.
 class SizeChecker {
@@ -245,6 +268,8 @@ struct CheckSizesPass : fp4::impl::CheckSizesPassBase<CheckSizesPass> {
   void runOnOperation() override {
     if (!isOwned(getOperation()))
       return;
+    if (failed(checkChains(getOperation())))
+      return signalPassFailure();
     for (Operation &op : getOperation().getOps()) {
       SizeChecker checker(&op);
       TypeSwitch<Operation *>(&op)

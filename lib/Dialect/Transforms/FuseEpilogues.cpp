@@ -152,7 +152,8 @@ static void fuse(func::FuncOp function,
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   linalg::populateElementwiseOpsFusionPatterns(patterns, control);
   linalg::populateMoveInitOperandsToInputPattern(patterns);
-  simplify(function, std::move(patterns));
+  // From the bottom, each `dim` would be traced through the whole chain.
+  simplify(function, std::move(patterns), /*topDown=*/true);
 }
 
 namespace {

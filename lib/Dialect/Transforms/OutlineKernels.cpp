@@ -31,18 +31,11 @@ public:
       : launch(launch), host(launch), kernel(launch.getBody()) {}
 
   void run() {
-    SetVector<Value> captures;
-    getUsedValuesDefinedAbove(launch.getBody(), captures);
-    SmallVector<std::pair<Value, SmallVector<OpOperand *>>> uses;
-    for (Value value : captures) {
-      uses.emplace_back(value, SmallVector<OpOperand *>());
-      for (OpOperand &use : value.getUses())
-        if (launch->isProperAncestor(use.getOwner()))
-          uses.back().second.push_back(&use);
-    }
-    for (auto &[value, operands] : uses)
-      for (OpOperand *use : operands)
-        use->set(capture(value));
+    SmallVector<OpOperand *> uses;
+    visitUsedValuesDefinedAbove(launch.getBody(), launch.getBody(),
+                                [&](OpOperand *use) { uses.push_back(use); });
+    for (OpOperand *use : uses)
+      use->set(capture(use->get()));
   }
 
 private:

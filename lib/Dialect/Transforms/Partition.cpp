@@ -21,13 +21,19 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
+/// Inlining can double a function at each level of calls.
+static constexpr int64_t maxOps = 1 << 18, maxCallDepth = 256;
+
 namespace {
 /// Of a function and everything that it calls.
 struct Summary {
   bool holdsProducts = false;
   bool isPlaceable = false;
-  /// False for a declaration, and for a function that calls itself.
+  /// False for a declaration, and for a function that calls itself or is past a
+  /// limit.
   bool isInlinable = false;
+  /// Each stops counting once it is past its limit.
+  int64_t ops = 0, callDepth = 0;
 };
 
 class Partitioner {
@@ -41,9 +47,14 @@ private:
   func::FuncOp getCallee(func::CallOp call) {
     return symbols.lookup<func::FuncOp>(call.getCallee());
   }
-  Summary summarize(func::FuncOp function);
+  Summary summarize(func::FuncOp function, int64_t callers = 0);
+  LogicalResult checkLimits(func::FuncOp function);
   bool isWhole(func::FuncOp function);
   bool inlineCalls(Operation *root, bool isHost);
+  bool isUnused(Operation *function) {
+    return !hasUnknownUses &&
+           useCounts.lookup(SymbolTable::getSymbolName(function)) == 0;
+  }
   void eraseUnusedFunctions();
 
   ModuleOp module;
@@ -51,12 +62,16 @@ private:
   bool standalone;
   DenseMap<Operation *, Summary> summaries;
   DenseSet<Operation *> inlined;
+  DenseMap<StringAttr, int64_t> useCounts;
+  bool hasUnknownUses = false;
 };
 } // namespace
 
-Summary Partitioner::summarize(func::FuncOp function) {
+Summary Partitioner::summarize(func::FuncOp function, int64_t callers) {
   if (!function || function.isExternal())
     return {};
+  if (callers > maxCallDepth)
+    return {false, false, false, 0, callers};
   if (auto [known, isNew] = summaries.try_emplace(function); !isNew)
     return known->second;
   Summary summary{isOwned(function), function.getBody().hasOneBlock(),
@@ -66,8 +81,11 @@ Summary Partitioner::summarize(func::FuncOp function) {
       llvm::all_of(function.getResultTypes(), llvm::IsaPred<RankedTensorType>);
   for (Operation &op : function.getOps())
     summary.isPlaceable &= isa<func::CallOp>(op) || canPlace(&op);
+  function.walk([&](Operation *) { ++summary.ops; });
   for (func::CallOp call : collectOps<func::CallOp>(function)) {
-    Summary callee = summarize(getCallee(call));
+    Summary callee = summarize(getCallee(call), callers + 1);
+    summary.ops = std::min(summary.ops + callee.ops, maxOps + 1);
+    summary.callDepth = std::max(summary.callDepth, callee.callDepth + 1);
     summary.holdsProducts |= callee.holdsProducts;
     summary.isPlaceable &=
         callee.isInlinable &&
@@ -78,7 +96,20 @@ Summary Partitioner::summarize(func::FuncOp function) {
         });
     summary.isInlinable &= callee.isInlinable;
   }
+  summary.isInlinable &=
+      summary.ops <= maxOps && summary.callDepth <= maxCallDepth;
   return summaries[function] = summary;
+}
+
+LogicalResult Partitioner::checkLimits(func::FuncOp function) {
+  Summary summary = summarize(function);
+  if (summary.callDepth > maxCallDepth)
+    return emitError(function.getLoc(), "expected calls at most ")
+           << maxCallDepth << " deep, found more";
+  if (summary.ops > maxOps)
+    return emitError(function.getLoc(), "expected at most ")
+           << maxOps << " ops, with those of its calls, found more";
+  return success();
 }
 
 /// A host cannot pass an FP4 tensor, so a function that takes one is ours, and
@@ -114,16 +145,29 @@ bool Partitioner::inlineCalls(Operation *root, bool isHost) {
 }
 
 void Partitioner::eraseUnusedFunctions() {
-  for (bool changed = true; changed;) {
-    changed = false;
-    for (auto function : llvm::to_vector(module.getOps<func::FuncOp>()))
-      if (function.isPrivate() &&
-          (standalone || inlined.contains(function) || isWhole(function)) &&
-          SymbolTable::symbolKnownUseEmpty(function, module)) {
-        summaries.erase(function);
-        symbols.erase(function);
-        changed = true;
+  auto allUses = SymbolTable::getSymbolUses(&module.getBodyRegion());
+  hasUnknownUses = !allUses;
+  if (hasUnknownUses)
+    return;
+  for (SymbolTable::SymbolUse use : *allUses)
+    ++useCounts[use.getSymbolRef().getRootReference()];
+
+  SetVector<func::FuncOp> worklist(llvm::from_range,
+                                   module.getOps<func::FuncOp>());
+  while (!worklist.empty()) {
+    func::FuncOp function = worklist.pop_back_val();
+    if (!function.isPrivate() || !isUnused(function) ||
+        !(standalone || inlined.contains(function) || isWhole(function)))
+      continue;
+    if (auto uses = SymbolTable::getSymbolUses(function))
+      for (SymbolTable::SymbolUse use : *uses) {
+        StringAttr name = use.getSymbolRef().getRootReference();
+        if (--useCounts[name] == 0)
+          if (auto used = symbols.lookup<func::FuncOp>(name))
+            worklist.insert(used);
       }
+    summaries.erase(function);
+    symbols.erase(function);
   }
 }
 
@@ -133,6 +177,9 @@ LogicalResult Partitioner::run() {
     if (function.isPublic() && !function.isExternal() &&
         (standalone || isWhole(function)))
       entries.insert(function);
+  for (Operation *entry : entries)
+    if (failed(checkLimits(cast<func::FuncOp>(entry))))
+      return failure();
   for (Operation &op : module.getOps())
     if (!op.hasTrait<OpTrait::SymbolTable>() &&
         inlineCalls(&op, /*isHost=*/!entries.contains(&op)) &&
@@ -145,8 +192,7 @@ LogicalResult Partitioner::run() {
   for (Operation *op :
        llvm::to_vector(llvm::make_pointer_range(module.getOps()))) {
     // A function that the host still refers to keeps its type.
-    if (entries.contains(op) &&
-        (standalone || SymbolTable::symbolKnownUseEmpty(op, module))) {
+    if (entries.contains(op) && (standalone || isUnused(op))) {
       auto function = cast<func::FuncOp>(op);
       markOwned(function);
       signatures.append(function.getNameAttr(), function.getFunctionTypeAttr());

@@ -7,9 +7,6 @@
 #include "Utils.h"
 
 #include "Dialect/IR/Ownership.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
-
 #include "Target/Chip.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -91,7 +88,8 @@ linalg::GenericOp fp4::requireEpilogue(ScaledMatvecOp op) {
   return {};
 }
 
-void fp4::simplify(Operation *root, RewritePatternSet &&patterns) {
+void fp4::simplify(Operation *root, RewritePatternSet &&patterns,
+                   bool topDown) {
   if (!isOwned(root))
     return;
   MLIRContext *context = root->getContext();
@@ -109,7 +107,7 @@ void fp4::simplify(Operation *root, RewritePatternSet &&patterns) {
   int64_t ops = 0;
   root->walk([&](Operation *) { ++ops; });
   GreedyRewriteConfig config;
-  config.setMaxNumRewrites(1000 + 20 * ops);
+  config.setMaxNumRewrites(1000 + 20 * ops).setUseTopDownTraversal(topDown);
 
   // Sharing ops exposes folds, such as a copy of a view onto itself.
   IRRewriter rewriter(context);

@@ -49,7 +49,8 @@ linalg::GenericOp requireEpilogue(ScaledMatvecOp op);
 
 /// Applies `patterns` with the canonicalizations of the loaded dialects and
 /// those that trace `dim` ops to their source, then shares equal ops.
-void simplify(Operation *root, RewritePatternSet &&patterns);
+void simplify(Operation *root, RewritePatternSet &&patterns,
+              bool topDown = false);
 void simplify(Operation *root);
 
 /// Hoists invariant ops out of the serial loops under `root`.
