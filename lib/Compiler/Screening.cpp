@@ -48,6 +48,17 @@ static Error checkNesting(StringRef text, StringRef name, size_t firstLine) {
   return Error::success();
 }
 
+/// The defaults come from the command line, which may ask to leave things out.
+static OpPrintingFlags getLosslessFlags() {
+  constexpr int64_t all = std::numeric_limits<int64_t>::max();
+  return OpPrintingFlags()
+      .printGenericOpForm()
+      .elideLargeElementsAttrs(all)
+      .elideLargeResourceString(all)
+      .skipRegions(false)
+      .useLocalScope(false);
+}
+
 namespace {
 /// What the other process does.
 struct Rehearsal {
@@ -82,8 +93,7 @@ struct Rehearsal {
     SmallVector<StringRef> parts;
     if (isBytecode(input)) {
       llvm::raw_string_ostream os(printed);
-      if (Error error =
-              reprint(input, name, OpPrintingFlags().printGenericOpForm(), os))
+      if (Error error = reprint(input, name, getLosslessFlags(), os))
         return error;
       parts.push_back(printed);
     } else if (options.splitMarker.empty()) {

@@ -34,7 +34,8 @@ static LogicalResult run(int argc, char **argv, DialectRegistry &registry) {
   std::string name = input->getBufferIdentifier().str();
   llvm::Expected<std::string> text = fp4::screenInFork(
       input->getBuffer(), name, registry,
-      {config.shouldAllowUnregisteredDialects(),
+      {config.shouldAllowUnregisteredDialects() ||
+           !config.getIrdlFile().empty(),
        !config.shouldUseExplicitModule(), config.shouldVerifyOnParsing(),
        config.inputSplitMarker()});
   if (!text) {

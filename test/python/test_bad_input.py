@@ -70,6 +70,22 @@ def test_bytecode(bytecode):
     assert run("fp4-opt", bytecode, flag) == run("fp4-opt", flag, stdin=PRODUCT)
 
 
+def test_printing_flags_do_not_change_what_bytecode_means(tmp_path):
+    source = """func.func @f() -> (i8, tensor<1xi8>) {
+      "test.unknown"() : () -> ()
+      %one = arith.constant 1 : index
+      %t = arith.constant dense<[5, 6, 7]> : tensor<3xi8>
+      %r = arith.constant dense_resource<blob> : tensor<1xi8>
+      %y = tensor.extract %t[%one] : tensor<3xi8>
+      return %y, %r : i8, tensor<1xi8>
+    }
+    {-# dialect_resources: {builtin: {blob: "0x010000002A"}} #-}"""
+    flags, path = ["--allow-unregistered-dialect"], tmp_path / "in.mlirbc"
+    run("fp4-opt", *flags, "--emit-bytecode", "-o", path, stdin=source)
+    text = run("fp4-opt", *flags, path, "--canonicalize", "--mlir-elide-elementsattrs-if-larger=1")
+    assert "arith.constant 6 : i8" in text and '"0x010000002A"' in text
+
+
 def assert_refused(source, message, folder):
     """By every way in."""
     path = folder / "bad.mlir"
