@@ -57,9 +57,10 @@ def _costs() -> dict[str, tuple[Case, Case]]:
     plain = Case(14336, 7168, vector="fp4")
     costs["14336, 7152, against K = 7168"] = plain._replace(k=7152), plain
     costs["14335, 7168, against M = 14336"] = plain._replace(m=14335), plain
-    plain = Case(28672, 4096)
-    for variant in "bias, GELU, residual", "interleaved SwiGLU", "gate and up":
-        costs[f"28672, 4096 x bf16: {variant}"] = plain._replace(variant=variant), plain
+    for plain in Case(28672, 4096), Case(14336, 4096):
+        for variant in "bias, GELU, residual", "interleaved SwiGLU", "gate and up":
+            name = f"{plain.m}, {plain.k} x bf16: {variant}"
+            costs[name] = plain._replace(variant=variant), plain
     return costs
 
 
@@ -67,24 +68,24 @@ COSTS = _costs()
 """Each generality, and the aligned static product that it stands against."""
 
 HELD_OUT = {
-    Case(6144, 4096, 1): "Llama 3 8B, q/k/v",
-    Case(4096, 7168, 8): "Llama 3 8B, down / 2",
-    Case(7168, 4096, 16): "Llama 3 8B, gate and up / 4",
-    Case(14336, 8192, 1): "Llama 3 70B, gate and up / 4",
-    Case(8192, 14336, 16): "Llama 3 70B, down / 2",
-    Case(2560, 8192, 8): "Llama 3 70B, q/k/v / 4",
-    Case(3584, 18944, 1): "Qwen2.5 7B, down",
-    Case(25600, 5120, 8): "Qwen3 32B, gate and up / 2",
-    Case(5120, 6400, 16): "Qwen3 32B, down / 4",
-    Case(5120, 2048, 1): "Qwen3 32B, output / 4",
-    Case(2112, 7168, 16): "DeepSeek V3, q and k/v down",
-    Case(12288, 1536, 8): "DeepSeek V3, q up / 2",
-    Case(7168, 4608, 1): "DeepSeek V3, dense down / 4",
-    Case(5120, 2880, 1, "mxfp4"): "gpt-oss, q/k/v",
-    Case(2880, 2048, 8, "mxfp4"): "gpt-oss, output / 2",
-    Case(5760, 2880, 16, "mxfp4"): "gpt-oss, an expert's gate and up",
+    Case(4096, 3584, 1): "Llama 3 8B, down / 4",
+    Case(5120, 8192, 8): "Llama 3 70B, q/k/v / 2",
+    Case(8192, 8192, 16): "Llama 3 70B, output",
+    Case(28672, 8192, 8): "Llama 3 70B, gate and up / 2",
+    Case(8192, 7168, 1): "Llama 3 70B, down / 4",
+    Case(4608, 3584, 16): "Qwen2.5 7B, q/k/v",
+    Case(37888, 3584, 1): "Qwen2.5 7B, gate and up",
+    Case(3584, 9472, 8): "Qwen2.5 7B, down / 2",
+    Case(12800, 5120, 16): "Qwen3 32B, gate and up / 4",
+    Case(5120, 25600, 1): "Qwen3 32B, down",
+    Case(24576, 1536, 16): "DeepSeek V3, q up",
+    Case(9216, 7168, 8): "DeepSeek V3, dense gate and up / 4",
+    Case(7168, 9216, 1): "DeepSeek V3, dense down / 2",
+    Case(2560, 2880, 16, "mxfp4"): "gpt-oss, q/k/v / 2",
+    Case(2880, 4096, 1, "mxfp4"): "gpt-oss, output",
+    Case(2880, 2880, 8, "mxfp4"): "gpt-oss, an expert's down",
 }
-"""Layers that are in no other suite. "/ 2" and "/ 4" are tensor-parallel parts."""
+"""Layers that the defaults were not fitted to. "/ 2" and "/ 4" are tensor-parallel parts."""
 
 SUITES = {
     "contest": CONTEST,

@@ -9,7 +9,7 @@ import torch
 from timing import copies_for, time_us
 
 SHAPES = [(4096, 4096), (28672, 4096), (4096, 14336)]
-TOKENS = [1, 3, 12, 32, 64, 96, 128, 512, 2048, 8192]
+TOKENS = [1, 3, 12, 32, 64, 128, 192, 512, 2048, 8192]
 
 
 def host_us(call: Callable[[], object]) -> float:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-COLD_BYTES = 400_000_000
+COLD_BYTES = 1_000_000_000
+"""Cached scales outlast streamed codes in L2, so the scales alone, a 17th, must overflow it."""
 
 
 class Kernel(NamedTuple):

@@ -190,11 +190,23 @@ static LogicalResult lowerLoadToShared(LoadToSharedOp op,
   if (op.getCondition())
     operands.push_back(b.bitXor(op.getCondition(), pads));
   bool bypassesL1 = op.getStreaming() && op.getBytes() == 16;
+  // An evict-first policy would gain 1 to 3%, but with one ptxas 13.0 emits an
+  // illegal instruction wherever the slot's address has a uniform part.
   std::string text = llvm::formatv(
       "{0}cp.async.{1}.shared.global.L2::128B [$0], [$1], {2}{3};",
       skips ? "@$2 " : "", bypassesL1 ? "cg" : "ca", op.getBytes(),
       pads ? ", $2" : "");
   inlinePTX(b, text, op.getCondition() ? "l,l,b" : "l,l", operands, Type(), 0,
+            /*hasEffects=*/true);
+  rewriter.eraseOp(op);
+  return success();
+}
+
+static LogicalResult lowerLoadToCache(LoadToCacheOp op,
+                                      PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  inlinePTX(b, "@$1 prefetch.global.L2 [$0];", "l,b",
+            {getGlobalAddress(b, op), op.getCondition()}, Type(), 0,
             /*hasEffects=*/true);
   rewriter.eraseOp(op);
   return success();
@@ -299,6 +311,7 @@ struct ConvertFP4ToNVVMPass
         .add(lowerDotBytes)
         .add(lowerMultiplyTiles)
         .add(lowerLoadToShared)
+        .add(lowerLoadToCache)
         .add(lowerAwaitLoads)
         .add(lowerSyncSubgroup)
         .add(lowerAnyLane);

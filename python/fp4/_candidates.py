@@ -61,9 +61,16 @@ def _row_unit(schedule: Schedule) -> int:
     return max(int(schedule["row_subgroups"]) * int(schedule["step_rows"]), 1)
 
 
-def _changes(schedule: Schedule) -> Iterator[Schedule]:
+def _changes(schedule: Schedule, multiprocessors: int) -> Iterator[Schedule]:
     """The likeliest gains come first, in case the time runs out."""
     numbers = {name: value for name, value in schedule.items() if isinstance(value, int)}
+    lanes = numbers["row_lanes"] * numbers["k_lanes"]
+    if multiprocessors and schedule["atom"] in _DOTS:
+        # One wave of tall tiles or many of short ones: which is faster depends on the memory.
+        threads = lanes * numbers["row_subgroups"] * numbers["k_subgroups"]
+        wave = multiprocessors * max(numbers["resident"] // threads, 1)
+        yield {"rows": 2048 // numbers["k_subgroups"], "wave": wave}
+        yield {"rows": 2 * _row_unit(schedule), "wave": 0}
     for step in 1, -1:
         yield {"prefetch": numbers["prefetch"] + step}
         yield {"rows": numbers["rows"] + step * _row_unit(schedule)}
@@ -81,7 +88,6 @@ def _changes(schedule: Schedule) -> Iterator[Schedule]:
         if value in ("true", "false") and (name, value) != ("atomic", "false"):
             yield {name: "false" if value == "true" else "true"}
 
-    lanes = numbers["row_lanes"] * numbers["k_lanes"]
     for kind in _DOTS if lanes > 1 else ():
         as_dot = {"row_lanes": 1, "k_lanes": lanes, "step_rows": 2, "step_k": 32 * lanes}
         yield {"atom": kind, **({} if schedule["atom"] in _DOTS else {**as_dot, "vectors": 1})}
@@ -90,8 +96,9 @@ def _changes(schedule: Schedule) -> Iterator[Schedule]:
             yield atom | {"k_lanes": 4, "rows": 16, "row_subgroups": 1, "k_subgroups": 8}
 
 
-def neighbours(schedule: Schedule) -> Iterator[Schedule]:
-    for change in _changes(schedule):
+def neighbours(schedule: Schedule, multiprocessors: int) -> Iterator[Schedule]:
+    """`multiprocessors` is 0 for the CPU."""
+    for change in _changes(schedule, multiprocessors):
         candidate = schedule | change
         unit = _row_unit(candidate)
         yield candidate | {"rows": -(-int(candidate["rows"]) // unit) * unit}

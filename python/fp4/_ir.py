@@ -51,9 +51,10 @@ class Function:
         values = [o if isinstance(o, Value) else self.constant(o, model.element) for o in operands]
         return self.op(f"{name} {', '.join(v.name for v in values)} : $type", *model[1:])
 
-    def select(self, condition: Value, value: Value) -> Value:
-        """`value` if `condition` holds, and else zero."""
-        names = ", ".join(v.name for v in (condition, value, self.constant(0, value.element)))
+    def select(self, condition: Value, value: Value, other: Value | None = None) -> Value:
+        """`value` if `condition` holds, and else `other` or zero."""
+        other = other or self.constant(0, value.element)
+        names = ", ".join(v.name for v in (condition, value, other))
         return self.op(f"arith.select {names} : $type", None, value.element)
 
     def constant(self, number: float, element: str) -> Value:

@@ -19,7 +19,7 @@ from ._product import ACTIVATIONS, INTERLEAVED, Operand, Product
 from ._quantize import check_global_scale, float_view, global_scale_argument
 
 _STATIC_VECTORS = (1, 2, 4, 8, 16)
-"""The counts with a kernel of their own. Others share one that has the schedule of 8, or of 16."""
+"""The counts with a kernel of their own. Others share one that has a model's schedule."""
 
 _OPERANDS = (
     *("%w", "%w_scales", "%w_global", "%up", "%up_scales", "%up_global"),
@@ -90,6 +90,11 @@ class _Arguments:
         self.add_floats("x_global", x.global_scale, per_vector=True)
         layouts = CODE_LAYOUTS[x.code_layout], SCALE_LAYOUTS[x.scale_layout]
         return Operand("x", self.relax(shape), *layouts)
+
+
+def _model_count(count: int) -> int:
+    """The number of vectors whose schedule serves `count` of them."""
+    return next((model for model in (8, 16, 32) if count <= model), 128)
 
 
 def _check_shape(name: str, found: tuple[int, ...], *allowed: tuple[int, ...]) -> None:
@@ -357,7 +362,7 @@ def _check_and_run(
     )
     source, model = _to_mlir(product), None
     if arguments.dynamic_axis is not None:
-        model = _to_mlir(product.with_vectors(8 if shape[axis] < 8 else 16))
+        model = _to_mlir(product.with_vectors(_model_count(shape[axis])))
     target = choose_target(target, arguments.place)
     binary = build_once(source, target, simulate, model)
     binary.call("f", [*arguments.views, result], arguments.place)

@@ -9,8 +9,12 @@ from ._ir import Function, Shape, Value, typed
 
 
 def _sigmoid_times(f: Function, x: Value, slope: float = 1) -> Value:
-    exponential = f.apply("math.exp", f.apply("arith.mulf", x, -slope))
-    return f.apply("arith.divf", x, f.apply("arith.addf", exponential, 1))
+    """Divides by a number from 1 to 2, as extreme ones send a GPU's division down a slow path."""
+    small = f.apply("math.exp", f.apply("arith.mulf", f.apply("math.absf", x), -slope))
+    upper = f.apply("arith.divf", 1, f.apply("arith.addf", small, 1))
+    is_negative = f.op(f"arith.cmpf olt, {x.name}, {f.constant(0, 'f32').name} : f32", None, "i1")
+    sigmoid = f.select(is_negative, f.apply("arith.mulf", small, upper), upper)
+    return f.apply("arith.mulf", x, sigmoid)
 
 
 def _halve_one_plus(f: Function, x: Value, odd: Value) -> Value:

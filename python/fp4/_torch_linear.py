@@ -20,7 +20,7 @@ _PIECE_ELEMENTS = 1 << 26
 def _max_kernel_tokens(x: torch.Tensor) -> int:
     """The kernels read the matrix again for every few tokens, so dense products overtake them."""
     if x.is_cuda:
-        return 8 if x.dtype == torch.float32 else 96
+        return 8 if x.dtype == torch.float32 else 160
     return 48
 
 

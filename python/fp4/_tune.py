@@ -48,6 +48,7 @@ class _Search:
         self._default = _schedules.defaults(source, target)
         if not self._default:
             raise ValueError("expected an fp4.scaled_matvec to tune, found none")
+        self._multiprocessors = int(target_fingerprint(target).partition(b" x ")[2] or 0)
         self._seen = {self._default}
         self._seconds: dict[bytes, float] = {}
         self._workload = ctypes.c_void_p()
@@ -81,7 +82,7 @@ class _Search:
         lines, defaults = schedules.decode().split("\n"), self._default.decode().split("\n")
         for default in filter(None, dict.fromkeys(defaults)):
             for neighbour in _candidates.neighbours(
-                _candidates.parse(lines[defaults.index(default)])
+                _candidates.parse(lines[defaults.index(default)]), self._multiprocessors
             ):
                 new = _candidates.to_attribute(neighbour)
                 changed = [

@@ -9,9 +9,9 @@
 // CHECK: module attributes {{.*}}fp4.target = "sm_90"
 
 // CHECK-LABEL: @stationary
-// CHECK: atom = <integer_dot, lanes = 1 x 32>, rows = 56, k_subgroups = 16, {{.*}} step_k = 1024, prefetch
-// BLACKWELL: atom = <half_dot, lanes = 1 x 32>
-// REMARK: remark: chose {{.*}} the vector is stationary {{.*}} 112 rows a workgroup to fill 64 multiprocessors
+// CHECK: atom = <integer_dot, lanes = 1 x 32>, rows = 4, k_subgroups = 16, {{.*}} step_k = 1024, prefetch
+// BLACKWELL: atom = <half_dot, lanes = 1 x 32>, rows = 52
+// REMARK: remark: chose {{.*}} the vector is stationary {{.*}} short tiles
 func.func @stationary(
     %a: tensor<7168x16384xf4E2M1FN>, %sa: tensor<7168x1024xf8E4M3FN>,
     %x: tensor<16384xf4E2M1FN>, %sx: tensor<1024xf8E4M3FN>) -> tensor<7168xf32> {
@@ -21,6 +21,38 @@ func.func @stationary(
       vector(%x, %sx : tensor<16384xf4E2M1FN>, tensor<1024xf8E4M3FN>)
       outs(%init : tensor<7168xf32>) -> tensor<7168xf32>
   return %y : tensor<7168xf32>
+}
+
+// CHECK-LABEL: @long_vector
+// CHECK: atom = <mma_dot, lanes = 1 x 32>, rows = 28, k_subgroups = 19,
+// REMARK: remark: chose {{.*}} 56 rows a workgroup to fill 64 multiprocessors
+func.func @long_vector(
+    %a: tensor<3584x18944xf4E2M1FN>, %sa: tensor<3584x1184xf8E4M3FN>,
+    %x: tensor<18944xbf16>) -> tensor<3584xf32> {
+  %init = arith.constant dense<0.0> : tensor<3584xf32>
+  %y = fp4.scaled_matvec
+      matrix(%a, %sa : tensor<3584x18944xf4E2M1FN>, tensor<3584x1184xf8E4M3FN>)
+      vector(%x : tensor<18944xbf16>)
+      outs(%init : tensor<3584xf32>) -> tensor<3584xf32>
+  return %y : tensor<3584xf32>
+}
+
+// Two workgroups of the second would not fit a multiprocessor.
+// CHECK-LABEL: @overlapped
+// CHECK: rows = 32, k_subgroups = 8, {{.*}} prefetch = 2,
+// CHECK: rows = 32, k_subgroups = 8, {{.*}} prefetch = 3,
+func.func @overlapped(
+    %a: tensor<4096x14336xf4E2M1FN>, %sa: tensor<4096x896xf8E4M3FN>,
+    %x: tensor<8x14336xbf16>, %init: tensor<8x4096xf32>) -> tensor<8x4096xf32> {
+  %y = fp4.scaled_matvec
+      matrix(%a, %sa : tensor<4096x14336xf4E2M1FN>, tensor<4096x896xf8E4M3FN>)
+      vector(%x : tensor<8x14336xbf16>)
+      outs(%init : tensor<8x4096xf32>) -> tensor<8x4096xf32>
+  %z = fp4.scaled_matvec
+      matrix(%a, %sa : tensor<4096x14336xf4E2M1FN>, tensor<4096x896xf8E4M3FN>)
+      vector(%x : tensor<8x14336xbf16>)
+      outs(%y : tensor<8x4096xf32>) {constant_matrix} -> tensor<8x4096xf32>
+  return %z : tensor<8x4096xf32>
 }
 
 // CHECK-LABEL: @short_rows

@@ -86,12 +86,13 @@ class Device:
         scale = None if result.global_scale is None else float(result.global_scale)
         return FP4(self.get(result.codes), self.get(result.scales), result.format), scale
 
-    def matvec(self, w, x, dtype=np.float32, **placement):
+    def matvec(self, w, x, dtype=np.float32, constant_matrix=False, **placement):
         """Also checks that nothing around the result is written."""
         w, x = self.put(w, **placement), self.put(x, **placement)
         rows = w.shape[-2]
         guarded = self.put(np.full((*x.shape[:-1], rows + 16), -7, dtype))
-        fp4.matvec(w, x, out=guarded[..., 8 : 8 + rows], **self.options)
+        out = guarded[..., 8 : 8 + rows]
+        fp4.matvec(w, x, out=out, constant_matrix=constant_matrix, **self.options)
         guarded = self.get(guarded)
         assert (np.delete(guarded, slice(8, 8 + rows), -1) == -7).all()
         return guarded[..., 8 : 8 + rows]

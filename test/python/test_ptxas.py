@@ -15,6 +15,7 @@ SHAPES = {
     "ragged single": ((5761, 2880), (2880,)),
     "eight": ((7168, 16384), (8, 16384)),
     "sixteen": ((4096, 14336), (16, 14336)),
+    "many": ((4096, 4096), (64, 4096)),
     "long": ((4096, 28672), (28672,)),
     "dynamic": ("???", "???"),
 }
@@ -36,7 +37,7 @@ def test_fp4_vectors(tmp_path, target, format, shape):
 
 
 @pytest.mark.parametrize(
-    "shape", ["contest 1", "ragged", "ragged single", "eight", "sixteen", "dynamic"]
+    "shape", ["contest 1", "ragged", "ragged single", "eight", "sixteen", "many", "long", "dynamic"]
 )
 @pytest.mark.parametrize(
     ("format", "kind"), [("nvfp4", "bf16"), ("mxfp4", "bf16"), ("mxfp4", "f16"), ("nvfp4", "f32")]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices import Device
 from reference import (
     BLOCKS,
     FORMATS,
@@ -52,6 +53,27 @@ def test_every_form(device, rng, format, kind, form):
 )
 def test_ragged(device, rng, format, m, k, kind):
     check_matvec(device, rng, (2, m, k), (2, k), format, kind)
+
+
+@pytest.mark.parametrize("simulate", [False, True], ids=["sm_90", "simulated sm_90"])
+@pytest.mark.parametrize("constant_matrix", [False, True])
+@pytest.mark.parametrize(
+    ("format", "kind", "matrix", "vectors"),
+    [
+        pytest.param("nvfp4", "fp4", (2, 48, 3088), (2,), id="short tiles"),
+        pytest.param("mxfp4", "bf16", (80, 2880), (), id="short tiles of mma_dot"),
+        pytest.param("nvfp4", "bf16", (1200, 2048), (), id="half the threads"),
+        pytest.param("nvfp4", "f16", (400, 18944), (), id="over 512 threads span K"),
+        pytest.param("nvfp4", "bf16", (16, 32784), (), id="no workgroup spans K"),
+        pytest.param("nvfp4", "bf16", (14336, 384), (9,), id="two subgroups a tile"),
+        pytest.param("mxfp4", "bf16", (21150, 288), (8,), id="one subgroup a tile"),
+        pytest.param("nvfp4", "bf16", (550, 1152), (40,), id="32 vectors a tile"),
+    ],
+)
+def test_each_kind_of_default(rng, simulate, constant_matrix, format, kind, matrix, vectors):
+    device = Device("sm_90", simulate)
+    w, x = random_fp4(rng, matrix, format), random_vector(rng, (*vectors, matrix[-1]), format, kind)
+    assert_within_bound(device.matvec(w, x, constant_matrix=constant_matrix), *product(w, x))
 
 
 @pytest.mark.parametrize("kind", ["fp4", "f16"])

@@ -96,7 +96,7 @@ def test_stored_schedule_that_no_longer_compiles_is_ignored(rng):
 def test_default_has_legal_neighbours(target, vectors):
     source = product_source((4096, 4096), (*vectors, 4096), kind="bf16").encode()
     default, legal = _schedules.defaults(source, target), set()
-    for neighbour in _candidates.neighbours(_candidates.parse(default.decode())):
+    for neighbour in _candidates.neighbours(_candidates.parse(default.decode()), 100):
         try:
             scheduled = _schedules.apply(source, _candidates.to_attribute(neighbour).encode())
             legal.add(_schedules.defaults(scheduled, target))
@@ -104,6 +104,13 @@ def test_default_has_legal_neighbours(target, vectors):
             continue
     assert len(legal) > 8
     assert not any(b"atomic" in schedule for schedule in legal)
+
+
+def test_short_tiles_have_one_wave_as_a_neighbour():
+    source = product_source((28672, 4096), (4096,), kind="bf16").encode()
+    default = _candidates.parse(_schedules.defaults(source, "sm_90").decode())
+    assert (default["rows"], default["wave"]) == (4, 0)
+    assert any(other["wave"] == 8 * 132 for other in _candidates.neighbours(default, 132))
 
 
 def test_command(hardware, tmp_path):

@@ -89,20 +89,30 @@ static LogicalResult verifyIndices(OpT op) {
   if (op.getIndices().size() != rank)
     return op.emitOpError("expected ")
            << rank << " indices, found " << op.getIndices().size();
+  return success();
+}
+
+template <typename OpT>
+static LogicalResult verifyLoad(OpT op) {
+  size_t rank = op.getBuffer().getType().getRank();
+  if (failed(verifyIndices(op)))
+    return failure();
   if (op.getUniformDims() >= rank)
     return op.emitOpError("expected fewer than ")
            << rank << " uniform dimensions, found " << op.getUniformDims();
   return success();
 }
 
-LogicalResult LoadOp::verify() { return verifyIndices(*this); }
+LogicalResult LoadOp::verify() { return verifyLoad(*this); }
 
 LogicalResult LoadToSharedOp::verify() {
   if (!llvm::is_contained({4, 8, 16}, getBytes()))
     return emitOpError("expected slots of 4, 8 or 16 bytes, found ")
            << getSlots().getType();
-  return verifyIndices(*this);
+  return verifyLoad(*this);
 }
+
+LogicalResult LoadToCacheOp::verify() { return verifyIndices(*this); }
 
 LogicalResult MultiplyTilesOp::verify() {
   VectorType matrix = getMatrix().getType(), vectors = getVectors().getType();

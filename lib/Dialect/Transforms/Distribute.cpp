@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/Utils/Utils.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -161,6 +162,21 @@ static LogicalResult allocateMemory(gpu::LaunchOp launch) {
   return verifySharedMemory(launch);
 }
 
+/// A merge of partial sums is unrolled, so that its loads do not wait in turn.
+static LogicalResult lowerToLoops(RewriterBase &b, linalg::LinalgOp op) {
+  if (!op.hasPureBufferSemantics())
+    return failure();
+  FailureOr<linalg::LinalgLoops> loops = linalg::linalgOpToLoops(b, op);
+  if (failed(loops))
+    return failure();
+  constexpr int64_t maxUnrolled = 64;
+  if (isa<linalg::ReduceOp>(op) && !op.hasDynamicShape() && !loops->empty() &&
+      op.getStaticLoopRanges().back() <= maxUnrolled)
+    (void)loopUnrollFull(cast<scf::ForOp>(loops->back()));
+  b.eraseOp(op);
+  return success();
+}
+
 static LogicalResult makeAtomic(AtomicAddOp add) {
   auto load = add.getCurrent().getDefiningOp<memref::LoadOp>();
   auto store = add->hasOneUse() ? dyn_cast<memref::StoreOp>(*add->user_begin())
@@ -277,9 +293,8 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
 
   for (auto op : collectOps<linalg::LinalgOp>(launch)) {
     b.setInsertionPoint(op);
-    if (!op.hasPureBufferSemantics() || failed(linalg::linalgOpToLoops(b, op)))
+    if (failed(lowerToLoops(b, op)))
       return op.emitOpError("could not be lowered to loops");
-    b.eraseOp(op);
   }
   for (AtomicAddOp add : collectOps<AtomicAddOp>(launch))
     if (failed(makeAtomic(add)))

@@ -25,7 +25,7 @@ struct Problem {
 
   Type vectorElement, scale;
   bool quantizesVector;
-  bool isSwizzled, isOverlapped;
+  bool isOverlapped;
   /// The products that feed the same epilogue, and so share its kernel.
   int64_t siblings = 1;
   std::optional<int64_t> batches, vectors, rows, k;
@@ -59,18 +59,28 @@ private:
     return rowSubgroups * kSubgroups * chip.getSubgroupSize();
   }
 
+  bool startsEarly() const {
+    return problem.isOverlapped && chip.has(Chip::OverlapLaunches);
+  }
+
   int64_t getSumBytes() const;
   int64_t getStepBytes() const;
+  int64_t countFitting(int64_t depth) const;
 
   void chooseForHost();
+  bool isLean() const;
+  bool canBeStationary() const;
   void chooseDots();
+  void chooseLeanDots();
   void chooseMMA();
   void chooseMFMA();
   void fillOneWave();
   void chooseSplit();
   void chooseStaging();
   void chooseTileRows();
+  void chooseTileSubgroups(int64_t load);
   void fitPrefetch();
+  void crowdOutSurplus();
 
   MLIRContext *context;
   Problem problem;
@@ -104,9 +114,6 @@ Problem::Problem(ScaledMatvecOp op)
   rows = get(op.getRowLoop());
   if (std::optional<int64_t> blocks = get(op.getBlockLoop()))
     k = *blocks * op.getBlockSize();
-
-  isSwizzled = op.getMatrixScales().getDefiningOp<UnswizzleOp>() ||
-               op.getMatrix().getDefiningOp<UnswizzleOp>();
 
   isOverlapped = op.getConstantMatrix();
   if (op->hasOneUse())
@@ -151,6 +158,13 @@ int64_t Chooser::getStepBytes() const {
   return rowSubgroups * kSubgroups * (getFP4Bytes(stepRows) + vectorBytes);
 }
 
+/// The workgroups that a multiprocessor's shared memory holds, with `depth`
+/// steps in flight. The driver takes 1 KiB of each.
+int64_t Chooser::countFitting(int64_t depth) const {
+  return (chip.getMaxSharedBytes() + 1024) /
+         (getSumBytes() + stagedBytes + (depth + 1) * getStepBytes() + 1024);
+}
+
 void Chooser::setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason) {
   atom =
       AtomAttr::get(context, kind, rowLanes, chip.getSubgroupSize() / rowLanes);
@@ -166,6 +180,52 @@ void Chooser::chooseForHost() {
   vectors = std::min<int64_t>(problem.vectors.value_or(4), 4);
   stepRows = vectors > 2 ? 2 : 4;
   rows = 32;
+}
+
+/// Whether a stationary vector and two steps of two rows fit in 64 registers.
+/// Masks take more, as do conversions, which give a word at once.
+bool Chooser::isLean() const {
+  return problem.rows && *problem.rows % 16 == 0 && !problem.quantizesVector &&
+         !problem.vectorElement.isF32() && !problem.splitsVector() &&
+         !chip.has(Chip::ConvertE2M1) && problem.k.value_or(0) > 512;
+}
+
+/// Whether a workgroup's threads can hold one vector, 32 elements each.
+bool Chooser::canBeStationary() const {
+  int64_t threads = isLean() ? 1024 : problem.vectorElement.isF32() ? 256 : 512;
+  return problem.k && *problem.k <= 32 * threads;
+}
+
+void Chooser::chooseLeanDots() {
+  stepRows = 2 * atom.getRowLanes();
+  bool hasWideVector = !isFP4(problem.vectorElement);
+  // All the threads that fit would have two steps at most.
+  bool isSmall = problem.batches && problem.vectors &&
+                 *problem.rows * *problem.k <=
+                     2 * stepRows * 32 * 1024 * multiprocessors / getProducts();
+  // The branch on MXFP4's scales keeps two chunks from overlapping.
+  if (isSmall && hasWideVector && isa<Float8E4M3FNType>(problem.scale) &&
+      kSubgroups <= 4 && *problem.k % (2 * stepK) == 0) {
+    stepK *= 2;
+    kSubgroups /= 2;
+    rowSubgroups = 4 / kSubgroups;
+    because("half the threads, which start sooner, as the matrix is small");
+    return fillOneWave();
+  }
+
+  rowSubgroups = std::max<int64_t>(1, 4 / kSubgroups);
+  // More steps arrive while the kernel before ends.
+  if (startsEarly() && !hasWideVector && getThreads() <= resident) {
+    stepRows *= 2;
+    rowSubgroups = std::max<int64_t>(1, 8 / kSubgroups);
+    return fillOneWave();
+  }
+  resident *= 2;
+  // Each tile loads the vector again, which L1 bears only up to a length.
+  if (startsEarly() || (hasWideVector && kSubgroups > 8))
+    return fillOneWave();
+  rows = ceilDiv(2, problem.siblings) * rowSubgroups * stepRows;
+  because("short tiles, so that the chip balances them and reads in order");
 }
 
 void Chooser::chooseDots() {
@@ -187,27 +247,14 @@ void Chooser::chooseDots() {
   bool isF32 = problem.vectorElement.isF32();
   stepRows = (isFP4(problem.vectorElement) ? 4 : 2) * atom.getRowLanes();
   prefetch = 1;
-  if (problem.k && getSteps() * lanes <= (isF32 ? resident / 2 : resident)) {
+  if (canBeStationary()) {
     kSubgroups = getSteps();
     because("the vector is stationary as a workgroup spans K");
-    // The matrix unit's latency needs more threads or more steps in flight. The
-    // first is better, where no masks or layouts take the registers.
-    bool isRegular =
-        problem.rows && *problem.rows % 16 == 0 && !problem.isSwizzled;
-    // Twice the threads would have less than four steps each.
-    bool isShort = isRegular && problem.batches &&
-                   getProducts() * *problem.rows * kSubgroups * lanes <
-                       4 * stepRows * multiprocessors * 2 * resident;
-    // An overlapped kernel loads its first steps while the one before ends.
-    bool loadsEarly = isRegular && problem.isOverlapped &&
-                      chip.has(Chip::OverlapLaunches) &&
-                      atom.getKind() == AtomKind::IntegerDot;
-    // Conversions, which give a whole word at once, take registers too.
-    bool isLean = isRegular && !chip.has(Chip::ConvertE2M1);
-    if (loadsEarly || (problem.vectorElement.isBF16() && !isLean))
+    if (isLean())
+      return chooseLeanDots();
+    // With fewer threads, the matrix unit's latency needs more steps in flight.
+    if (problem.vectorElement.isBF16())
       prefetch = 2;
-    else if (problem.vectorElement.isBF16() && !isShort)
-      resident *= 2;
   } else {
     kSubgroups = 4;
     prefetch = isF32 ? 0 : 1;
@@ -225,24 +272,45 @@ void Chooser::chooseMMA() {
   setAtom(AtomKind::MMA, 8,
           "the matrix unit reads the matrix once for all vectors");
   vectors = problem.vectors.value_or(16) > 8 ? 16 : 8;
-  chooseTileRows();
-
-  // A multiprocessor issues from four queues, which should be equally full.
-  resident = 256;
-  int64_t load = problem.rows ? ceilDiv(getTiles(), multiprocessors) : 2;
-  kSubgroups = std::min<int64_t>(load == 1 ? 8 : 4, problem.k ? getSteps() : 4);
-  prefetchToShared = true;
-  if (load >= 6 && vectors > 8 && problem.k.value_or(0) > stepK) {
-    kSubgroups = 1;
-    // A vector that is decoded or split leaves no registers for a wider step.
-    stepK *= isFP4(problem.vectorElement) || problem.splitsVector() ? 1 : 2;
-    because("a subgroup for each tile, as more would not be resident at once");
+  // Many vectors share the decoding, if there are tiles and memory to spare.
+  if (problem.rows && problem.vectors > 16 && !isFP4(problem.vectorElement) &&
+      !problem.splitsVector()) {
+    vectors = rows = stepRows = 32;
+    kSubgroups = 4;
+    if (2 * getTiles() <= multiprocessors || countFitting(/*depth=*/1) < 2)
+      vectors = 16;
   }
-  // About 32 KiB of codes in flight keep a multiprocessor's memory busy. More
-  // only wait longer for each other.
+  if (vectors <= 16)
+    chooseTileRows();
+
+  resident = 256;
+  prefetchToShared = true;
+  int64_t load = problem.rows ? ceilDiv(getTiles(), multiprocessors) : 2;
+  chooseTileSubgroups(load);
+  // About 32 KiB of codes in flight keep a multiprocessor's memory busy, and
+  // 100 KiB with the vectors. More only wait longer for each other.
   prefetch = std::clamp<int64_t>(
-      llvm::divideNearest(32 * 1024, load * kSubgroups * stepRows * stepK / 2),
+      std::min(32 * 1024 / (kSubgroups * stepRows * stepK / 2),
+               100 * 1024 / getStepBytes()) /
+          load,
       1, 3);
+}
+
+/// A multiprocessor issues from four queues, which should be equally full. It
+/// gets about eight subgroups if it can hold its `load` of tiles at once so.
+void Chooser::chooseTileSubgroups(int64_t load) {
+  int64_t steps = problem.k ? getSteps() : 4, narrowStep = stepK;
+  if (load <= (vectors > 16 ? 2 : 8) && (8 % load == 0 || load >= 6)) {
+    kSubgroups = std::min(8 / load, steps);
+    // A vector that is decoded or split leaves no registers for a wider step.
+    if (kSubgroups == 1 && problem.k.value_or(0) > stepK &&
+        !isFP4(problem.vectorElement) && !problem.splitsVector())
+      stepK *= 2;
+    if (countFitting(/*depth=*/1) >= load)
+      return;
+  }
+  kSubgroups = std::min<int64_t>(4, steps);
+  stepK = narrowStep;
 }
 
 /// Each tile of rows loads all the vectors, which favours tall ones, but the
@@ -250,14 +318,14 @@ void Chooser::chooseMMA() {
 void Chooser::chooseTileRows() {
   auto getCost = [&](int64_t candidate) {
     rows = candidate;
-    return ceilDiv(getTiles(), multiprocessors) * (rows + 4);
+    return ceilDiv(getTiles(), multiprocessors) * (rows + 8);
   };
   rows = stepRows = 32;
   if (!problem.rows)
     return;
   // A lone tile with a short K has no neighbour to hide its start and end.
-  bool isLone = getTiles() <= multiprocessors && problem.k && getSteps() <= 64;
-  rows = stepRows = isLone || getCost(16) <= getCost(32) ? 16 : 32;
+  bool isLone = getTiles() <= multiprocessors && problem.k && getSteps() <= 48;
+  rows = stepRows = isLone || getCost(16) < getCost(32) ? 16 : 32;
 }
 
 /// Shortens the steps in flight to those that fit in shared memory, along with
@@ -281,6 +349,17 @@ void Chooser::fitPrefetch() {
   because(prefetchToShared
               ? "steps in flight wait in shared memory, which loads whole lines"
               : "steps in flight wait in registers as shared memory is small");
+}
+
+/// An overlapped kernel's workgroups take any room that there is, so they would
+/// pile up where the kernel before has ended. Deeper rings leave them none.
+void Chooser::crowdOutSurplus() {
+  if (!startsEarly() || !prefetchToShared || !problem.rows)
+    return;
+  int64_t load = ceilDiv(getTiles() * splitK, multiprocessors);
+  while (prefetch < 5 && countFitting(prefetch) > load &&
+         countFitting(prefetch + 1) >= load)
+    ++prefetch;
 }
 
 void Chooser::chooseMFMA() {
@@ -365,10 +444,10 @@ Choice Chooser::choose() {
          isScaled = isFP4(problem.vectorElement);
     bool hasScaledUnit =
         chip.has(Chip::ScaledMFMA) && isa<Float8E8M0FNUType>(problem.scale);
-    bool isLongRow = problem.k.value_or(1024) >= 1024;
+    bool suitsDots = !problem.k || (*problem.k >= 1024 && canBeStationary());
     if (problem.vectorElement.isF32() ||
         (isSingle && isScaled && !hasScaledUnit) ||
-        (isSingle && isLongRow && chip.has(Chip::MMA)))
+        (isSingle && suitsDots && chip.has(Chip::MMA)))
       chooseDots();
     else if (chip.has(Chip::MMA))
       chooseMMA();
@@ -380,6 +459,7 @@ Choice Chooser::choose() {
     chooseSplit();
     chooseStaging();
     fitPrefetch();
+    crowdOutSurplus();
   }
   return {ScheduleAttr::get(context, atom, vectors, rows, rowSubgroups,
                             kSubgroups, stepRows, stepK, prefetch, resident,

@@ -18,7 +18,8 @@ using namespace mlir::fp4;
 
 bool fp4::isGlobalLoad(Operation *op) {
   auto load = dyn_cast<LoadOp>(op);
-  return load ? !isSharedMemory(load.getBuffer()) : isa<LoadToSharedOp>(op);
+  return load ? !isSharedMemory(load.getBuffer())
+              : isa<LoadToSharedOp, LoadToCacheOp>(op);
 }
 
 /// As `collectAddress`, for the loads that `mayMove` takes and any `scope`.
@@ -51,7 +52,8 @@ static bool mayOvertake(Operation *op, Operation *wait) {
   // A chip that counts its loads into shared memory needs them in order.
   if (auto load = dyn_cast<LoadToSharedOp>(op))
     return !load.getCoherent() && isa<AwaitInputsOp>(wait);
-  return isGlobalLoad(op) && !cast<LoadOp>(op).getCoherent();
+  auto load = dyn_cast<LoadOp>(op);
+  return isGlobalLoad(op) && !(load && load.getCoherent());
 }
 
 void fp4::issueFirstStepsEarly(gpu::LaunchOp kernel) {

@@ -154,8 +154,13 @@ Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
     alignment = bytes = std::max(elementBytes, std::gcd(bytes, known));
   else if (ShapedType::isDynamic(buffer.getShape().back()))
     bytes = std::gcd(bytes, operand.blockElements * elementBytes);
-  // Narrow loads of the matrix need the cache, as they share its lines.
-  bool streaming = operand.isStreamed && alignment == widest;
+  // Narrow loads need the cache, unless the lanes use up its sectors together.
+  // Streamed lines also leave L2 first, which keeps the vectors and code there.
+  constexpr int64_t sectorBytes = 32;
+  bool takesSectors = !operand.getSwizzle() &&
+                      alignment == operand.inner.run * elementBytes &&
+                      alignment * operand.inner.lanes >= sectorBytes;
+  bool streaming = operand.isStreamed && (alignment == widest || takesSectors);
 
   auto [row, column] = getPosition(operand, index, run);
   SmallVector<Value> pieces;

@@ -66,7 +66,8 @@ public:
            });
   }
 
-  void run() {
+  /// A loop that `startsEarly` has time to spare before its inputs are ready.
+  void run(bool startsEarly) {
     SmallVector<Value> inits = loop.getInitArgs();
     for (int64_t ahead : llvm::seq(depth)) {
       llvm::append_range(inits,
@@ -74,6 +75,8 @@ public:
       // Only ends the group.
       await(depth);
     }
+    if (startsEarly)
+      loadToCache(advance(loop.getLowerBound(), depth));
     auto unrolled =
         scf::ForOp::create(b, loc, loop.getLowerBound(), loop.getUpperBound(),
                            advance(constant(0), depth + 1), inits);
@@ -150,20 +153,14 @@ private:
     mapping.map(loop.getInductionVar(), iv);
     if (groupSize)
       SyncSubgroupOp::create(b, loc);
-    auto restrict = [&](Value condition) -> Value {
-      return condition
-                 ? arith::AndIOp::create(b, loc, inRange,
-                                         mapping.lookupOrDefault(condition))
-                 : inRange;
-    };
     for (Operation *op : loadSlice) {
       if (auto original = dyn_cast<LoadOp>(op)) {
-        Value condition = restrict(original.getCondition());
+        Value condition = restrict(inRange, original.getCondition(), mapping);
         auto copy = cast<LoadOp>(b.clone(*op, mapping));
         copy.getConditionMutable().assign(condition);
         copy.setUnpadded(original.getUnpadded() || !original.getCondition());
       } else if (auto original = dyn_cast<LoadToSharedOp>(op)) {
-        Value condition = restrict(original.getCondition()),
+        Value condition = restrict(inRange, original.getCondition(), mapping),
               step = constant(set);
         auto copy = cast<LoadToSharedOp>(b.clone(*op, mapping));
         copy.getConditionMutable().assign(condition);
@@ -176,6 +173,31 @@ private:
     return llvm::map_to_vector(loads, [&](LoadOp op) -> Value {
       return mapping.lookup(op.getResult());
     });
+  }
+
+  /// Hints at the step at `iv`, for which no registers are free yet. That only
+  /// pays if the loop goes on after it.
+  void loadToCache(Value iv) {
+    Value goesOn = isInRange(advance(iv, 2));
+    IRMapping mapping;
+    mapping.map(loop.getInductionVar(), iv);
+    auto map = [&](Value value) { return mapping.lookupOrDefault(value); };
+    for (Operation *op : loadSlice) {
+      if (!isGlobalLoad(op))
+        b.clone(*op, mapping);
+      else if (auto load = dyn_cast<LoadOp>(op); load && !load.getCoherent())
+        LoadToCacheOp::create(b, loc, map(load.getBuffer()),
+                              llvm::map_to_vector(load.getIndices(), map),
+                              restrict(goesOn, load.getCondition(), mapping));
+    }
+  }
+
+  Value restrict(Value inRange, Value maybeCondition,
+                 const IRMapping &mapping) {
+    return maybeCondition
+               ? arith::AndIOp::create(b, loc, inRange,
+                                       mapping.lookupOrDefault(maybeCondition))
+               : inRange;
   }
 
   SmallVector<Value> compute(Value iv, int64_t set, ValueRange loaded,
@@ -222,6 +244,7 @@ struct PrefetchPass : fp4::impl::PrefetchPassBase<PrefetchPass> {
     if (!isOwned(getOperation()))
       return;
     for (gpu::LaunchOp kernel : collectOps<gpu::LaunchOp>(getOperation())) {
+      bool startsEarly = !kernel.getOps<AwaitInputsOp>().empty();
       for (scf::ForOp loop : collectOps<scf::ForOp>(kernel)) {
         auto contracts = loop.getOps<LaneContractOp>();
         // A loop with a barrier is over a persistent workgroup's tiles.
@@ -229,7 +252,8 @@ struct PrefetchPass : fp4::impl::PrefetchPassBase<PrefetchPass> {
           continue;
         Prefetcher prefetcher(loop, (*contracts.begin()).getSchedule());
         if (prefetcher.analyze())
-          prefetcher.run();
+          prefetcher.run(startsEarly && loop->getParentOp() == kernel);
+        startsEarly = false;
       }
       issueFirstStepsEarly(kernel);
       issueEpilogueEarly(kernel);

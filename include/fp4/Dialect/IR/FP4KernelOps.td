@@ -175,6 +175,23 @@ def FP4_LoadToSharedOp : FP4_Op<"load_to_shared", [AttrSizedOperandSegments]> {
   }];
 }
 
+def FP4_LoadToCacheOp : FP4_Op<"load_to_cache"> {
+  let summary = "Hints that an element will soon be loaded";
+  let description = [{
+    If `condition` holds, starts to bring the element into the cache that all
+    multiprocessors share. It changes no result.
+  }];
+  let arguments = (ins
+    AnyStridedMemRef:$buffer,
+    Variadic<Index>:$indices,
+    I1:$condition
+  );
+  let assemblyFormat = [{
+    $buffer `[` $indices `]` `if` $condition attr-dict `:` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
 def FP4_AwaitLoadsOp : FP4_Op<"await_loads"> {
   let summary = "Waits for this thread's `fp4.load_to_shared`, but for the last few";
   let description = [{
