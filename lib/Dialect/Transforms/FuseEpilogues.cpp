@@ -143,8 +143,8 @@ struct GeneralizeParallelOps : OpInterfaceRewritePattern<linalg::LinalgOp> {
 
 } // namespace
 
-static void fuse(func::FuncOp function,
-                 const linalg::ControlFusionFn &control) {
+static void fuse(func::FuncOp function, const linalg::ControlFusionFn &control,
+                 bool topDown) {
   RewritePatternSet patterns(function.getContext());
   patterns.add<GeneralizeParallelOps>(function.getContext());
   patterns.add(splatToFill);
@@ -152,8 +152,7 @@ static void fuse(func::FuncOp function,
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   linalg::populateElementwiseOpsFusionPatterns(patterns, control);
   linalg::populateMoveInitOperandsToInputPattern(patterns);
-  // From the bottom, each `dim` would be traced through the whole chain.
-  simplify(function, std::move(patterns), /*topDown=*/true);
+  simplify(function, std::move(patterns), topDown);
 }
 
 namespace {
@@ -166,16 +165,22 @@ struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
         moveInitToEpilogue(rewriter, op);
 
     // A fusion copies both bodies, so growing one op by op takes quadratic
-    // time. Each round instead joins a few bodies of the round before.
+    // time. Each round instead joins a few bodies of the round before. From the
+    // bottom, each `dim` would be traced through the whole chain.
     bool isUnfinished = true;
-    for (unsigned limit = 32; std::exchange(isUnfinished, false); limit *= 4)
-      fuse(function, [&](OpOperand *operand) {
+    for (unsigned limit = 32; std::exchange(isUnfinished, false); limit *= 4) {
+      auto shouldFuseNow = [&](OpOperand *operand) {
         if (!shouldFuse(operand))
           return false;
         bool isSmall = haveAtMost(limit, operand);
         isUnfinished |= !isSmall;
         return isSmall;
-      });
+      };
+      fuse(function, shouldFuseNow, /*topDown=*/true);
+    }
+    // Patterns that undo each other, as on an empty reshape, keep a round from
+    // reaching the ops below them.
+    fuse(function, shouldFuse, /*topDown=*/false);
 
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function))
       if (op.hasPureTensorSemantics() && !hasEpilogue(op))
