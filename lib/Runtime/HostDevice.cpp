@@ -14,7 +14,9 @@
 using namespace mlir::fp4::runtime;
 
 std::string HostDevice::getName() const {
-  return "the CPU, with " + std::to_string(getNumThreads()) + " threads";
+  int count = getNumThreads();
+  return "the CPU, with " + std::to_string(count) +
+         (count == 1 ? " thread" : " threads");
 }
 
 int HostDevice::getMultiprocessors() const { return getNumThreads(); }
