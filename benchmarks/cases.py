@@ -81,9 +81,9 @@ HELD_OUT = {
     Case(24576, 1536, 16): "DeepSeek V3, q up",
     Case(9216, 7168, 8): "DeepSeek V3, dense gate and up / 4",
     Case(7168, 9216, 1): "DeepSeek V3, dense down / 2",
-    Case(2560, 2880, 16, "mxfp4"): "gpt-oss, q/k/v / 2",
+    Case(5120, 2880, 8, "mxfp4"): "gpt-oss, q/k/v",
     Case(2880, 4096, 1, "mxfp4"): "gpt-oss, output",
-    Case(2880, 2880, 8, "mxfp4"): "gpt-oss, an expert's down",
+    Case(1440, 2880, 16, "mxfp4"): "gpt-oss, an expert's gate and up / 4",
 }
 """Layers that the defaults were not fitted to. "/ 2" and "/ 4" are tensor-parallel parts."""
 

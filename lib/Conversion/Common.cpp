@@ -6,6 +6,7 @@
 
 #include "Common.h"
 
+#include "Support/ElementBytes.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -16,11 +17,27 @@
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
+
+/// Takes the constant term out of `index`, and returns it.
+static int64_t takeConstant(OpBuilder &b, Value &index) {
+  auto apply = index.getDefiningOp<affine::AffineApplyOp>();
+  AffineMap map = apply ? apply.getAffineMap() : AffineMap();
+  auto sum = map ? dyn_cast<AffineBinaryOpExpr>(map.getResult(0)) : nullptr;
+  if (!sum || sum.getKind() != AffineExprKind::Add ||
+      !isa<AffineConstantExpr>(sum.getRHS()))
+    return 0;
+  index = affine::AffineApplyOp::create(
+      b, apply.getLoc(),
+      AffineMap::get(map.getNumDims(), map.getNumSymbols(), sum.getLHS()),
+      apply.getOperands());
+  return cast<AffineConstantExpr>(sum.getRHS()).getValue();
+}
 
 Value fp4::getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer,
                       ValueRange indices) {
@@ -35,10 +52,23 @@ Value fp4::getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer,
                b, loc, converter.convertType(value.getType()), value)
         .getResult(0);
   };
+  // Constants go last, to become immediates. LLVM would fold them into the
+  // indices, and then compute each row's address from the start.
+  MemRefType type = buffer.getType();
+  SmallVector<Value> rest(indices);
+  int64_t bytes = 0;
+  for (auto [index, stride] :
+       llvm::zip_equal(rest, type.getStridesAndOffset().first))
+    if (ShapedType::isStatic(stride))
+      bytes += takeConstant(b, index) * stride * getElementBytes(type);
   Value descriptor = convert(buffer);
-  return LLVM::getStridedElementPtr(b, loc, converter, buffer.getType(),
-                                    descriptor,
-                                    llvm::map_to_vector(indices, convert));
+  Value address = LLVM::getStridedElementPtr(
+      b, loc, converter, type, descriptor, llvm::map_to_vector(rest, convert));
+  if (bytes == 0)
+    return address;
+  Value offset = LLVM::ConstantOp::create(b, loc, b.getI64IntegerAttr(bytes));
+  return LLVM::GEPOp::create(b, loc, address.getType(), b.getI8Type(), address,
+                             offset);
 }
 
 Value fp4::divideByScale(BitBuilder &b, EncodeOp op) {

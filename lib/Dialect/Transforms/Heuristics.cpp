@@ -287,13 +287,17 @@ void Chooser::chooseMMA() {
   prefetchToShared = true;
   int64_t load = problem.rows ? ceilDiv(getTiles(), multiprocessors) : 2;
   chooseTileSubgroups(load);
+  // Rows of scales that are not whole words wait in registers, which get tight.
+  bool hasOddScales =
+      problem.k.value_or(0) / getBlockSize(problem.scale) % 4 != 0;
+  int64_t maxPrefetch = !hasOddScales ? 3 : vectors > 8 ? 1 : 2;
   // About 32 KiB of codes in flight keep a multiprocessor's memory busy, and
   // 100 KiB with the vectors. More only wait longer for each other.
   prefetch = std::clamp<int64_t>(
       std::min(32 * 1024 / (kSubgroups * stepRows * stepK / 2),
                100 * 1024 / getStepBytes()) /
           load,
-      1, 3);
+      1, maxPrefetch);
 }
 
 /// A multiprocessor issues from four queues, which should be equally full. It
