@@ -293,11 +293,10 @@ void Chooser::chooseMMA() {
   int64_t maxPrefetch = !hasOddScales ? 3 : vectors > 8 ? 1 : 2;
   // About 32 KiB of codes in flight keep a multiprocessor's memory busy, and
   // 100 KiB with the vectors. More only wait longer for each other.
-  prefetch = std::clamp<int64_t>(
-      std::min(32 * 1024 / (kSubgroups * stepRows * stepK / 2),
-               100 * 1024 / getStepBytes()) /
-          load,
-      1, maxPrefetch);
+  constexpr int64_t codeBytes = 32 << 10, allBytes = 100 << 10;
+  int64_t steps = std::min(codeBytes / (kSubgroups * stepRows * stepK / 2),
+                           allBytes / getStepBytes());
+  prefetch = std::clamp<int64_t>(steps / load, 1, maxPrefetch);
 }
 
 /// A multiprocessor issues from four queues, which should be equally full. It
