@@ -5,6 +5,7 @@ Needs ptxas and cuobjdump, but no GPU.
 
 import argparse
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -49,6 +50,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", type=Path, default=Path(__file__).parents[1] / "build/bin")
     tools = parser.parse_args().tools
+    if not shutil.which("cuobjdump"):
+        raise SystemExit("expected CUDA's cuobjdump on the PATH, found none")
     print("| M, K, L | Instructions | Conversions | Spills |\n|---|---|---|---|")
     for shape in SHAPES:
         code = disassemble(tools, source(*shape))
