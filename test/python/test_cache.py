@@ -130,10 +130,11 @@ def test_entries_used_longest_ago_are_removed(entries, monkeypatch):
 
 def test_token_counts_share_kernels(hardware, rng):
     data, before = random_fp4(rng, (41, 1056), "mxfp4"), len(_binary._binaries)
-    for count in 3, 5, 6, 7, 9, 15, 17, 100:
-        x = random_vector(rng, (count, 1056), "mxfp4", "bf16")
-        assert_within_bound(hardware.call(fp4.matvec, data, x), *product(data, x))
-    assert len(_binary._binaries) == before + 2
+    for kernels, counts in enumerate([(3, 5, 6, 7), (9, 15), (17, 32), (33, 100)], 1):
+        for count in counts:
+            x = random_vector(rng, (count, 1056), "mxfp4", "bf16")
+            assert_within_bound(hardware.call(fp4.matvec, data, x), *product(data, x))
+        assert len(_binary._binaries) == before + kernels
 
 
 def test_warm_calls_read_their_own_arguments(hardware, rng, monkeypatch):

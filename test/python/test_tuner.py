@@ -39,7 +39,7 @@ def more_rows_win(monkeypatch):
     monkeypatch.setattr(_tune._Search, "_build", build_and_label)
     monkeypatch.setattr(_tune._Search, "_measure", lambda _, binary: 1 + abs(binary.rows - 128))
     changes = [{"rows": rows} for rows in (64, 128, 1 << 20)]
-    monkeypatch.setattr(_candidates, "_changes", lambda _: changes)
+    monkeypatch.setattr(_candidates, "_changes", lambda *_: changes)
 
 
 def test_winner_is_used_from_then_on(rng, compiled, more_rows_win):
