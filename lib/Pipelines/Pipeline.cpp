@@ -8,6 +8,7 @@
 
 #include "Conversion/Passes.h"
 #include "Dialect/Transforms/Passes.h"
+#include "Stages.h"
 #include "Target/Chip.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -15,16 +16,19 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-static void buildKernelPipeline(OpPassManager &pm,
-                                const PipelineOptions &options) {
+void fp4::buildFusionPipeline(OpPassManager &pm, bool standalone) {
   pm.addPass(createRaisePass());
-  pm.addPass(createPartitionPass({options.standalone}));
+  pm.addPass(createPartitionPass({standalone}));
   OpPassManager &input = pm.nest<func::FuncOp>();
   input.addPass(createCheckSizesPass());
   input.addPass(createExpandFormatsPass());
   input.addPass(createFuseEpiloguesPass());
   input.addPass(createCheckOpsPass());
+}
 
+static void buildKernelPipeline(OpPassManager &pm,
+                                const PipelineOptions &options) {
+  buildFusionPipeline(pm, options.standalone);
   if (const Chip *chip = lookupChip(options.target); chip && !chip->isHost())
     pm.addPass(createCopyForOneVectorPass());
   pm.addPass(createSelectSchedulePass(

@@ -10,6 +10,7 @@
 #include "Compiler/Source.h"
 #include "Dialect/Transforms/Passes.h"
 #include "Execution.h"
+#include "Pipelines/Stages.h"
 #include "RandomInputs.h"
 #include "Reference.h"
 #include "fp4/Dialect/IR/FP4.h"
@@ -24,23 +25,58 @@ using llvm::Expected;
 
 static constexpr StringLiteral sourceName = "<source>";
 
-static SmallVector<ScaledMatvecOp> getProducts(Source &source) {
+static SmallVector<ScaledMatvecOp> getProducts(ModuleOp module) {
   SmallVector<ScaledMatvecOp> products;
-  source.getModule().walk([&](ScaledMatvecOp op) { products.push_back(op); });
+  module.walk([&](ScaledMatvecOp op) { products.push_back(op); });
   return products;
+}
+
+static LogicalResult selectSchedules(ModuleOp module, const Target &target,
+                                     bool afterFusion) {
+  PassManager passes(module.getContext());
+  if (afterFusion)
+    buildFusionPipeline(passes, /*standalone=*/true);
+  passes.addPass(createSelectSchedulePass(
+      {target.chip->name.str(), target.multiprocessors}));
+  return passes.run(module);
+}
+
+/// Gives the products the schedules that the pipeline would. Those depend on
+/// fusion, so they are chosen on a copy. A product that fusion cuts into pieces
+/// takes its first piece's, and one that it removes takes none.
+static LogicalResult adoptDefaults(ModuleOp module, const Target &target) {
+  SmallVector<ScaledMatvecOp> products = getProducts(module);
+  if (llvm::all_of(products,
+                   [](ScaledMatvecOp op) { return !!op.getScheduleAttr(); }))
+    return success();
+  OwningOpRef<ModuleOp> fused = module.clone();
+  // A location survives cloning, and unlike an attribute changes no rewrite.
+  for (auto [op, copy] : llvm::zip_equal(products, getProducts(*fused)))
+    copy->setLoc(OpaqueLoc::get(op.getOperation(), op.getLoc()));
+  if (failed(selectSchedules(*fused, target, /*afterFusion=*/true)))
+    return failure();
+  for (ScaledMatvecOp copy : getProducts(*fused)) {
+    auto origin = copy.getLoc()->findInstanceOf<OpaqueLoc>();
+    if (!origin) // It was raised from other ops.
+      continue;
+    auto op = cast<ScaledMatvecOp>(
+        OpaqueLoc::getUnderlyingLocation<Operation *>(origin));
+    if (!op.getScheduleAttr())
+      op.setScheduleAttr(copy.getScheduleAttr());
+  }
+  return success();
 }
 
 Expected<std::string> fp4::listSchedules(StringRef text, const Target &target) {
   std::unique_ptr<Source> source;
   if (Error error = Source::parse(text, sourceName).moveInto(source))
     return error;
-  PassManager passes(source->getContext());
-  passes.addPass(createSelectSchedulePass(
-      {target.chip->name.str(), target.multiprocessors}));
-  if (failed(passes.run(source->getModule())))
+  ModuleOp module = source->getModule();
+  if (failed(adoptDefaults(module, target)) ||
+      failed(selectSchedules(module, target, /*afterFusion=*/false)))
     return source->takeError();
   std::string lines;
-  for (ScaledMatvecOp op : getProducts(*source))
+  for (ScaledMatvecOp op : getProducts(module))
     llvm::raw_string_ostream(lines) << Attribute(op.getScheduleAttr()) << "\n";
   return lines;
 }
@@ -50,7 +86,7 @@ Expected<std::string> fp4::replaceSchedules(StringRef text,
   std::unique_ptr<Source> source;
   if (Error error = Source::parse(text, sourceName).moveInto(source))
     return error;
-  for (ScaledMatvecOp op : getProducts(*source)) {
+  for (ScaledMatvecOp op : getProducts(source->getModule())) {
     StringRef line;
     std::tie(line, schedules) = schedules.split('\n');
     auto schedule = dyn_cast_or_null<ScheduleAttr>(

@@ -106,6 +106,32 @@ def test_default_has_legal_neighbours(target, vectors):
     assert not any(b"atomic" in schedule for schedule in legal)
 
 
+@pytest.mark.parametrize("target", ["sm_90", "gfx950"])
+@pytest.mark.parametrize("count", [1, 24])
+@pytest.mark.parametrize("activation", ["silu", "gpt_oss_swiglu"])
+def test_listed_default_is_the_one_chosen_after_fusion(rng, target, count, activation):
+    w, x = block_scaled(random_fp4(rng, (2880, 1024), "nvfp4")), np.ones((count, 1024), np.float16)
+    up = w if activation == "silu" else None
+    ((source, _),) = _tune._record(lambda: fp4.matvec(w, x, up=up, activation=activation))
+    scheduled = _schedules.apply(source, _schedules.defaults(source, target))
+    default, listed = (
+        run("fp4-compile", f"--target={target}", "-o", "-", stdin=text.decode())
+        for text in (source, scheduled)
+    )
+    assert listed == default
+
+
+def test_unused_and_called_products_have_schedules_too():
+    callee = product_source((8, 64), (64,), kind="f32").replace("@f", "private @callee")
+    unused = product_source((8, 64), (64,), kind="f32").replace("return %y", "return %init")
+    arguments, types = "%a, %sa, %x, %init", ", ".join(re.findall(r"%\w+: (tensor<.*?>)", unused))
+    call = f"%z = call @callee({arguments}) : ({types}) -> tensor<8xf32>\nreturn %z"
+    source = (callee + unused.replace("return %init", call)).encode()
+    first, second = _schedules.defaults(source, "sm_90").splitlines()
+    assert first == second
+    assert b"float_dot" in first
+
+
 def test_short_tiles_have_one_wave_as_a_neighbour():
     source = product_source((28672, 4096), (4096,), kind="bf16").encode()
     default = _candidates.parse(_schedules.defaults(source, "sm_90").decode())
