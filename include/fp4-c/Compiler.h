@@ -59,7 +59,7 @@ typedef enum fp4_artifact {
 } fp4_artifact;
 
 /// Compiles MLIR text or bytecode; diagnostics call it `name`. The output of
-/// `--fp4-pipeline` is taken too, but only for the simulator.
+/// `--fp4-pipeline` is taken too, and can be run but not emitted.
 ///
 /// `target` is a chip such as "cpu" or "sm_90"; or "cuda:N" or "hip:N" for the
 /// chip and size of that device; or null for device 0 if there is one, else the

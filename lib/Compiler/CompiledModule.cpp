@@ -134,8 +134,8 @@ Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
 Expected<std::string> CompiledModule::build(fp4_artifact artifact) {
   if (wasLoweredElsewhere)
     return llvm::createStringError(
-        "expected functions on tensors, found lowered IR, which only the "
-        "simulator takes");
+        "expected functions on tensors, found lowered IR, which can be run "
+        "but not emitted");
   switch (artifact) {
   case FP4_ARTIFACT_LLVM: {
     std::string text;
