@@ -6,7 +6,8 @@
 file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
 # GNU ld looks back only within a group, so whatever uses them is in it too.
 get_property(users GLOBAL PROPERTY FP4_MLIR_LIBRARIES)
-list(PREPEND archives FP4Compiler ${users} ${FP4_LLD_ELF} ${FP4_LLD_COMMON})
+list(PREPEND archives FP4Compiler FP4Backend FP4Reference FP4Simulator ${users}
+  ${FP4_LLD_ELF} ${FP4_LLD_COMMON})
 fp4_add_c_library(FP4SelfContained ${PROJECT_BINARY_DIR}/wheel
   -Wl,--start-group ${archives} -Wl,--end-group -l:libz.a -l:libzstd.a)
 # The linker for code objects refers to every back end, and to Polly. Empty stand-ins keep out the

@@ -1,6 +1,5 @@
 function(fp4_add_tool name library)
   add_executable(${name} ${name}/${name}.cpp)
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
   target_link_libraries(${name} PRIVATE ${library} FP4Flags FP4Upstream)
   set_target_properties(${name} PROPERTIES FP4_BRINGS_MLIR ON)
   fp4_export(${name} ${name})

@@ -6,9 +6,9 @@
 
 #include "CompiledModule.h"
 
-#include "Assemble.h"
+#include "Backend/Assemble.h"
+#include "Backend/Embed.h"
 #include "Conversion/Passes.h"
-#include "Embed.h"
 #include "Runtime/Device.h"
 #include "Source.h"
 #include "fp4/Dialect/IR/FP4.h"

@@ -7,8 +7,8 @@
 #ifndef FP4_LIB_COMPILER_COMPILEDMODULE_H
 #define FP4_LIB_COMPILER_COMPILEDMODULE_H
 
-#include "Codegen.h"
-#include "LoadedObject.h"
+#include "Backend/Codegen.h"
+#include "Backend/LoadedObject.h"
 #include "Signature.h"
 #include "Simulator/Simulator.h"
 #include "llvm/IR/LLVMContext.h"

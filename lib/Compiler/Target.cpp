@@ -6,7 +6,7 @@
 
 #include "Target.h"
 
-#include "Embed.h"
+#include "Backend/Embed.h"
 #include "Runtime/Device.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -7,9 +7,15 @@
 #include "fp4/Pipelines/Pipeline.h"
 
 #include "Conversion/Passes.h"
-#include "Dialect/Transforms/Passes.h"
 #include "Stages.h"
 #include "Target/Chip.h"
+#include "Transforms/Atoms/Passes.h"
+#include "Transforms/Buffers/Passes.h"
+#include "Transforms/Fusion/Passes.h"
+#include "Transforms/Lanes/Passes.h"
+#include "Transforms/Partition/Passes.h"
+#include "Transforms/Schedule/Passes.h"
+#include "Transforms/Tiling/Passes.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -86,7 +92,13 @@ void fp4::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
 
 void fp4::registerPasses() {
   registerFP4RewritesPasses();
-  registerFP4TransformsPasses();
+  registerFP4PartitionPasses();
+  registerFP4FusionPasses();
+  registerFP4SchedulePasses();
+  registerFP4TilingPasses();
+  registerFP4BuffersPasses();
+  registerFP4LanesPasses();
+  registerFP4AtomsPasses();
   registerFP4ConversionPasses();
   PassPipelineRegistration<PipelineOptions>(
       "fp4-pipeline", "Lower fp4 products to LLVM host code and kernels",

@@ -6,9 +6,9 @@
 
 #include "Simulator.h"
 
-#include "Compiler/Codegen.h"
-#include "Compiler/Embed.h"
-#include "Compiler/JIT.h"
+#include "Backend/Codegen.h"
+#include "Backend/Embed.h"
+#include "Backend/JIT.h"
 #include "Workgroup.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"

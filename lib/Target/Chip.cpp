@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Target/Chip.h"
+#include "Chip.h"
 
 #include "fp4/Dialect/IR/FP4.h"
 #include "llvm/ADT/StringExtras.h"

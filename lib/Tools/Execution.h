@@ -7,7 +7,7 @@
 #ifndef FP4_LIB_TOOLS_EXECUTION_H
 #define FP4_LIB_TOOLS_EXECUTION_H
 
-#include "Array.h"
+#include "Reference/Array.h"
 #include "Runtime/Device.h"
 
 namespace mlir::fp4 {

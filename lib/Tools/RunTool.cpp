@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Compiler/Embed.h"
+#include "Backend/Embed.h"
 #include "Compiler/Source.h"
 #include "Execution.h"
-#include "RandomInputs.h"
-#include "Reference.h"
+#include "Reference/RandomInputs.h"
+#include "Reference/Reference.h"
 #include "Target/Chip.h"
 #include "Tools.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"

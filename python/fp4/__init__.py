@@ -3,15 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from ._block_scaled import BlockScaled, concatenate
-from ._dequantize import dequantize
-from ._library import CompileError
-from ._load import Checkpoint, load
-from ._matvec import matvec
-from ._module import Module, compile
-from ._quantize import quantize
-from ._save import save
-from ._tune import Tuning, tune
+from ._checkpoints.load import Checkpoint, load
+from ._checkpoints.save import save
+from ._core.library import CompileError
+from ._core.module import Module, compile
+from ._ops.block_scaled import BlockScaled, concatenate
+from ._ops.dequantize import dequantize
+from ._ops.matvec import matvec
+from ._ops.quantize import quantize
+from ._tuning.tune import Tuning, tune
 
 __all__ = [
     "BlockScaled",

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from ._library import CompileError, library
-from ._save import replacing
-from ._tune import tune
+from ._checkpoints.save import replacing
+from ._core.library import CompileError, library
+from ._tuning.tune import tune
 
 
 def _run(symbol: str) -> int:

@@ -13,7 +13,7 @@ import mutate
 import numpy as np
 import pytest
 from commands import ROOT, find, run
-from fp4._library import check, library
+from fp4._core.library import check, library
 from sources import product_source
 
 T = "tensor<?xf32>"

@@ -9,13 +9,14 @@ import fp4
 import numpy as np
 import pytest
 from devices import block_scaled
-from fp4 import _binary, _cache
+from fp4._core import binary as _binary
+from fp4._core import cache as _cache
 from reference import assert_within_bound, product, random_fp4, random_vector, to_float64
 from sources import product_source
 
 PROGRAM = """
 import os, sys, fp4, numpy as np
-from fp4 import _binary
+from fp4._core import binary as _binary
 compile = _binary._compile
 _binary._compile = lambda *arguments: print("compiled") or compile(*arguments)
 {before}

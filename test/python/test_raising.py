@@ -138,7 +138,7 @@ def check(path, function, draw, device, rng, **sizes):
     ],
 )
 def test_producers(file, function, draw, sizes, rng):
-    check(ROOT / f"test/Raise/{file}.mlir", function, draw, Device("cpu"), rng, **sizes)
+    check(ROOT / f"test/Dialect/Raise/{file}.mlir", function, draw, Device("cpu"), rng, **sizes)
 
 
 # Files that others wrote: each function's arguments, and the product that it should become.

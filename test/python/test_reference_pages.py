@@ -44,7 +44,7 @@ def test_ops_and_attributes():
 
 
 def test_passes(tmp_path):
-    examples = read_examples("rewrites.md") + read_examples("transforms.md")
+    examples = read_examples("rewrites.md") + read_examples("passes-partition.md")
     assert len(examples) >= 3
     file_check = Path(read_cache("FP4_LIT")).with_name("FileCheck")
     for code in examples:

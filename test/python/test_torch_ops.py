@@ -106,7 +106,7 @@ def test_linear_takes_any_leading_shape(where, rng, monkeypatch, format, dtype):
     assert layer.global_scale.dtype == torch.float32
     # Pieces of 128 rows, for the second long prompt.
     for leading, piece in ((), 0), ((3, 1, 2), 0), ((2, 0), 0), ((5, 40), 1 << 26), ((200,), 1):
-        monkeypatch.setattr(fp4._torch_linear, "_PIECE_ELEMENTS", piece)
+        monkeypatch.setattr(fp4.torch._linear, "_PIECE_ELEMENTS", piece)
         x = torch.randn(*leading, 96, device=where, dtype=dtype)
         with torch.no_grad():
             y = layer(x)

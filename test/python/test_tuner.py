@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 from commands import run
 from devices import block_scaled
-from fp4 import _binary, _candidates, _schedules, _tune
+from fp4._core import binary as _binary
+from fp4._core import schedules as _schedules
+from fp4._tuning import candidates as _candidates
+from fp4._tuning import tune as _tune
 from reference import assert_within_bound, product, random_fp4
 from sources import product_source
 

@@ -8,7 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/IR/StorageLayout.h"
+#include "StorageLayout.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/IR/StorageLayout.h"
+#include "StorageLayout.h"
 
 #include "Support/BitBuilder.h"
 

@@ -9,7 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/Transforms/TensorUtils.h"
+#include "Dialect/Utils/TensorUtils.h"
 #include "Raise.h"
 #include "Reshape.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -6,7 +6,7 @@
 
 #include "Raise.h"
 
-#include "Dialect/Transforms/TensorUtils.h"
+#include "Dialect/Utils/TensorUtils.h"
 #include "fp4/Dialect/Transforms/Passes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

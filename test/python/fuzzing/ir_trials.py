@@ -54,7 +54,7 @@ def try_raise(t: Trial) -> bool:
     if t.r.random() < 0.4:
         source = random_generic(np.random.default_rng(t.r.getrandbits(32))).source()
     else:
-        paths = [*ROOT.glob("test/Raise/*.mlir"), *ROOT.glob("examples/raising/*.mlir")]
+        paths = [*ROOT.glob("test/Dialect/Raise/*.mlir"), *ROOT.glob("examples/raising/*.mlir")]
         if folder := os.environ.get("FP4_TEST_INPUTS"):
             paths += Path(folder).glob("*.mlir")
         source = t.r.choice(_read_parts(paths))

@@ -1,0 +1,8 @@
+fp4_add_library(FP4Compiler
+  CompiledModule.cpp
+  Isolation.cpp
+  Screening.cpp
+  Signature.cpp
+  Source.cpp
+  Target.cpp
+  LINK FP4Backend FP4Pipelines FP4Simulator)

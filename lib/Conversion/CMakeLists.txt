@@ -1,0 +1,19 @@
+fp4_add_library(FP4Conversion
+  Common.cpp
+  DescribeLaunches.cpp
+  ExpandAddresses.cpp
+  ExpandMath.cpp
+  FP4ToLLVM.cpp
+  FP4ToNVVM.cpp
+  FP4ToROCDL.cpp
+  FP4ToX86.cpp
+  HostToLLVM.cpp
+  HostToStandard.cpp
+  KernelsToLLVM.cpp
+  PASSES
+  LINK FP4Target
+  HEADERS Runtime/ABI.h
+  UPSTREAM MLIRAMDGPUToROCDL MLIRAffineToStandard MLIRArithToLLVM MLIRArithTransforms
+  MLIRControlFlowToLLVM MLIRFuncToLLVM MLIRGPUToNVVMTransforms MLIRGPUToROCDLTransforms
+  MLIRMathToLLVM MLIRMathTransforms MLIRMemRefToLLVM MLIRMemRefTransforms
+  MLIRReconcileUnrealizedCasts MLIRSCFToControlFlow MLIRTransforms MLIRUBToLLVM MLIRVectorToLLVMPass)

@@ -1,0 +1,4 @@
+fp4_add_library(FP4DialectUtils
+  TensorUtils.cpp
+  LINK FP4Dialect
+  UPSTREAM MLIRTensorUtils)

@@ -1,0 +1,8 @@
+# The reference must stay independent of the compiler, so it links no pass.
+fp4_add_library(FP4Reference
+  Array.cpp
+  RandomInputs.cpp
+  Reference.cpp
+  ReferenceFormats.cpp
+  ReferenceScalars.cpp
+  LINK FP4Dialect FP4Runtime)

@@ -1,0 +1,7 @@
+fp4_add_library(FP4Simulator
+  AMDModels.cpp
+  Memory.cpp
+  NVIDIAModels.cpp
+  Simulator.cpp
+  Workgroup.cpp
+  LINK FP4Backend)

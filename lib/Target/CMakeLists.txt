@@ -1,0 +1,4 @@
+fp4_add_library(FP4Target
+  Chip.cpp
+  LINK FP4Dialect
+  UPSTREAM MLIRIR)

@@ -1,0 +1,8 @@
+fp4_add_library(FP4Tools
+  CompileTool.cpp
+  Execution.cpp
+  Npy.cpp
+  OptTool.cpp
+  RunTool.cpp
+  Tools.cpp
+  LINK FP4CAPICompiler FP4Reference)

@@ -1,0 +1,243 @@
+//===- Bufferize.cpp - Buffers and the calling convention -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/IR/Ownership.h"
+#include "HostCalls.h"
+#include "Passes.h"
+#include "Transforms/Utils/ArgumentViews.h"
+#include "Transforms/Utils/SharedMemory.h"
+#include "Transforms/Utils/Utils.h"
+#include "Views.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_BUFFERIZEPASS
+#include "Transforms/Buffers/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+/// States each dynamic extent of the results, in terms of the arguments.
+static void stateResultSizes(func::FuncOp function, func::ReturnOp ret) {
+  OpBuilder b(ret);
+  Location loc = ret.getLoc();
+  for (auto [index, result] : llvm::enumerate(ret.getOperands())) {
+    auto type = cast<RankedTensorType>(result.getType());
+    for (int64_t dim : llvm::seq(type.getRank()))
+      if (type.isDynamicDim(dim))
+        ResultSizeOp::create(b, loc, function.getNumArguments() + index, dim,
+                             tensor::DimOp::create(b, loc, result, dim));
+  }
+  simplify(function);
+
+  // A result's size must be checked before any kernel writes to it.
+  for (auto size : llvm::to_vector(function.getOps<ResultSizeOp>())) {
+    if (Operation *definition = size.getSize().getDefiningOp())
+      size->moveAfter(definition);
+    else
+      size->moveBefore(&function.front().front());
+  }
+}
+
+/// The operand holding the `tensor.empty` that becomes `result`, if any.
+static OpOperand *findEmptyDestination(Value result) {
+  auto value = dyn_cast<OpResult>(result);
+  if (!value)
+    return nullptr;
+  Operation *op = value.getOwner();
+  if (auto cast = dyn_cast<tensor::CastOp>(op))
+    return findEmptyDestination(cast.getSource());
+  auto writer = dyn_cast<DestinationStyleOpInterface>(op);
+  OpOperand *init = writer ? writer.getTiedOpOperand(value) : nullptr;
+  return init && init->get().getDefiningOp<tensor::EmptyOp>() ? init : nullptr;
+}
+
+static void convertSignature(func::FuncOp function, func::ReturnOp ret) {
+  OpBuilder b(function.getBody());
+  Block &entry = function.front();
+  for (BlockArgument argument : entry.getArguments()) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    if (!type)
+      continue;
+    argument.setType(getBufferType(function, type));
+    auto tensor = bufferization::ToTensorOp::create(
+        b, argument.getLoc(), type, argument, /*restrict=*/true);
+    argument.replaceAllUsesExcept(tensor, tensor);
+  }
+
+  function.setType(b.getFunctionType(entry.getArgumentTypes(), {}));
+  function.removeResAttrsAttr();
+  Location loc = ret.getLoc();
+  DictionaryAttr marker = b.getDictionaryAttr(
+      b.getNamedAttr(FP4Dialect::resultAttrName, b.getUnitAttr()));
+  for (Value result : ret.getOperands()) {
+    auto type = cast<RankedTensorType>(result.getType());
+    // Cannot fail: a function type can always take another input.
+    (void)function.insertArgument(function.getNumArguments(),
+                                  getBufferType(function, type), marker, loc);
+    Value buffer = entry.getArguments().back();
+    // Where possible, the kernel writes straight to the caller's buffer.
+    OpOperand *empty = findEmptyDestination(result);
+    if (empty) {
+      b.setInsertionPoint(empty->getOwner());
+      Value tensor = bufferization::ToTensorOp::create(
+          b, loc, type, buffer, /*restrict=*/true, /*writable=*/true);
+      empty->set(
+          b.createOrFold<tensor::CastOp>(loc, empty->get().getType(), tensor));
+    }
+    b.setInsertionPoint(ret);
+    bufferization::MaterializeInDestinationOp::create(
+        b, loc, /*result=*/Type(), result, buffer, /*restrict=*/!empty,
+        /*writable=*/true);
+  }
+  ret->setOperands({});
+}
+
+/// Keeps the size of the compiled code independent of a splat's extents.
+static void splatsToFills(func::FuncOp function) {
+  IRRewriter b(function.getContext());
+  for (auto constant : collectOps<arith::ConstantOp>(function)) {
+    auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
+    if (!splat || !isa<TensorType>(splat.getType()))
+      continue;
+    b.setInsertionPoint(constant);
+    Location loc = constant.getLoc();
+    Value scalar =
+        arith::ConstantOp::create(b, loc, splat.getSplatValue<TypedAttr>());
+    Value empty =
+        tensor::EmptyOp::create(b, loc, splat.getType(), ValueRange());
+    b.replaceOpWithNewOp<linalg::FillOp>(constant, scalar, empty);
+  }
+}
+
+/// Memory for one use of `empty`, in the space of the threads that share it.
+static FailureOr<Value> allocate(tensor::EmptyOp empty, Operation *user) {
+  OpBuilder b(user);
+  Location loc = empty.getLoc();
+  RankedTensorType type = empty.getType();
+  auto scope = user->getParentOfType<scf::ForallOp>();
+  if (!scope)
+    return {bufferization::AllocTensorOp::create(b, loc, type,
+                                                 empty.getDynamicSizes())};
+
+  SmallVector<int64_t> shape;
+  for (int64_t dim : llvm::seq(type.getRank())) {
+    FailureOr<int64_t> extent = getMaxExtent(empty, dim);
+    if (failed(extent))
+      return empty.emitOpError("expected a bounded size in a kernel, found ")
+             << type;
+    shape.push_back(*extent);
+  }
+  // Staged rows are aligned for wide loads, and start in different banks.
+  if (int64_t line = 16 / getElementBytes(type); isa<StoreBlocksOp>(user))
+    shape.back() = (llvm::divideCeil(shape.back(), line) | 1) * line;
+  else if (isForallOver<gpu::GPUBlockMappingAttr>(scope))
+    padSums(shape);
+  auto space = gpu::AddressSpaceAttr::get(
+      b.getContext(), isForallOver<gpu::GPUBlockMappingAttr>(scope)
+                          ? gpu::AddressSpace::Workgroup
+                          : gpu::AddressSpace::Private);
+  Value whole = bufferization::AllocTensorOp::create(
+      b, loc, type.clone(shape), ValueRange(), /*copy=*/Value(),
+      /*size_hint=*/Value(), space);
+  SmallVector<OpFoldResult> zeros(shape.size(), b.getIndexAttr(0));
+  SmallVector<OpFoldResult> ones(shape.size(), b.getIndexAttr(1));
+  return {tensor::ExtractSliceOp::create(b, loc, type, whole, zeros,
+                                         empty.getMixedSizes(), ones)};
+}
+
+static LogicalResult prepare(func::FuncOp function) {
+  auto ret = dyn_cast<func::ReturnOp>(function.front().getTerminator());
+  if (!ret || !function.getBody().hasOneBlock() ||
+      !llvm::all_of(function.getResultTypes(), llvm::IsaPred<RankedTensorType>))
+    return function.emitOpError("expected one block that returns tensors");
+  markOwned(function);
+  stateResultSizes(function, ret);
+  if (failed(bufferizeCalls(function)))
+    return failure();
+  splatsToFills(function);
+  splitStridedSlices(function);
+  convertSignature(function, ret);
+  mergeArgumentDimensions(function);
+  // Each use gets memory of its own, so no buffer is ever written twice.
+  for (auto empty : collectOps<tensor::EmptyOp>(function)) {
+    for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
+      FailureOr<Value> memory = allocate(empty, use.getOwner());
+      if (failed(memory))
+        return failure();
+      use.set(*memory);
+    }
+    empty.erase();
+  }
+  return success();
+}
+
+/// Upstream reuses any global with the same value. Ours are lowered with their
+/// function, so they are never shared with code that the host lowers.
+static void claimGlobals(func::FuncOp function,
+                         const DenseSet<Operation *> &older) {
+  StringRef called = FP4Dialect::CalledAttrHelper::getNameStr();
+  SymbolTable symbols(function->getParentOp());
+  for (auto use : collectOps<memref::GetGlobalOp>(function)) {
+    Operation *global = symbols.lookup(use.getName());
+    if (isOwned(global) && global->hasAttr(called) == function->hasAttr(called))
+      continue;
+    if (older.contains(global)) {
+      global = global->clone();
+      global->removeAttr(called);
+      SymbolTable::setSymbolVisibility(global,
+                                       SymbolTable::Visibility::Private);
+      use.setName(symbols.insert(global));
+    }
+    markOwned(global);
+    if (function->hasAttr(called))
+      global->setAttr(called, function->getAttr(called));
+  }
+}
+
+static LogicalResult bufferize(func::FuncOp function) {
+  if (failed(prepare(function)))
+    return failure();
+  bufferization::OneShotBufferizationOptions options;
+  options.memCpyFn = [](OpBuilder &b, Location loc, Value from, Value to) {
+    memref::CopyOp::create(b, loc, from, to);
+    return success();
+  };
+  copyStridedRows(function, options);
+  DenseSet<Operation *> older(llvm::from_range,
+                              llvm::make_pointer_range(*function->getBlock()));
+  bufferization::BufferizationState state;
+  if (failed(bufferization::runOneShotBufferize(function, options, state)))
+    return failure();
+  claimGlobals(function, older);
+  simplify(function);
+  resolveExpansions(function);
+
+  // The copies that remain are real, and are lowered as elementwise ops.
+  IRRewriter b(function.getContext());
+  for (auto copy : collectOps<memref::CopyOp>(function)) {
+    b.setInsertionPoint(copy);
+    b.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
+                                         copy.getTarget());
+  }
+  return success();
+}
+
+namespace {
+struct BufferizePass : fp4::impl::BufferizePassBase<BufferizePass> {
+  void runOnOperation() override {
+    for (auto function : llvm::to_vector(getOperation().getOps<func::FuncOp>()))
+      if (!function.isExternal() && isOwned(function) &&
+          failed(bufferize(function)))
+        return signalPassFailure();
+  }
+};
+} // namespace

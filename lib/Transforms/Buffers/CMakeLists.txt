@@ -1,0 +1,10 @@
+fp4_add_library(FP4Buffers
+  Bufferize.cpp
+  HostCalls.cpp
+  Pack.cpp
+  QuantizeBlock.cpp
+  TileElementwise.cpp
+  Views.cpp
+  PASSES
+  LINK FP4TransformUtils
+  UPSTREAM MLIRBufferizationTransforms MLIRLinalgTransforms)

@@ -1,0 +1,150 @@
+//===- TileElementwise.cpp - Elementwise kernels --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/IR/Ownership.h"
+#include "Passes.h"
+#include "QuantizeBlock.h"
+#include "Target/Chip.h"
+#include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_TILEELEMENTWISEPASS
+#include "Transforms/Buffers/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+template <typename MappingAttr>
+static Value enterForall(OpBuilder &b, Location loc, OpFoldResult count) {
+  auto forall = scf::ForallOp::create(
+      b, loc, count, ValueRange(),
+      b.getArrayAttr(getLinearMapping<MappingAttr>(b.getContext(), 0)));
+  b.setInsertionPointToStart(forall.getBody());
+  return forall.getInductionVar(0);
+}
+
+using BodyFn = function_ref<LogicalResult(OpBuilder &, ValueRange indices)>;
+
+/// Replaces `op` by a thread for each index below `sizes`. They are numbered in
+/// order, whatever the rank, so that neighbours touch neighbouring elements.
+static LogicalResult tile(Operation *op, ArrayRef<OpFoldResult> sizes,
+                          BodyFn body) {
+  const Chip *chip = findChipOf(op);
+  if (!chip)
+    return failure();
+  IRRewriter b(op);
+  Location loc = op->getLoc();
+  AffineExpr s0, s1;
+  bindSymbols(b.getContext(), s0, s1);
+  OpFoldResult total = b.getIndexAttr(1);
+  for (OpFoldResult size : sizes)
+    total =
+        affine::makeComposedFoldedAffineApply(b, loc, s0 * s1, {total, size});
+
+  auto enterKernel = [&]() -> Value {
+    int64_t perWorkgroup = chip->getElementsPerWorkgroup();
+    Value workgroup = enterForall<gpu::GPUBlockMappingAttr>(
+        b, loc,
+        affine::makeComposedFoldedAffineApply(b, loc, s0.ceilDiv(perWorkgroup),
+                                              {total}));
+    AffineMap remaining = AffineMap::get(
+        0, 2, {b.getAffineConstantExpr(perWorkgroup), s0 - s1 * perWorkgroup},
+        b.getContext());
+    Value thread = enterForall<gpu::GPUThreadMappingAttr>(
+        b, loc,
+        affine::makeComposedFoldedAffineMin(b, loc, remaining,
+                                            {total, workgroup}));
+    return affine::makeComposedAffineApply(b, loc, s0 * perWorkgroup + s1,
+                                           {workgroup, thread});
+  };
+  if (!isZeroInteger(total)) {
+    Value index = isInKernel(op)
+                      ? enterForall<gpu::GPUThreadMappingAttr>(b, loc, total)
+                      : enterKernel();
+    if (failed(body(b, delinearize(b, loc, index, sizes))))
+      return failure();
+  }
+  b.eraseOp(op);
+  return success();
+}
+
+static LogicalResult tileElements(linalg::LinalgOp op) {
+  OpBuilder b(op);
+  auto tileable = cast<TilingInterface>(*op);
+  return tile(op,
+              llvm::map_to_vector(tileable.getIterationDomain(b),
+                                  [](Range range) { return range.size; }),
+              [&](OpBuilder &b, ValueRange indices) {
+                return tileable.generateScalarImplementation(b, op.getLoc(),
+                                                             indices);
+              });
+}
+
+static void storeBlock(BitBuilder &b, StoreBlocksOp op, ValueRange indices) {
+  auto at = [&](int64_t perBlock) {
+    SmallVector<Value> scaled = indices;
+    scaled.back() = b.with<arith::MulIOp>(scaled.back(), perBlock);
+    return scaled;
+  };
+  auto write = [&](Value vector, Value buffer) {
+    vector::TransferWriteOp::create(
+        b, vector, buffer,
+        at(cast<VectorType>(vector.getType()).getNumElements()),
+        ArrayRef(true));
+  };
+  auto type = VectorType::get(op.getBlockAttr().getInt(),
+                              op.getSource().getType().getElementType());
+  Value values = vector::TransferReadOp::create(
+      b, type, op.getSource(), at(type.getNumElements()),
+      /*padding=*/std::nullopt, ArrayRef(true));
+  if (!op.quantizes())
+    return write(values, op.getOutputs().front());
+  Value scales = op.getOutputs().back();
+  QuantizedBlock block =
+      isa<Float8E8M0FNUType>(getElementTypeOrSelf(scales))
+          ? quantizeMXFP4(b, values, op.getRule().value_or(ScaleRule::Floor))
+          : quantizeNVFP4(b, values, op.getGlobalScale());
+  write(block.bytes, op.getOutputs().front());
+  memref::StoreOp::create(b, block.scale, scales, indices);
+}
+
+static LogicalResult tileBlocks(StoreBlocksOp op) {
+  OpBuilder b(op);
+  SmallVector<OpFoldResult> sizes =
+      memref::getMixedSizes(b, op.getLoc(), op.getSource());
+  sizes.back() = affine::makeComposedFoldedAffineApply(
+      b, op.getLoc(), b.getAffineSymbolExpr(0).floorDiv(op.getBlock()),
+      {sizes.back()});
+  return tile(op, sizes, [&](OpBuilder &builder, ValueRange indices) {
+    BitBuilder b(op.getLoc(), builder);
+    storeBlock(b, op, indices);
+    return success();
+  });
+}
+
+namespace {
+struct TileElementwisePass
+    : fp4::impl::TileElementwisePassBase<TileElementwisePass> {
+  void runOnOperation() override {
+    if (!isOwned(getOperation()))
+      return;
+    for (auto op : llvm::to_vector(getOperation().getOps<linalg::LinalgOp>()))
+      if (op.hasPureBufferSemantics() && op.getNumReductionLoops() == 0 &&
+          failed(tileElements(op)))
+        return signalPassFailure();
+    for (StoreBlocksOp op : collectOps<StoreBlocksOp>(getOperation()))
+      if (op.hasPureBufferSemantics() && failed(tileBlocks(op)))
+        return signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,190 @@
+//===- FuseEpilogues.cpp - One consumer for each product ------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Passes.h"
+#include "SliceProducts.h"
+#include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_FUSEEPILOGUESPASS
+#include "Transforms/Fusion/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+static bool isParallel(linalg::LinalgOp op) {
+  return op.hasPureTensorSemantics() && op.getNumReductionLoops() == 0;
+}
+
+/// Routes every use of `op` through a generic that adds `addend`, or else zero:
+/// a generic that only copied would be canonicalized away.
+static void insertEpilogue(RewriterBase &rewriter, ScaledMatvecOp op,
+                           Value addend) {
+  rewriter.setInsertionPointAfter(op);
+  Value sum = op.getResult();
+  SmallVector<Value> inputs = {sum};
+  if (addend)
+    inputs.push_back(addend);
+  Location loc = op.getLoc();
+  Value result = createElementwise(
+      rewriter, loc, inputs, createEmptyLike(rewriter, loc, op.getInit()),
+      [&](OpBuilder &b, ValueRange args) -> Value {
+        Value term =
+            addend ? args[1]
+                   : arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
+        return arith::AddFOp::create(b, loc, args[0], term);
+      });
+  rewriter.replaceAllUsesExcept(sum, result, result.getDefiningOp());
+}
+
+/// Starts the sum from zero. `outs` is then an ordinary input of the epilogue,
+/// which is never written.
+static void moveInitToEpilogue(RewriterBase &rewriter, ScaledMatvecOp op) {
+  Value init = op.getInit();
+  rewriter.setInsertionPoint(op);
+  Value zeros = fillWithZeros(rewriter, op.getLoc(),
+                              createEmptyLike(rewriter, op.getLoc(), init));
+  rewriter.modifyOpInPlace(op, [&] { op.getInitMutable().assign(zeros); });
+  if (!isZeroTensor(init))
+    insertEpilogue(rewriter, op, init);
+}
+
+/// A default schedule also depends on quantization and layouts.
+static bool haveSameSchedule(ScaledMatvecOp lhs, ScaledMatvecOp rhs) {
+  auto describe = [](ScaledMatvecOp op) {
+    return std::pair(op.getVector().getDefiningOp<QuantizeOp>(),
+                     op.getMatrix().getDefiningOp<UnswizzleOp>() ||
+                         op.getMatrixScales().getDefiningOp<UnswizzleOp>());
+  };
+  return lhs.getProperties() == rhs.getProperties() &&
+         llvm::equal(lhs->getOperandTypes(), rhs->getOperandTypes()) &&
+         (lhs.getSchedule() || describe(lhs) == describe(rhs));
+}
+
+/// Whether the one use of `op` can share its kernel.
+static bool hasEpilogue(ScaledMatvecOp op) {
+  if (!op->hasOneUse())
+    return false;
+  OpOperand &use = *op->use_begin();
+  auto consumer = dyn_cast<linalg::GenericOp>(use.getOwner());
+  if (!consumer || !isParallel(consumer) || !consumer.isDpsInput(&use) ||
+      consumer->getBlock() != op->getBlock() ||
+      !consumer.getMatchingIndexingMap(&use).isIdentity())
+    return false;
+  for (auto [operand, map] : llvm::zip_equal(consumer->getOpOperands(),
+                                             consumer.getIndexingMapsArray()))
+    if (consumer.isDpsInit(&operand) ? !map.isIdentity()
+                                     : !map.isProjectedPermutation(true))
+      return false;
+
+  // Each product's sums take shared memory, and the defaults leave room for
+  // two.
+  if (llvm::count_if(consumer.getInputs(), [](Value input) {
+        return input.getDefiningOp<ScaledMatvecOp>() != nullptr;
+      }) > 2)
+    return false;
+
+  // Products in one kernel must get the same schedule.
+  return llvm::all_of(consumer.getInputs(), [&](Value input) {
+    auto other = input.getDefiningOp<ScaledMatvecOp>();
+    return !other || haveSameSchedule(op, other);
+  });
+}
+
+static LogicalResult splatToFill(tensor::SplatOp op,
+                                 PatternRewriter &rewriter) {
+  Value empty = tensor::EmptyOp::create(rewriter, op.getLoc(), op.getType(),
+                                        op.getDynamicSizes());
+  rewriter.replaceOpWithNewOp<linalg::FillOp>(op, op.getInput(), empty);
+  return success();
+}
+
+/// Fuses unless that would compute the producer twice. A producer that only
+/// moves elements, such as a broadcast, costs nothing to repeat.
+static bool shouldFuse(OpOperand *operand) {
+  auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
+  if (!producer || producer->hasOneUse())
+    return true;
+  return llvm::hasSingleElement(*producer.getBody()) &&
+         llvm::none_of(producer.getInputs(), [](Value input) {
+           return input.getDefiningOp<ScaledMatvecOp>();
+         });
+}
+
+/// Whether the bodies on both sides of `operand` have at most `limit` ops.
+static bool haveAtMost(unsigned limit, OpOperand *operand) {
+  return llvm::all_of(
+      std::array{operand->get().getDefiningOp(), operand->getOwner()},
+      [&](Operation *op) {
+        auto generic = dyn_cast_or_null<linalg::GenericOp>(op);
+        return !generic || llvm::hasNItemsOrLess(*generic.getBody(), limit);
+      });
+}
+
+namespace {
+struct GeneralizeParallelOps : OpInterfaceRewritePattern<linalg::LinalgOp> {
+  using OpInterfaceRewritePattern::OpInterfaceRewritePattern;
+
+  LogicalResult matchAndRewrite(linalg::LinalgOp op,
+                                PatternRewriter &rewriter) const override {
+    // Fills stay, as what a product starts from.
+    if (isa<linalg::GenericOp, linalg::FillOp>(op) || !isParallel(op))
+      return failure();
+    return linalg::generalizeNamedOp(rewriter, op);
+  }
+};
+
+} // namespace
+
+static void fuse(func::FuncOp function, const linalg::ControlFusionFn &control,
+                 bool topDown) {
+  RewritePatternSet patterns(function.getContext());
+  patterns.add<GeneralizeParallelOps>(function.getContext());
+  patterns.add(splatToFill);
+  populateSliceProductsPatterns(patterns);
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  linalg::populateElementwiseOpsFusionPatterns(patterns, control);
+  linalg::populateMoveInitOperandsToInputPattern(patterns);
+  simplify(function, std::move(patterns), topDown);
+}
+
+namespace {
+struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    IRRewriter rewriter(&getContext());
+    for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function))
+      if (op.hasPureTensorSemantics())
+        moveInitToEpilogue(rewriter, op);
+
+    // A fusion copies both bodies, so growing one op by op takes quadratic
+    // time. Each round instead joins a few bodies of the round before. From the
+    // bottom, each `dim` would be traced through the whole chain.
+    bool isUnfinished = true;
+    for (unsigned limit = 32; std::exchange(isUnfinished, false); limit *= 4) {
+      auto shouldFuseNow = [&](OpOperand *operand) {
+        if (!shouldFuse(operand))
+          return false;
+        bool isSmall = haveAtMost(limit, operand);
+        isUnfinished |= !isSmall;
+        return isSmall;
+      };
+      fuse(function, shouldFuseNow, /*topDown=*/true);
+    }
+    // Patterns that undo each other, as on an empty reshape, keep a round from
+    // reaching the ops below them.
+    fuse(function, shouldFuse, /*topDown=*/false);
+
+    for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function))
+      if (op.hasPureTensorSemantics() && !hasEpilogue(op))
+        insertEpilogue(rewriter, op, /*addend=*/{});
+  }
+};
+} // namespace

@@ -1,0 +1,318 @@
+//===- Distribute.cpp - Foralls as launches and ids -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "DistributeVectors.h"
+#include "OperandReads.h"
+#include "Passes.h"
+#include "Transforms/Utils/SharedMemory.h"
+#include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/Utils/Utils.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_DISTRIBUTEPASS
+#include "Transforms/Lanes/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+namespace {
+/// Numbers the iterations of an `scf.forall`, in the order of its mapping.
+class Iterations {
+public:
+  /// Computes the trip counts at the rewriter's insertion point.
+  Iterations(RewriterBase &b, scf::ForallOp forall)
+      : b(b), forall(forall),
+        order(llvm::to_vector(llvm::seq<unsigned>(forall.getRank()))),
+        total(b.getIndexAttr(1)) {
+    SmallVector<DeviceMappingAttrInterface> mapping =
+        forall.getDeviceMappingAttrs();
+    llvm::sort(order, [&](unsigned lhs, unsigned rhs) {
+      return mapping[lhs].getMappingId() > mapping[rhs].getMappingId();
+    });
+    bindSymbols(b.getContext(), s0, s1, s2);
+    for (unsigned loop : order) {
+      counts.push_back(
+          apply((s1 - s0).ceilDiv(s2), {forall.getMixedLowerBound()[loop],
+                                        forall.getMixedUpperBound()[loop],
+                                        forall.getMixedStep()[loop]}));
+      total = apply(s0 * s1, {total, counts.back()});
+    }
+  }
+
+  OpFoldResult getCount() const { return total; }
+
+  /// Replaces the forall by iteration `index`, at the insertion point.
+  void inlineIteration(Value index) {
+    Location loc = forall.getLoc();
+    SmallVector<Value> ivs(order.size());
+    for (auto [loop, digit] :
+         llvm::zip_equal(order, delinearize(b, loc, index, counts)))
+      ivs[loop] = getValueOrCreateConstantIndexOp(
+          b, loc,
+          apply(s0 + s1 * s2, {forall.getMixedLowerBound()[loop], digit,
+                               forall.getMixedStep()[loop]}));
+    b.eraseOp(forall.getTerminator());
+    b.inlineBlockBefore(forall.getBody(), b.getBlock(), b.getInsertionPoint(),
+                        ivs);
+    b.eraseOp(forall);
+  }
+
+private:
+  OpFoldResult apply(AffineExpr expr, ArrayRef<OpFoldResult> operands) {
+    return affine::makeComposedFoldedAffineApply(b, forall.getLoc(), expr,
+                                                 operands);
+  }
+
+  RewriterBase &b;
+  scf::ForallOp forall;
+  /// The loops, slowest first, and their trip counts.
+  SmallVector<unsigned> order;
+  SmallVector<OpFoldResult> counts;
+  OpFoldResult total;
+  AffineExpr s0, s1, s2;
+};
+} // namespace
+
+/// Checks that running an op on every thread means what running it once did.
+static LogicalResult verifyPlacement(Operation *op) {
+  if (isForallOver<gpu::GPUThreadMappingAttr>(op) ||
+      isa<scf::InParallelOp, memref::AllocOp, memref::LoadOp,
+          vector::TransferReadOp>(op) ||
+      isMemoryEffectFree(op))
+    return success();
+  if (isa<vector::TransferWriteOp>(op) &&
+      isForallOver<gpu::GPUWarpMappingAttr>(
+          op->getParentOfType<scf::ForallOp>()))
+    return success();
+  if (!isa<scf::ForOp>(op) && !isForallOver<gpu::GPUWarpMappingAttr>(op))
+    return op->emitOpError("cannot be distributed: expected vector ops in a "
+                           "subgroup, or scalar ops in a thread");
+  return success(llvm::all_of(op->getRegion(0).getOps(), [](Operation &inner) {
+    return succeeded(verifyPlacement(&inner));
+  }));
+}
+
+static FailureOr<int64_t> getWorkgroupSize(scf::ForallOp kernel,
+                                           const Chip &chip) {
+  SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
+  if (contracts.empty())
+    return std::min(chip.getElementsPerWorkgroup(), chip.getMaxWorkgroupSize());
+  int64_t size = contracts.front().getSchedule().getWorkgroupSize();
+  for (ContractOp contract : contracts) {
+    ScheduleAttr schedule = contract.getSchedule();
+    if (schedule.getWorkgroupSize() != size ||
+        schedule.getAtom().getSubgroupSize() != chip.getSubgroupSize())
+      return contract.emitOpError("expected a schedule for ")
+             << size << " threads in subgroups of " << chip.getSubgroupSize()
+             << ", found " << schedule;
+  }
+  return size;
+}
+
+/// Each level of nested foralls takes its digit of `subgroup`.
+static void distributeSubgroups(RewriterBase &b, scf::ForallOp forall,
+                                Value subgroup) {
+  b.setInsertionPoint(forall);
+  auto inner = llvm::to_vector(forall.getOps<scf::ForallOp>());
+  Iterations iterations(b, forall);
+  SmallVector<Value> digits = delinearize(
+      b, forall.getLoc(), subgroup, {OpFoldResult(), iterations.getCount()});
+  iterations.inlineIteration(digits[1]);
+  for (scf::ForallOp nested : inner)
+    distributeSubgroups(b, nested, digits[0]);
+}
+
+static void distributeThreads(RewriterBase &b, scf::ForallOp forall,
+                              Value thread, Value threads) {
+  b.setInsertionPoint(forall);
+  Location loc = forall.getLoc();
+  Iterations iterations(b, forall);
+  auto loop = scf::ForOp::create(
+      b, loc, thread,
+      getValueOrCreateConstantIndexOp(b, loc, iterations.getCount()), threads);
+  b.setInsertionPointToStart(loop.getBody());
+  iterations.inlineIteration(loop.getInductionVar());
+}
+
+static LogicalResult allocateMemory(gpu::LaunchOp launch) {
+  for (auto alloc : collectOps<memref::AllocOp>(launch)) {
+    MemRefType type = alloc.getType();
+    if (!type.hasStaticShape() ||
+        !isa_and_nonnull<gpu::AddressSpaceAttr>(type.getMemorySpace()))
+      return alloc.emitOpError("expected static workgroup or private memory in "
+                               "a kernel, found ")
+             << type;
+    alloc.replaceAllUsesWith(
+        isSharedMemory(alloc)
+            ? launch.addWorkgroupAttribution(type, alloc.getLoc())
+            : launch.addPrivateAttribution(type, alloc.getLoc()));
+    alloc.erase();
+  }
+  return verifySharedMemory(launch);
+}
+
+/// A merge of partial sums is unrolled, so that its loads do not wait in turn.
+static LogicalResult lowerToLoops(RewriterBase &b, linalg::LinalgOp op) {
+  if (!op.hasPureBufferSemantics())
+    return failure();
+  FailureOr<linalg::LinalgLoops> loops = linalg::linalgOpToLoops(b, op);
+  if (failed(loops))
+    return failure();
+  constexpr int64_t maxUnrolled = 64;
+  if (isa<linalg::ReduceOp>(op) && !op.hasDynamicShape() && !loops->empty() &&
+      op.getStaticLoopRanges().back() <= maxUnrolled)
+    (void)loopUnrollFull(cast<scf::ForOp>(loops->back()));
+  b.eraseOp(op);
+  return success();
+}
+
+static LogicalResult makeAtomic(AtomicAddOp add) {
+  auto load = add.getCurrent().getDefiningOp<memref::LoadOp>();
+  auto store = add->hasOneUse() ? dyn_cast<memref::StoreOp>(*add->user_begin())
+                                : nullptr;
+  if (!load || !store || load.getMemref() != store.getMemref())
+    return add.emitOpError(
+        "expected to stand between a load and a store of one buffer");
+  IRRewriter b(store);
+  memref::AtomicRMWOp::create(b, add.getLoc(), arith::AtomicRMWKind::addf,
+                              add.getAddend(), store.getMemref(),
+                              store.getIndices());
+  b.eraseOp(store);
+  return success();
+}
+
+/// Whether the kernel may start early: its matrices are declared constant, and
+/// no earlier kernel of the function makes them.
+static bool canOverlap(scf::ForallOp kernel, const Chip &chip) {
+  SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
+  if (!chip.has(Chip::OverlapLaunches) || contracts.empty() ||
+      !llvm::all_of(contracts, [](ContractOp contract) {
+        return contract->hasAttr(
+            FP4Dialect::ConstantMatrixAttrHelper::getNameStr());
+      }))
+    return false;
+  FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
+  return succeeded(reads) &&
+         llvm::all_of(*reads, [](const OperandRead &operand) {
+           Value root = operand.getStorage();
+           while (isa_and_nonnull<ViewLikeOpInterface,
+                                  memref::ExtractStridedMetadataOp>(
+               root.getDefiningOp()))
+             root = root.getDefiningOp()->getOperand(0);
+           auto argument = dyn_cast<BlockArgument>(root);
+           auto function =
+               dyn_cast<func::FuncOp>(root.getParentRegion()->getParentOp());
+           return !operand.isMatrix ||
+                  root.getDefiningOp<memref::GetGlobalOp>() ||
+                  (argument && function &&
+                   !function.getArgAttr(argument.getArgNumber(),
+                                        FP4Dialect::resultAttrName));
+         });
+}
+
+/// Ends with the rewriter inside a loop over the tiles from `first` on.
+static Value enterPersistentLoop(RewriterBase &b, Location loc, Value first,
+                                 Value tiles, Value grid) {
+  auto loop = scf::ForOp::create(b, loc, first, tiles, grid);
+  b.setInsertionPointToStart(loop.getBody());
+  // The next tile reuses shared memory.
+  b.setInsertionPoint(gpu::BarrierOp::create(b, loc));
+  return loop.getInductionVar();
+}
+
+static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
+  if (kernel.getNumResults() != 0)
+    return kernel.emitOpError("expected memrefs, found tensors; run "
+                              "--fp4-bufferize first");
+  for (Operation &op : kernel.getOps())
+    if (failed(verifyPlacement(&op)))
+      return failure();
+  FailureOr<int64_t> workgroupSize = getWorkgroupSize(kernel, chip);
+  if (failed(workgroupSize) || failed(collectReads(kernel)))
+    return failure();
+  SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
+  int64_t maxGrid =
+      contracts.empty() ? 0 : contracts.front().getSchedule().getGrid();
+  bool isOverlapped = canOverlap(kernel, chip);
+
+  IRRewriter b(kernel);
+  Location loc = kernel.getLoc();
+  auto phases = llvm::to_vector(kernel.getOps<scf::ForallOp>());
+  Iterations workgroups(b, kernel);
+  Value one = arith::ConstantIndexOp::create(b, loc, 1);
+  Value threads = arith::ConstantIndexOp::create(b, loc, *workgroupSize);
+  Value tiles = getValueOrCreateConstantIndexOp(b, loc, workgroups.getCount());
+  Value grid =
+      maxGrid ? b.createOrFold<arith::MinSIOp>(
+                    loc, tiles, arith::ConstantIndexOp::create(b, loc, maxGrid))
+              : tiles;
+  auto launch =
+      gpu::LaunchOp::create(b, loc, grid, one, one, threads, one, one);
+  if (!contracts.empty())
+    launch->setAttr(
+        FP4Dialect::ResidentAttrHelper::getNameStr(),
+        b.getI64IntegerAttr(contracts.front().getSchedule().getResident()));
+  b.setInsertionPointToEnd(&launch.getBody().front());
+  b.setInsertionPoint(gpu::TerminatorOp::create(b, loc));
+  Value thread = launch.getThreadIds().x;
+  SmallVector<Value> ids = delinearize(
+      b, loc, thread, {OpFoldResult(), b.getIndexAttr(chip.getSubgroupSize())});
+  if (isOverlapped)
+    AwaitInputsOp::create(b, loc);
+  Value tile = launch.getBlockIds().x;
+  workgroups.inlineIteration(
+      isEqualConstantIntOrValue(grid, tiles)
+          ? tile
+          : enterPersistentLoop(b, loc, tile, tiles, grid));
+
+  bool followsSubgroups = false;
+  for (scf::ForallOp phase : phases) {
+    // Products in one kernel are independent; anything else reads what the
+    // phase before it wrote.
+    bool isSubgroups = isForallOver<gpu::GPUWarpMappingAttr>(phase);
+    b.setInsertionPoint(phase);
+    if (phase != phases.front() && !(isSubgroups && followsSubgroups))
+      gpu::BarrierOp::create(b, phase.getLoc());
+    followsSubgroups = isSubgroups;
+    if (isSubgroups)
+      distributeSubgroups(b, phase, ids[0]);
+    else
+      distributeThreads(b, phase, thread, threads);
+  }
+
+  for (auto op : collectOps<linalg::LinalgOp>(launch)) {
+    b.setInsertionPoint(op);
+    if (failed(lowerToLoops(b, op)))
+      return op.emitOpError("could not be lowered to loops");
+  }
+  for (AtomicAddOp add : collectOps<AtomicAddOp>(launch))
+    if (failed(makeAtomic(add)))
+      return failure();
+  return failure(
+      failed(distributeVectors({launch, ids[0], ids[1], chip, isOverlapped})) ||
+      failed(allocateMemory(launch)));
+}
+
+namespace {
+struct DistributePass : fp4::impl::DistributePassBase<DistributePass> {
+  void runOnOperation() override {
+    for (scf::ForallOp kernel : collectKernels(getOperation())) {
+      const Chip *chip = findChipOf(kernel);
+      if (!chip || failed(distribute(kernel, *chip)))
+        return signalPassFailure();
+    }
+    simplify(getOperation());
+  }
+};
+} // namespace

@@ -1,0 +1,266 @@
+//===- LaneAccess.cpp - A lane's loads and addresses ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "LaneAccess.h"
+
+#include "Dialect/IR/StorageLayout.h"
+#include "Support/BitBuilder.h"
+#include "Transforms/Utils/SharedMemory.h"
+#include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/ViewLikeInterfaceUtils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+AffineExpr fp4::getTileIndex(DimLayout layout, AffineExpr lane,
+                             AffineExpr element) {
+  AffineExpr position = lane.floorDiv(layout.laneStride) % layout.lanes;
+  return (element.floorDiv(layout.run) * layout.lanes + position) * layout.run +
+         element % layout.run;
+}
+
+/// An `affine.apply` would be composed with its users, which turns remainders
+/// into differences of signed quotients, and those into many instructions.
+Value LaneAccess::atLane(Location loc, AffineExpr expr) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return arith::ConstantIndexOp::create(b, loc, constant.getValue());
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (!binary)
+    return lane;
+  Value lhs = atLane(loc, binary.getLHS()), rhs = atLane(loc, binary.getRHS());
+  switch (expr.getKind()) {
+  case AffineExprKind::Add:
+    return b.createOrFold<arith::AddIOp>(loc, lhs, rhs);
+  case AffineExprKind::Mul:
+    return b.createOrFold<arith::MulIOp>(loc, lhs, rhs);
+  case AffineExprKind::Mod:
+    return b.createOrFold<arith::RemUIOp>(loc, lhs, rhs);
+  default:
+    return b.createOrFold<arith::DivUIOp>(loc, lhs, rhs);
+  }
+}
+
+Value LaneAccess::isBelow(Location loc, Value value, OpFoldResult limit) {
+  return b.createOrFold<arith::CmpIOp>(
+      loc, arith::CmpIPredicate::slt, value,
+      getValueOrCreateConstantIndexOp(b, loc, limit));
+}
+
+Value LaneAccess::both(Location loc, Value maybeFirst, Value second) {
+  return maybeFirst ? b.createOrFold<arith::AndIOp>(loc, maybeFirst, second)
+                    : second;
+}
+
+LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
+                                      ArrayRef<AffineExpr> position) {
+  Location loc = transfer.getLoc();
+  Access access{transfer.getBase(), transfer.getIndices(), {}};
+  for (auto [vectorDim, result] :
+       llvm::enumerate(transfer.getPermutationMap().getResults())) {
+    auto dim = dyn_cast<AffineDimExpr>(result);
+    if (!dim)
+      continue;
+    Value &index = access.indices[dim.getPosition()];
+    index = b.createOrFold<arith::AddIOp>(loc, index,
+                                          atLane(loc, position[vectorDim]));
+    if (!transfer.isDimInBounds(vectorDim))
+      access.isInside = both(loc, access.isInside,
+                             isBelow(loc, index,
+                                     memref::getMixedSize(b, loc, access.buffer,
+                                                          dim.getPosition())));
+  }
+
+  Value root = getKernelBuffer(access.buffer, context.kernel);
+  while (access.buffer != root) {
+    Operation *view = access.buffer.getDefiningOp();
+    if (auto subview = dyn_cast<memref::SubViewOp>(view)) {
+      SmallVector<Value> indices;
+      affine::resolveIndicesIntoOpWithOffsetsAndStrides(
+          b, loc, subview.getMixedOffsets(), subview.getMixedStrides(),
+          subview.getDroppedDims(), getAsOpFoldResult(access.indices), indices);
+      access.indices = std::move(indices);
+    }
+    access.buffer = view->getOperand(0);
+  }
+
+  if (auto swizzle = root.getDefiningOp<UnswizzleOp>()) {
+    Value column = access.indices.pop_back_val();
+    Value row = access.indices.empty()
+                    ? arith::ConstantIndexOp::create(b, loc, 0)
+                    : access.indices.pop_back_val();
+    Value columns =
+        getValueOrCreateConstantIndexOp(b, loc, swizzle.getMixedSizes().back());
+    access.indices.push_back(StorageLayout::get(swizzle.getLayout())
+                                 .getOffset(b, loc, row, column, columns));
+    access.buffer = swizzle.getStorage();
+  }
+  return access;
+}
+
+std::array<AffineExpr, 2> LaneAccess::getPosition(const OperandRead &operand,
+                                                  int64_t index, int64_t run) {
+  return {getTileIndex(operand.outer, laneExpr, b.getAffineConstantExpr(index)),
+          getTileIndex(operand.inner, laneExpr,
+                       b.getAffineConstantExpr(run * operand.inner.run))};
+}
+
+VectorType LaneAccess::getLoadType(int64_t bytes) {
+  int64_t wordBytes = std::min<int64_t>(bytes, 4);
+  return VectorType::get(bytes / wordBytes, b.getIntegerType(8 * wordBytes));
+}
+
+/// Loads `bytes`, as a vector of integers.
+Value LaneAccess::load(const OperandRead &operand,
+                       ArrayRef<AffineExpr> position, int64_t bytes,
+                       int64_t alignment, bool streaming) {
+  vector::TransferReadOp read = operand.read;
+  Access access = locate(read, position.take_back(read.getTransferRank()));
+  // The batch is a workgroup's, but a thread's block may be anywhere.
+  int64_t rank = static_cast<int64_t>(access.indices.size());
+  int64_t varying = read.getTransferRank() == 1                      ? rank
+                    : operand.getSwizzle() || read.isBroadcastDim(0) ? 1
+                                                                     : 2;
+  bool coherent = context.isOverlapped && !operand.isMatrix &&
+                  !isSharedMemory(access.buffer);
+  // Any code is finite, so past K it meets the vector's zeros harmlessly, and
+  // past M its sum is dropped. Only scales must be padded.
+  bool unpadded =
+      operand.isMatrix && operand.blockElements > 1 && access.isInside;
+  return LoadOp::create(b, read.getLoc(), getLoadType(bytes), access.buffer,
+                        access.indices, access.isInside, alignment, streaming,
+                        coherent, unpadded, rank - varying);
+}
+
+Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
+                          int64_t run) {
+  MemRefType buffer = operand.buffer.getType();
+  int64_t elementBytes = getElementBytes(buffer),
+          widest = context.chip.getMaxLoadBytes();
+
+  // A piece is loaded whole or not at all, so it must not span a row's end.
+  int64_t bytes = operand.getWidestPiece(operand.inner.run, widest),
+          alignment = elementBytes;
+  if (int64_t known =
+          isSharedMemory(operand.buffer) ? 16 : operand.getKnownAlignment())
+    alignment = bytes = std::max(elementBytes, std::gcd(bytes, known));
+  else if (ShapedType::isDynamic(buffer.getShape().back()))
+    bytes = std::gcd(bytes, operand.blockElements * elementBytes);
+  // Narrow loads need the cache, unless the lanes use up its sectors together.
+  // Streamed lines also leave L2 first, which keeps the vectors and code there.
+  constexpr int64_t sectorBytes = 32;
+  bool takesSectors = !operand.getSwizzle() &&
+                      alignment == operand.inner.run * elementBytes &&
+                      alignment * operand.inner.lanes >= sectorBytes;
+  bool streaming = operand.isStreamed && (alignment == widest || takesSectors);
+
+  auto [row, column] = getPosition(operand, index, run);
+  SmallVector<Value> pieces;
+  for (int64_t start = 0; start < operand.inner.run;
+       start += bytes / elementBytes)
+    pieces.push_back(
+        load(operand, {row, column + start}, bytes, alignment, streaming));
+  return BitBuilder(operand.read->getLoc(), b).concatenate(pieces);
+}
+
+static Value toByteVector(BitBuilder &b, Value word) {
+  return b.reinterpret(arith::TruncIOp::create(b, b.getI8Type(), word),
+                       b.getI8Type());
+}
+
+// These two repeat their loads for each scale, and leave it to CSE to keep one.
+
+Value LaneAccess::loadFromRow(const OperandRead &operand, int64_t index,
+                              int64_t run, int64_t bytes) {
+  auto [row, column] = getPosition(operand, index, 0);
+  int64_t words = bytes / 4;
+  Value loaded =
+      load(operand, {row, b.getAffineConstantExpr(run / words * bytes)}, bytes,
+           bytes);
+  Value bit = atLane(loaded.getLoc(), column * 8);
+  BitBuilder bits(loaded.getLoc(), b);
+  return toByteVector(
+      bits, arith::ShRUIOp::create(
+                bits, bits.extract(loaded, run % words),
+                arith::IndexCastOp::create(bits, b.getI32Type(), bit)));
+}
+
+Value LaneAccess::loadFromSquare(const OperandRead &operand, int64_t index,
+                                 int64_t run) {
+  Value loaded =
+      load(operand, getPosition(operand, index & ~1, run & ~1), 4, 4);
+  // The rest of the word may be padding.
+  Value isInside =
+      locate(operand.read, getPosition(operand, index, run)).isInside;
+  BitBuilder bits(loaded.getLoc(), b);
+  Value word =
+      bits.shiftRight(bits.extract(loaded, 0), 8 * (index % 2 + 2 * (run % 2)));
+  if (isInside)
+    word = arith::SelectOp::create(bits, isInside, word,
+                                   bits.integer(word.getType(), 0));
+  return toByteVector(bits, word);
+}
+
+Value LaneAccess::buildFragment(const OperandRead &operand, Type element,
+                                function_ref<Value(int64_t, int64_t)> getRun) {
+  vector::TransferReadOp read = operand.read;
+  Location loc = read.getLoc();
+  VectorType tile = read.getVectorType();
+  int64_t count = tile.getDimSize(0) / operand.outer.lanes;
+  int64_t runs = tile.getDimSize(1) / operand.inner.getSpan();
+  int64_t length = operand.inner.run * tile.getElementTypeBitWidth() /
+                   element.getIntOrFloatBitWidth();
+
+  Value fragment = ub::PoisonOp::create(
+      b, loc, VectorType::get({count, runs, length}, element));
+  for (int64_t index : llvm::seq(count))
+    for (int64_t run : llvm::seq(runs)) {
+      Value values = vector::BitCastOp::create(
+          b, loc, VectorType::get(length, element), getRun(index, run));
+      fragment = vector::InsertOp::create(b, loc, values, fragment,
+                                          ArrayRef<int64_t>{index, run});
+    }
+  return fragment;
+}
+
+Value LaneAccess::loadFragment(const OperandRead &operand, Type element) {
+  b.setInsertionPoint(operand.read);
+  LoadPlan plan = operand.planLoads(context.chip);
+  if (operand.getKnownAlignment() < plan.bytes)
+    plan.kind = LoadPlan::Runs;
+  return buildFragment(operand, element, [&](int64_t index, int64_t run) {
+    if (plan.kind == LoadPlan::Row)
+      return loadFromRow(operand, index, run, plan.bytes);
+    if (plan.kind == LoadPlan::Square)
+      return loadFromSquare(operand, index, run);
+    return loadRun(operand, index, run);
+  });
+}
+
+void LaneAccess::lowerBlockRead(const OperandRead &operand) {
+  vector::TransferReadOp read = operand.read;
+  b.setInsertionPoint(read);
+  b.replaceOpWithNewOp<vector::BitCastOp>(read, read.getType(),
+                                          loadRun(operand, 0, 0));
+}
+
+void LaneAccess::lowerBlockWrite(vector::TransferWriteOp write) {
+  b.setInsertionPoint(write);
+  Access access = locate(write, b.getAffineConstantExpr(0));
+  // Memory of our own is aligned, and its rows are whole blocks.
+  VectorType type = write.getVectorType();
+  int64_t alignment = getElementBytes(type);
+  if (access.buffer.getDefiningOp<memref::AllocOp>())
+    alignment = std::gcd(alignment * type.getNumElements(), int64_t{16});
+  b.replaceOpWithNewOp<vector::StoreOp>(
+      write, write.getVector(), access.buffer, access.indices,
+      /*nontemporal=*/false, llvm::MaybeAlign(alignment));
+}

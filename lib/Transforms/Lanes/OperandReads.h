@@ -1,0 +1,84 @@
+//===- OperandReads.h - How a kernel reads memory ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TRANSFORMS_LANES_OPERANDREADS_H
+#define FP4_LIB_TRANSFORMS_LANES_OPERANDREADS_H
+
+#include "Target/Chip.h"
+#include "fp4/Dialect/IR/FP4.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace mlir::fp4 {
+
+using Buffer = TypedValue<MemRefType>;
+
+/// The loads that bring a lane its fragment, where alignment allows.
+struct LoadPlan {
+  enum Kind : uint8_t {
+    /// Pieces of the lane's own runs.
+    Runs,
+    /// The scales of a row for the whole step, of which a lane keeps one a
+    /// word.
+    Row,
+    /// A word with the lane's scales for two rows by two chunks.
+    Square,
+    /// Pieces of the subgroup's tile, into shared memory.
+    Shared,
+  };
+
+  Kind kind;
+  int64_t bytes;
+};
+
+/// The read behind one input of an `fp4.contract`, or a thread's read of a
+/// block.
+struct OperandRead {
+  vector::TransferReadOp read;
+  /// What the read's memref is a part of: a buffer from outside the kernel,
+  /// shared memory, or the result of `fp4.unswizzle`.
+  Buffer buffer;
+  /// The lanes along the input's first dimension.
+  DimLayout outer;
+  /// The lanes along K, counted in the buffer's elements.
+  DimLayout inner;
+  /// The buffer's elements in one block; a row is a whole number of them.
+  int64_t blockElements;
+  bool isMatrix;
+  /// Whether the schedule would have it pass through shared memory.
+  bool prefersShared = false;
+  /// Whether it is a matrix that the schedule streams past the cache.
+  bool isStreamed = false;
+
+  UnswizzleOp getSwizzle() const { return buffer.getDefiningOp<UnswizzleOp>(); }
+  /// The memory that holds `buffer`.
+  Buffer getStorage() const;
+
+  /// What `--fp4-specialize-strides` found to divide the rows, or 0.
+  int64_t getKnownAlignment() const;
+
+  /// The widest piece of a run of `elements`, in bytes up to `limit`, that
+  /// never spans the end of a row. A dynamic row is taken to allow any.
+  int64_t getWidestPiece(int64_t elements, int64_t limit) const;
+  LoadPlan planLoads(const Chip &chip) const;
+};
+
+/// The reads of `op`'s inputs, in order, or failure after an error.
+FailureOr<SmallVector<OperandRead>> getOperandReads(ContractOp op,
+                                                    Operation *kernel);
+
+/// Describes `read` if it is a thread's read of one block.
+std::optional<OperandRead> getBlockRead(vector::TransferReadOp read,
+                                        Operation *kernel);
+
+/// Both kinds of reads in `kernel`.
+FailureOr<SmallVector<OperandRead>> collectReads(Operation *kernel);
+
+/// The `OperandRead::buffer` of `view`.
+Buffer getKernelBuffer(Value view, Operation *kernel);
+
+} // namespace mlir::fp4
+
+#endif // FP4_LIB_TRANSFORMS_LANES_OPERANDREADS_H

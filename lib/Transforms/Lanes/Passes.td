@@ -1,0 +1,60 @@
+//===- Passes.td - From kernels to lanes -------------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TRANSFORMS_LANES_PASSES_TD
+#define FP4_LIB_TRANSFORMS_LANES_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def SpecializeStridesPass
+    : Pass<"fp4-specialize-strides", "::mlir::func::FuncOp"> {
+  let summary = "Choose at run time among copies of a kernel, by its strides";
+  let description = [{
+    Where wide loads need aligned addresses, a kernel gets up to three copies.
+    The first that the buffers allow runs:
+
+    1. The matrix's rows are adjacent, so its addresses differ by constants.
+    2. All rows are aligned, which the reads' `fp4.alignment` records.
+    3. Anything else, with narrow loads.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
+}
+
+def DistributePass : Pass<"fp4-distribute", "::mlir::func::FuncOp"> {
+  let summary = "Distribute kernels to workgroups, subgroups and lanes";
+  let description = [{
+    Turns each workgroup `scf.forall` into a `gpu.launch`, inner ones into
+    thread ids and barriers, and vectors into each lane's fragments, as the atom
+    lays them out. It accepts the closed set of ops that the earlier passes
+    produce.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def PrefetchPass : Pass<"fp4-prefetch", "::mlir::func::FuncOp"> {
+  let summary = "Issue each step's loads some steps ahead";
+  let description = [{
+    Loads wait in registers or in shared memory, as the schedule says. Those
+    before the loop move to the start of the kernel, ahead of any staging and of
+    the wait for the kernel before. The epilogue's loads move before the loop.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::ub::UBDialect"];
+}
+
+def OutlineKernelsPass : Pass<"fp4-outline-kernels", "::mlir::ModuleOp"> {
+  let summary = "Move all kernels into one `gpu.module`";
+  let description = [{
+    A kernel takes each buffer as a pointer and its dynamic offset, sizes and
+    strides. Constants and reads of single elements move into the kernel.
+  }];
+  let dependentDialects = ["::mlir::gpu::GPUDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::memref::MemRefDialect"];
+}
+
+#endif // FP4_LIB_TRANSFORMS_LANES_PASSES_TD

@@ -1,0 +1,150 @@
+//===- SharedTile.cpp - An operand's way through shared memory ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "SharedTile.h"
+
+#include "Support/BitBuilder.h"
+#include "Transforms/Utils/Utils.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+/// Shared memory serves this many pieces of 16 bytes at once, if no two are a
+/// multiple of it apart.
+static constexpr int64_t banks = 8;
+
+static int64_t evaluate(AffineExpr expr, int64_t lane) {
+  AffineExpr value =
+      expr.replaceDims(getAffineConstantExpr(lane, expr.getContext()));
+  return cast<AffineConstantExpr>(value).getValue();
+}
+
+SharedTile::SharedTile(const LaneContext &context, const OperandRead &read,
+                       int64_t pieceBytes, ContractOp contract)
+    : LaneAccess(context), operand(read), contract(contract),
+      pieceBytes(pieceBytes),
+      pieceElements(pieceBytes / getElementBytes(read.buffer.getType())) {
+  VectorType tile = operand.read.getVectorType();
+  rows = operand.read.isBroadcastDim(0) ? 1 : tile.getDimSize(0);
+  piecesPerRow = tile.getDimSize(1) / pieceElements;
+  if (pieceBytes != 16 || operand.inner.run < pieceElements ||
+      !llvm::isPowerOf2_64(piecesPerRow))
+    return;
+
+  // Eight lanes read together, and their pieces differ in three bits. Each of
+  // those that is too high to pick a bank flips a low one that is spare.
+  SmallVector<int64_t> high, spare = {1, 2, 4};
+  for (int64_t lane : {1, 2, 4}) {
+    int64_t bit = evaluate(getPiece(getPosition(operand, 0, 0)), lane);
+    llvm::erase(spare, bit);
+    if (bit >= banks)
+      high.push_back(bit);
+  }
+  for (auto [from, to] : llvm::zip(high, spare))
+    flips.emplace_back(from, to);
+}
+
+int64_t SharedTile::getPieces() const {
+  int64_t lanes = context.chip.getSubgroupSize();
+  return llvm::divideCeilSigned(rows * piecesPerRow, lanes) * lanes;
+}
+
+MemRefType SharedTile::getSlotsType() const {
+  ScheduleAttr schedule = ContractOp(contract).getSchedule();
+  int64_t subgroups = schedule.getRowSubgroups() * schedule.getKSubgroups();
+  return MemRefType::get(
+      {schedule.getPrefetch() + 1, subgroups * getPieces(), pieceBytes},
+      IntegerType::get(b.getContext(), 8), AffineMap(),
+      gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup));
+}
+
+AffineExpr SharedTile::getPiece(std::array<AffineExpr, 2> position) const {
+  return position[0] * (rows > 1 ? piecesPerRow : 0) +
+         position[1].floorDiv(pieceElements);
+}
+
+/// Its own inverse, so it also gives the piece at a place.
+Value SharedTile::swizzle(AffineExpr piece) {
+  Value number = atLane(contract.getLoc(), piece), place = number;
+  BitBuilder bits(contract.getLoc(), b);
+  for (auto [from, to] : flips)
+    place = arith::XOrIOp::create(
+        bits, place,
+        bits.bitAnd(bits.shiftRight(number, llvm::Log2_64(from / to)), to));
+  return place;
+}
+
+/// The offset is added last, so that it becomes the instruction's immediate.
+Value SharedTile::getPlace(Value place, int64_t offset) {
+  BitBuilder bits(contract.getLoc(), b);
+  Value first = bits.with<arith::MulIOp>(context.subgroup, getPieces());
+  return bits.with<arith::AddIOp>(
+      bits.createOrFold<arith::AddIOp>(first, place), offset);
+}
+
+int64_t SharedTile::startLoads(Value slots) {
+  b.setInsertionPoint(contract);
+  Location loc = operand.read.getLoc();
+  int64_t lanes = context.chip.getSubgroupSize();
+  // The bits of a place that do more than add a constant to a position.
+  int64_t mixed = llvm::isPowerOf2_64(piecesPerRow) ? 0 : -1;
+  for (auto [from, to] : flips)
+    mixed |= from | to;
+
+  for (int64_t first = 0; first < getPieces(); first += lanes) {
+    // Here a lane goes by the number of its piece.
+    llvm::SaveAndRestore piece(lane, swizzle(laneExpr + (first & mixed)));
+    int64_t rest = first & ~mixed;
+    AffineExpr row = laneExpr.floorDiv(piecesPerRow) + rest / piecesPerRow;
+    AffineExpr column =
+        (laneExpr % piecesPerRow + rest % piecesPerRow) * pieceElements;
+    // Narrow loads need the cache, as they share its lines. Shared memory
+    // leaves too little of it to keep the vectors.
+    bool streaming =
+        pieceBytes == 16 && (operand.isStreamed || !operand.isMatrix);
+    auto plain = load(operand, {row, column}, pieceBytes, pieceBytes, streaming)
+                     .getDefiningOp<LoadOp>();
+    Value condition = plain.getCondition();
+    if (first + lanes > rows * piecesPerRow)
+      condition = both(loc, condition,
+                       isBelow(loc, atLane(loc, row), b.getIndexAttr(rows)));
+    LoadToSharedOp::create(
+        b, loc, plain.getBuffer(), plain.getIndices(), condition, slots,
+        arith::ConstantIndexOp::create(b, loc, 0),
+        getPlace(context.lane, first), streaming, plain.getCoherent(),
+        /*unpadded=*/false, plain.getUniformDims());
+    b.eraseOp(plain);
+  }
+  return getPieces() / lanes;
+}
+
+Value SharedTile::readFragment(Value slots, Type element) {
+  b.setInsertionPoint(contract);
+  Location loc = operand.read.getLoc();
+  int64_t elementBytes = pieceBytes / pieceElements;
+  int64_t length = std::min(operand.inner.run, pieceElements),
+          bytes = length * elementBytes;
+  std::array<AffineExpr, 2> own = getPosition(operand, 0, 0);
+
+  return buildFragment(operand, element, [&](int64_t index, int64_t run) {
+    SmallVector<Value> parts;
+    for (int64_t start = 0; start < operand.inner.run; start += length) {
+      auto [row, column] = getPosition(operand, index, run);
+      int64_t offset = evaluate(getPiece({row, column + start}), 0);
+      int64_t low = flips.empty() ? 0 : offset % banks;
+      SmallVector<Value> indices = {
+          arith::ConstantIndexOp::create(b, loc, 0),
+          getPlace(swizzle(getPiece(own) + low), offset - low),
+          atLane(loc, (own[1] % pieceElements +
+                       evaluate(column, 0) % pieceElements) *
+                          elementBytes)};
+      parts.push_back(LoadOp::create(b, loc, getLoadType(bytes), slots, indices,
+                                     Value(), bytes));
+    }
+    return BitBuilder(loc, b).concatenate(parts);
+  });
+}

@@ -1,0 +1,48 @@
+//===- SharedTile.h - An operand's way through shared memory ----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TRANSFORMS_LANES_SHAREDTILE_H
+#define FP4_LIB_TRANSFORMS_LANES_SHAREDTILE_H
+
+#include "LaneAccess.h"
+
+namespace mlir::fp4 {
+
+/// One step of an operand, which a subgroup loads into shared memory of its own
+/// in whole lines, and reads back in the atom's layout.
+///
+/// The tile is cut into pieces, numbered row by row. Lanes load consecutive
+/// pieces into consecutive places, which is all that some chips can do.
+class SharedTile : LaneAccess {
+public:
+  SharedTile(const LaneContext &context, const OperandRead &operand,
+             int64_t pieceBytes, ContractOp contract);
+
+  /// `steps x pieces x bytes`, with room for all subgroups and steps in flight.
+  MemRefType getSlotsType() const;
+
+  // These build before the contraction, and use the first step's slots.
+  /// Returns the number of loads.
+  int64_t startLoads(Value slots);
+  Value readFragment(Value slots, Type element);
+
+private:
+  int64_t getPieces() const;
+  AffineExpr getPiece(std::array<AffineExpr, 2> position) const;
+  Value swizzle(AffineExpr piece);
+  Value getPlace(Value place, int64_t offset);
+
+  OperandRead operand;
+  ContractOp contract;
+  int64_t pieceBytes, pieceElements, rows, piecesPerRow;
+  /// A piece's place is its number, with the second bit of each pair flipped if
+  /// the first is set.
+  SmallVector<std::pair<int64_t, int64_t>> flips;
+};
+
+} // namespace mlir::fp4
+
+#endif // FP4_LIB_TRANSFORMS_LANES_SHAREDTILE_H

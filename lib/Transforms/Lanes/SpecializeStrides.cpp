@@ -1,0 +1,168 @@
+//===- SpecializeStrides.cpp - Kernels for good strides -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "OperandReads.h"
+#include "Passes.h"
+#include "Target/Chip.h"
+#include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_SPECIALIZESTRIDESPASS
+#include "Transforms/Lanes/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+/// Zero exactly when the rows of `operand` allow the loads of `plan`.
+static Value getMisalignment(ImplicitLocOpBuilder &b,
+                             const OperandRead &operand, LoadPlan plan) {
+  Buffer buffer = operand.getStorage();
+  int64_t bytes = plan.bytes;
+  auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
+  Value elements = metadata.getOffset();
+  if (plan.kind != LoadPlan::Square)
+    elements = arith::OrIOp::create(
+        b, elements,
+        b.createOrFold<memref::DimOp>(operand.buffer,
+                                      operand.buffer.getType().getRank() - 1));
+  for (auto [dim, stride] : llvm::enumerate(metadata.getStrides().drop_back()))
+    if (buffer.getType().getDimSize(dim) != 1)
+      elements = arith::OrIOp::create(b, elements, stride);
+  Value bits = arith::MulIOp::create(
+      b, elements,
+      arith::ConstantIndexOp::create(b, getElementBytes(buffer.getType())));
+  bits = arith::OrIOp::create(
+      b, bits, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer));
+  return arith::AndIOp::create(b, bits,
+                               arith::ConstantIndexOp::create(b, bytes - 1));
+}
+
+/// Moves `kernel` under the condition that all `faults` are zero, and returns
+/// the copy that runs otherwise.
+static Operation *branch(scf::ForallOp kernel, ArrayRef<Value> faults) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  Value zero = arith::ConstantIndexOp::create(b, 0), any = zero;
+  for (Value fault : faults)
+    any = b.createOrFold<arith::OrIOp>(any, fault);
+  auto choice = scf::IfOp::create(
+      b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, any, zero),
+      /*withElseRegion=*/true);
+  Operation *general = choice.getElseBodyBuilder().clone(*kernel);
+  kernel->moveBefore(choice.thenYield());
+  return general;
+}
+
+static void relax(Operation *kernel, int64_t prefetch) {
+  kernel->walk([&](ContractOp contract) {
+    contract.setScheduleAttr(contract.getSchedule().relax(prefetch));
+  });
+}
+
+static void assumeAlignedRows(scf::ForallOp kernel,
+                              ArrayRef<OperandRead> operands,
+                              const Chip &chip) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  SmallVector<std::pair<Operation *, int64_t>> alignments;
+  SmallVector<Value> faults;
+  for (OperandRead operand : operands) {
+    LoadPlan plan = operand.planLoads(chip);
+    if (plan.bytes == getElementBytes(operand.buffer.getType()))
+      continue;
+    alignments.emplace_back(operand.read, plan.bytes);
+    faults.push_back(getMisalignment(b, operand, plan));
+  }
+  if (faults.empty())
+    return;
+  // Narrow loads are many, and would need too many registers in flight.
+  relax(branch(kernel, faults), /*prefetch=*/0);
+  for (auto [read, bytes] : alignments)
+    read->setAttr(FP4Dialect::AlignmentAttrHelper::getNameStr(),
+                  b.getI64IntegerAttr(bytes));
+}
+
+/// The row stride of `buffer` if it is, or takes every n-th row of, a matrix
+/// whose rows are adjacent.
+static int64_t getDenseStride(Buffer buffer) {
+  auto view = buffer.getDefiningOp<memref::SubViewOp>();
+  int64_t step = view ? view.getStaticStrides().end()[-2] : 1;
+  return buffer.getType().getShape().back() * std::max<int64_t>(step, 1);
+}
+
+/// Makes `kernel` see `buffer` with that stride.
+static void setRowStride(scf::ForallOp kernel, Buffer buffer) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
+  SmallVector<OpFoldResult> strides = metadata.getConstifiedMixedStrides();
+  strides.end()[-2] = b.getIndexAttr(getDenseStride(buffer));
+  Value dense = memref::ReinterpretCastOp::create(
+      b, metadata.getBaseBuffer(), metadata.getConstifiedMixedOffset(),
+      metadata.getConstifiedMixedSizes(), strides);
+  b.setInsertionPointToStart(kernel.getBody());
+  buffer.replaceUsesWithIf(
+      memref::CastOp::create(b, buffer.getType(), dense),
+      [&](OpOperand &use) { return kernel->isAncestor(use.getOwner()); });
+}
+
+/// With a dynamic stride, each row in flight needs a pointer of its own.
+static void assumeAdjacentRows(scf::ForallOp kernel,
+                               ArrayRef<OperandRead> operands) {
+  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  SetVector<Buffer> buffers;
+  SmallVector<Value> faults;
+  for (OperandRead operand : operands) {
+    Buffer buffer = operand.buffer;
+    MemRefType type = buffer.getType();
+    // Lanes that load into shared memory take several vectors each.
+    bool takesRows = operand.isMatrix || (operand.prefersShared &&
+                                          !operand.read.isBroadcastDim(0) &&
+                                          type.getShape().end()[-2] != 1);
+    if (!takesRows || operand.getSwizzle() || type.getRank() < 2 ||
+        ShapedType::isDynamic(type.getShape().back()) ||
+        ShapedType::isStatic(type.getStridesAndOffset().first.end()[-2]) ||
+        !buffers.insert(buffer))
+      continue;
+    auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
+    faults.push_back(arith::XOrIOp::create(
+        b, metadata.getStrides().drop_back().back(),
+        arith::ConstantIndexOp::create(b, getDenseStride(buffer))));
+  }
+  if (faults.empty())
+    return;
+  relax(branch(kernel, faults), /*prefetch=*/1);
+  for (Buffer buffer : buffers)
+    setRowStride(kernel, buffer);
+}
+
+static LogicalResult specialize(scf::ForallOp kernel, const Chip &chip) {
+  FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
+  if (failed(reads))
+    return failure();
+  SmallVector<OperandRead> operands =
+      llvm::filter_to_vector(*reads, [&](const OperandRead &operand) {
+        return !kernel.getRegion().isAncestor(
+            Value(operand.buffer).getParentRegion());
+      });
+  assumeAlignedRows(kernel, operands, chip);
+  assumeAdjacentRows(kernel, operands);
+  return success();
+}
+
+namespace {
+struct SpecializeStridesPass
+    : fp4::impl::SpecializeStridesPassBase<SpecializeStridesPass> {
+  void runOnOperation() override {
+    for (scf::ForallOp kernel : collectKernels(getOperation())) {
+      const Chip *chip = findChipOf(kernel);
+      if (!chip ||
+          (chip->needsAlignedLoads() && failed(specialize(kernel, *chip))))
+        return signalPassFailure();
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,7 @@
+fp4_add_library(FP4Partition
+  CheckOps.cpp
+  OutlineProducts.cpp
+  Partition.cpp
+  PASSES
+  LINK FP4Raise FP4TransformUtils
+  UPSTREAM MLIRTransforms)

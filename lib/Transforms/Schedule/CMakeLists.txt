@@ -1,0 +1,7 @@
+fp4_add_library(FP4Schedule
+  Heuristics.cpp
+  SelectSchedule.cpp
+  Variants.cpp
+  PASSES
+  LINK FP4TransformUtils
+  UPSTREAM MLIRPass)

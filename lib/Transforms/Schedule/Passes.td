@@ -1,0 +1,43 @@
+//===- Passes.td - Choosing schedules ----------------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TRANSFORMS_SCHEDULE_PASSES_TD
+#define FP4_LIB_TRANSFORMS_SCHEDULE_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def CopyForOneVectorPass : Pass<"fp4-copy-for-one-vector", "::mlir::ModuleOp"> {
+  let summary = "Copy functions with a dynamic N, to be scheduled for N = 1";
+  let description = [{
+    One vector is best served by other atoms than several are. The copy is
+    correct for any N, and `--fp4-dispatch-variants` runs it when N is 1.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def DispatchVariantsPass : Pass<"fp4-dispatch-variants", "::mlir::ModuleOp"> {
+  let summary = "Merge each function's copy for one vector back into it";
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
+}
+
+def SelectSchedulePass : Pass<"fp4-select-schedule", "::mlir::ModuleOp"> {
+  let summary = "Choose a schedule for each product";
+  let description = [{
+    The only heuristics in the pipeline. Records the target on the module, gives
+    each `fp4.scaled_matvec` without a schedule one that suits its shape and the
+    chip, and checks that every schedule is possible on that chip.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "\"cpu\"", "The chip">,
+    Option<"multiprocessors", "multiprocessors", "unsigned", "0",
+           "The device's multiprocessors (0: the chip's usual number)">,
+    Option<"explain", "explain", "bool", "false",
+           "Explain each choice in a remark">
+  ];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+#endif // FP4_LIB_TRANSFORMS_SCHEDULE_PASSES_TD

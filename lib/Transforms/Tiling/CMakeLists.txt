@@ -1,0 +1,10 @@
+fp4_add_library(FP4Tiling
+  GatherExperts.cpp
+  SplitK.cpp
+  StageVectors.cpp
+  Tile.cpp
+  Vectorize.cpp
+  WorkgroupTiling.cpp
+  PASSES
+  LINK FP4TransformUtils
+  UPSTREAM MLIRLinalgTransforms MLIRSCFTransforms)

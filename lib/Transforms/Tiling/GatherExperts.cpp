@@ -1,0 +1,66 @@
+//===- GatherExperts.cpp - A workgroup's expert ---------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Passes.h"
+#include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_GATHEREXPERTSPASS
+#include "Transforms/Tiling/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+static LogicalResult gather(ScaledMatvecOp op) {
+  ShapedType type = op.getExperts().getType();
+  if (!type.hasStaticShape() || type.getNumElements() != 1)
+    return op.emitOpError("expected one expert, found ")
+           << type << "; run --fp4-tile-workgroups first";
+  linalg::GenericOp epilogue = requireEpilogue(op);
+  if (!epilogue)
+    return failure();
+
+  IRRewriter b(op);
+  Location loc = op.getLoc();
+  SmallVector<Value> origin(type.getRank(),
+                            arith::ConstantIndexOp::create(b, loc, 0));
+  auto [expert, isValid] = clampExpert(
+      b, loc, tensor::ExtractOp::create(b, loc, op.getExperts(), origin),
+      op.getMatrix());
+  OpFoldResult zero = b.getIndexAttr(0), one = b.getIndexAttr(1);
+  for (OpOperand *operand :
+       {&op.getMatrixMutable(), &op.getMatrixScalesMutable()}) {
+    SmallVector<OpFoldResult> sizes =
+        tensor::getMixedSizes(b, loc, operand->get());
+    sizes.front() = one;
+    operand->set(tensor::ExtractSliceOp::create(
+        b, loc, operand->get(), ArrayRef<OpFoldResult>{expert, zero, zero},
+        sizes, ArrayRef{one, one, one}));
+  }
+  op.getExpertsMutable().clear();
+
+  // A missing expert's workgroup multiplies by the first, and drops the result.
+  b.setInsertionPointToStart(epilogue.getBody());
+  Value sum = epilogue.getMatchingBlockArgument(&*op->use_begin());
+  auto kept = arith::SelectOp::create(
+      b, loc, isValid, sum,
+      arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0)));
+  b.replaceAllUsesExcept(sum, kept, kept);
+  return success();
+}
+
+namespace {
+struct GatherExpertsPass : fp4::impl::GatherExpertsPassBase<GatherExpertsPass> {
+  void runOnOperation() override {
+    for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(getOperation()))
+      if (op.getExperts() && failed(gather(op)))
+        return signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,74 @@
+//===- Passes.td - Tiling and vectorization ----------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TRANSFORMS_TILING_PASSES_TD
+#define FP4_LIB_TRANSFORMS_TILING_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def SplitKPass : Pass<"fp4-split-k", "::mlir::func::FuncOp"> {
+  let summary = "Share K among workgroups, where the schedule says so";
+  let description = [{
+    The product becomes a kernel that writes partial sums to a workspace, and
+    its epilogue a second kernel that first adds them up.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def TileWorkgroupsPass : Pass<"fp4-tile-workgroups", "::mlir::func::FuncOp"> {
+  let summary = "Tile each epilogue and its products into workgroups";
+  let description = [{
+    Leaves one `scf.forall`, mapped to blocks, for each kernel.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def GatherExpertsPass : Pass<"fp4-gather-experts", "::mlir::func::FuncOp"> {
+  let summary = "Give each workgroup the matrix of its expert";
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def StageVectorsPass : Pass<"fp4-stage-vectors", "::mlir::func::FuncOp"> {
+  let summary = "Copy or quantize vectors into shared memory";
+  let description = [{
+    Does so where the schedule has `stage_vector`. Any other `fp4.quantize`
+    becomes a kernel of its own.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def TileSubgroupsPass : Pass<"fp4-tile-subgroups", "::mlir::func::FuncOp"> {
+  let summary = "Share a workgroup's tile among its subgroups and threads";
+  let description = [{
+    Splits K, as a partial reduction, and the rows across subgroups. The merge
+    of the partial sums and the epilogue get one thread for each output.
+
+    If one step for each subgroup does not cover K, they take steps in turn, and
+    this pass also makes the loops of `--fp4-tile-steps`.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def TileStepsPass : Pass<"fp4-tile-steps", "::mlir::func::FuncOp"> {
+  let summary = "Tile a subgroup's work into serial loops over rows and K";
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
+}
+
+def VectorizePass : Pass<"fp4-vectorize", "::mlir::func::FuncOp"> {
+  let summary = "Turn each step into vector reads and a contraction";
+  let description = [{
+    Tails become out-of-bounds reads, padded with zero bits. A loop along K
+    carries partial sums, which are added up once after it. Reads that a loop
+    does not change are hoisted, which is what makes a vector stationary.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::ub::UBDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+#endif // FP4_LIB_TRANSFORMS_TILING_PASSES_TD

@@ -1,0 +1,24 @@
+//===- ArgumentViews.h - Read arguments in place ----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TRANSFORMS_UTILS_ARGUMENTVIEWS_H
+#define FP4_LIB_TRANSFORMS_UTILS_ARGUMENTVIEWS_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::fp4 {
+
+/// Gives the type of scales to each argument of bytes that is cast to them. To
+/// the caller they are the same, and the cast would be a copy.
+void retypeScaleArguments(func::FuncOp function);
+
+/// Where a product merges an argument's blocks into K, checks that they are
+/// contiguous. Bufferization cannot know that, and would copy the matrix.
+void mergeArgumentDimensions(func::FuncOp function);
+
+} // namespace mlir::fp4
+
+#endif // FP4_LIB_TRANSFORMS_UTILS_ARGUMENTVIEWS_H

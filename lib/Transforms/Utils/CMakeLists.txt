@@ -1,0 +1,7 @@
+fp4_add_library(FP4TransformUtils
+  ArgumentViews.cpp
+  SharedMemory.cpp
+  Utils.cpp
+  LINK FP4DialectUtils FP4Target
+  UPSTREAM MLIRControlFlowDialect MLIRFuncDialect MLIRGPUDialect MLIRMemRefTransforms MLIRPass
+  MLIRSCFDialect MLIRTensorTransforms MLIRTransforms MLIRVectorDialect)

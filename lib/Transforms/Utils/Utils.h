@@ -1,0 +1,66 @@
+//===- Utils.h - Helpers that passes share ----------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TRANSFORMS_UTILS_UTILS_H
+#define FP4_LIB_TRANSFORMS_UTILS_UTILS_H
+
+#include "Dialect/Utils/TensorUtils.h"
+#include "Support/ElementBytes.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::fp4 {
+
+/// Whether `op` is an `scf.forall` whose loops are mapped by `MappingAttr`s.
+template <typename MappingAttr>
+bool isForallOver(Operation *op) {
+  auto forall = dyn_cast_or_null<scf::ForallOp>(op);
+  return forall && forall.getMapping() && !forall.getMapping()->empty() &&
+         llvm::all_of(*forall.getMapping(), llvm::IsaPred<MappingAttr>);
+}
+
+/// The mapping of linear dimension `dim`, of which 0 varies fastest.
+template <typename MappingAttr>
+Attribute getLinearMapping(MLIRContext *context, uint64_t dim) {
+  return MappingAttr::get(
+      context, static_cast<gpu::MappingId>(
+                   static_cast<uint64_t>(gpu::MappingId::LinearDim0) + dim));
+}
+
+/// The `scf.forall`s over workgroups under `root`.
+SmallVector<scf::ForallOp> collectKernels(Operation *root);
+
+/// Whether `op` is inside one of them.
+bool isInKernel(Operation *op);
+
+/// The largest value that dimension `dim` of `shaped` can take.
+FailureOr<int64_t> getMaxExtent(Value shaped, int64_t dim);
+
+/// The schedule of `op`, or null after an error.
+ScheduleAttr requireSchedule(ScaledMatvecOp op);
+
+/// The generic that consumes `op`, which has a schedule, or null after an
+/// error.
+linalg::GenericOp requireEpilogue(ScaledMatvecOp op);
+
+/// Applies `patterns` with the canonicalizations of the loaded dialects and
+/// those that trace `dim` ops to their source, then shares equal ops.
+void simplify(Operation *root, RewritePatternSet &&patterns,
+              bool topDown = false);
+void simplify(Operation *root);
+
+/// Hoists invariant ops out of the serial loops under `root`.
+void hoistFromSerialLoops(Operation *root);
+
+/// The digits of `index` in the mixed radix `sizes`, slowest first. The first
+/// size is not used, and may be null.
+SmallVector<Value> delinearize(OpBuilder &b, Location loc, Value index,
+                               ArrayRef<OpFoldResult> sizes);
+
+} // namespace mlir::fp4
+
+#endif // FP4_LIB_TRANSFORMS_UTILS_UTILS_H

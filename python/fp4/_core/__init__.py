@@ -1,0 +1,1 @@
+"""The compiler's library, arrays, and building and launching functions."""

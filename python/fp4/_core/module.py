@@ -1,0 +1,135 @@
+"""Compiled IR, and calls of its functions."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import arrays as _arrays
+from .arrays import DTYPES, Array, Place, View
+from .binary import Binary, Type, build, choose_target
+from .library import CompileError
+
+
+def scalar_view(value: Any, element: str, name: str) -> View:
+    """A number in host memory, as functions take their scalars."""
+    dtype = DTYPES[element][0]
+    is_float = dtype in _arrays.FLOAT_ELEMENTS
+    if np.ndim(value) != 0 or not hasattr(value, "__float__" if is_float else "__index__"):
+        raise TypeError(f"expected {name} to be a number for {element}, found {value!r}")
+    number = float(value) if is_float else int(value)
+    return _arrays.view(np.array(number).astype(_arrays.numpy_dtype(dtype)), name)
+
+
+def _bind(value: Any, expected: Type, name: str) -> View:
+    if not expected.is_tensor:
+        return scalar_view(value, expected.element, name)
+    view = _arrays.view(value, name)
+    _arrays.check_dtype(view, expected.element, name)
+    if len(view.shape) != len(expected.shape) or any(
+        0 <= wanted != found for wanted, found in zip(expected.shape, view.shape, strict=True)
+    ):
+        wanted = str(tuple(expected.shape)).replace("-1", "?")
+        raise ValueError(f"expected {name} to have shape {wanted}, found {view.shape}")
+    if not view.has_contiguous_rows:
+        raise ValueError(f"expected the last stride of {name} to be 1, found {view.strides[-1]}")
+    return view
+
+
+def _compile_for_this_machine(source: bytes, simulate: bool) -> tuple[str, Binary]:
+    """Any target that takes the source: a schedule in it may suit a GPU alone."""
+    try:
+        return "cpu", build(source, "cpu", simulate)
+    except CompileError:
+        for target in "cuda:0", "hip:0":
+            with contextlib.suppress(CompileError, RuntimeError, ValueError):
+                return target, build(source, target, simulate)
+        raise
+
+
+class Module:
+    """What `fp4.compile` returns. Each public function is an attribute, and an item.
+
+    A function takes NumPy arrays or PyTorch tensors, in place, and numbers for scalars. It returns
+    new arrays of the same kind: one, or a tuple. FP4 arrays are bytes, with the last extent halved.
+    Without arrays, a GPU target's results are PyTorch tensors on its device.
+    A captured CUDA graph must not outlive the module whose kernels it launches.
+    """
+
+    def __init__(
+        self, source: str | bytes, target: str | None = None, *, simulate: bool = False
+    ) -> None:
+        if not isinstance(source, str | bytes):
+            raise TypeError(f"expected MLIR as str or bytes, found {type(source).__name__}")
+        self._source = source.encode() if isinstance(source, str) else source
+        self._target, self._simulate = target, simulate
+        if target is None:
+            first, binary = _compile_for_this_machine(self._source, simulate)
+        else:
+            first, binary = target, build(self._source, target, simulate)
+        self._binaries = {first: binary}
+        self._signatures = binary.signatures
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        if name not in self._signatures:
+            raise KeyError(self._describe_missing(name))
+        return lambda *arguments: self._call(name, arguments)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in self.__dict__.get("_signatures", ()):
+            raise AttributeError(self._describe_missing(name))
+        return self[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._signatures]
+
+    def _describe_missing(self, name: str) -> str:
+        names = ", ".join(self.__dict__.get("_signatures", ()))
+        return f"expected one of the functions {names}; found {name!r}"
+
+    def _place_without_arrays(self) -> Place:
+        """Where the results of a function go that takes no tensor."""
+        torch = sys.modules.get("torch")
+        if (
+            self._target in (None, "cpu")
+            or self._simulate
+            or not (torch and torch.cuda.is_available())
+        ):
+            return Place(is_torch=False)
+        _, _, ordinal = str(self._target).partition(":")
+        return Place(is_torch=True, device=int(ordinal) if ordinal else torch.cuda.current_device())
+
+    def _call(self, name: str, values: Sequence[Any]) -> Array | tuple[Array, ...]:
+        arguments = self._signatures[name][0]
+        if len(values) != len(arguments):
+            raise TypeError(f"expected {len(arguments)} arguments for {name}, found {len(values)}")
+        views, place = [], None
+        for index, (value, expected) in enumerate(zip(values, arguments, strict=True)):
+            views.append(_bind(value, expected, f"argument {index}"))
+            if expected.is_tensor:
+                place = place or views[-1].place
+                _arrays.check_place(views[-1], place, f"argument {index}")
+        place = place or self._place_without_arrays()
+
+        target = choose_target(self._target, place)
+        if target not in self._binaries:
+            self._binaries.setdefault(target, build(self._source, target, self._simulate))
+        outputs = self._binaries[target].run(name, views, place)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def compile(source: str | bytes, target: str | None = None, *, simulate: bool = False) -> Module:
+    """Compiles MLIR text or bytecode.
+
+    Args:
+        source: A module of functions on tensors.
+        target: A chip, such as "cpu" or "sm_90". By default each call runs where its arrays are.
+        simulate: Run a GPU target's kernels on the CPU, lane by lane.
+
+    Raises:
+        CompileError: The IR is invalid, or cannot be compiled for the target.
+        ValueError: The target is unknown.
+    """
+    return Module(source, target, simulate=simulate)

@@ -1,0 +1,1 @@
+"""Block-scaled tensors and the operations on them."""

@@ -1,0 +1,378 @@
+"""The product, for arrays."""
+
+import functools
+import sys
+from collections.abc import Hashable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from .._core import arrays as _arrays
+from .._core import launch as _launch
+from .._core.arrays import Array, Place, View
+from .._core.binary import build_once, choose_target
+from .._core.formats import CODE_LAYOUTS, FORMATS, FP4, SCALE_LAYOUTS, check_choice, check_rule
+from .._core.ir import Shape, Value
+from .._core.module import scalar_view
+from .block_scaled import BlockScaled, is_host_number
+from .product import ACTIVATIONS, INTERLEAVED, Operand, Product
+from .quantize import check_global_scale, float_view, global_scale_argument
+
+_STATIC_VECTORS = (1, 2, 4, 8, 16)
+"""The counts with a kernel of their own. Others share one that has a model's schedule."""
+
+_OPERANDS = (
+    *("%w", "%w_scales", "%w_global", "%up", "%up_scales", "%up_global"),
+    *("%x", "%x_scales", "%x_global", "%bias", "%residual", "%experts", "%limit"),
+)
+"""The IR's names for the operands that `run_matvec` gathers."""
+
+recorded: ContextVar[dict[tuple[str, str], None] | None] = ContextVar("recorded", default=None)
+"""Collects the source and the target of each product, for the tuner."""
+
+Options = tuple[str | None, bool, str | None, Any, bool, bool, str | None, bool]
+"""activation, quantize_x, rule, out_dtype, batch_invariant, constant_matrix, target, simulate"""
+
+_to_mlir = functools.cache(Product.to_mlir)
+
+
+class _Arguments:
+    """The arguments of one call, and how the IR declares them."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.values: list[Value] = []
+        self.views: list[View] = []
+        self.dynamic_axis: int | None = None
+        """The axis that counts the vectors, if the kernel takes any count."""
+
+    def relax(self, shape: tuple[int, ...]) -> Shape:
+        return tuple(None if axis == self.dynamic_axis else n for axis, n in enumerate(shape))
+
+    def append(self, value: Value, view: View) -> None:
+        self.values.append(value)
+        self.views.append(view)
+
+    def add(self, name: str, view: View, element: str, *, per_vector: bool = False) -> None:
+        _arrays.check_place(view, self.place, name)
+        shape = (*view.shape[:-1], 2 * view.shape[-1]) if element == FP4 else view.shape
+        self.append(Value(f"%{name}", self.relax(shape) if per_vector else shape, element), view)
+
+    def add_floats(self, name: str, value: Any, *, per_vector: bool = False) -> None:
+        if is_host_number(value):
+            self.append(Value(f"%{name}", None, "f32"), scalar_view(value, "f32", name))
+        elif value is not None:
+            view = _arrays.view(value, name).with_contiguous_rows()
+            self.add(name, view, _arrays.float_element(view.dtype, name), per_vector=per_vector)
+
+    def add_matrix(self, name: str, w: BlockScaled) -> Operand:
+        codes, scales = w._views()
+        self.add(name, codes, FP4)
+        self.add(f"{name}_scales", scales, FORMATS[w.format].scale_element)
+        self.add_floats(f"{name}_global", w.global_scale)
+        return Operand(name, w.shape, CODE_LAYOUTS[w.code_layout], SCALE_LAYOUTS[w.scale_layout])
+
+    def add_vector(self, x: BlockScaled | View, shape: tuple[int, ...]) -> Operand:
+        """`shape` may have one more axis than `x`, along which it is repeated."""
+
+        def repeat(view: View) -> View:
+            if len(shape) == len(x.shape):
+                return view
+            strides = (view.strides[0], 0, view.strides[1])
+            return view._replace(shape=(*shape[:2], view.shape[1]), strides=strides)
+
+        if isinstance(x, View):
+            self.add("x", repeat(x), _arrays.FLOAT_ELEMENTS[x.dtype], per_vector=True)
+            return Operand("x", self.relax(shape))
+        codes, scales = map(repeat, x._views())
+        self.add("x", codes, FP4, per_vector=True)
+        self.add("x_scales", scales, FORMATS[x.format].scale_element, per_vector=True)
+        self.add_floats("x_global", x.global_scale, per_vector=True)
+        layouts = CODE_LAYOUTS[x.code_layout], SCALE_LAYOUTS[x.scale_layout]
+        return Operand("x", self.relax(shape), *layouts)
+
+
+def _model_count(count: int) -> int:
+    """The number of vectors whose schedule serves `count` of them."""
+    return next((model for model in (8, 16, 32) if count <= model), 128)
+
+
+def _check_shape(name: str, found: tuple[int, ...], *allowed: tuple[int, ...]) -> None:
+    if found not in allowed:
+        expected = " or ".join(map(str, dict.fromkeys(allowed)))
+        raise ValueError(f"expected {name} of shape {expected}, found {found}")
+
+
+def vector_shape(matrix: tuple[int, ...], x: tuple[int, ...], ids: Any) -> tuple[int, ...]:
+    """The shape of the vectors as the product sees them."""
+    if ids is not None:
+        if len(matrix) != 3 or len(ids.shape) != 2:
+            raise ValueError(
+                f"expected w of shape (E, M, K) and experts of shape (N, T), "
+                f"found {matrix} and {ids.shape}"
+            )
+        _check_shape("x", x, (ids.shape[0], matrix[2]), (*ids.shape, matrix[2]))
+        return (*ids.shape, matrix[2])
+    if len(matrix) not in (2, 3):
+        raise ValueError(f"expected w of shape (M, K) or (L, M, K), found {matrix}")
+    *batch, _, k = matrix
+    if len(x) - len(batch) not in (1, 2) or x[-1] != k or list(x[: len(batch)]) != batch:
+        several = str((*batch, "N", k)).replace("'", "")
+        raise ValueError(f"expected x of shape {(*batch, k)} or {several}, found {x}")
+    return x
+
+
+def _check_operands(w: Any, x: Any, up: Any, quantize_x: bool) -> None:
+    for operand in w, x, up:
+        if isinstance(operand, BlockScaled):
+            operand._check()
+    for name, other in ("x", x), ("up", up):
+        if isinstance(other, BlockScaled) and other.format != w.format:
+            raise ValueError(
+                f"expected {name} in the matrix's format, {w.format}, found {other.format}"
+            )
+    if up is not None:
+        _check_shape("up", up.shape, w.shape)
+    if quantize_x and isinstance(x, BlockScaled):
+        raise TypeError("expected x to be floats with quantize_x, found a BlockScaled")
+
+
+def result_rows(w: BlockScaled, activation: str | None, has_up: bool) -> int:
+    if activation is not None:
+        check_choice("activation", activation, (*ACTIVATIONS, INTERLEAVED))
+    if activation != INTERLEAVED:
+        return w.shape[-2]
+    if has_up or w.shape[-2] % 2:
+        found = "up" if has_up else f"{w.shape[-2]} rows"
+        raise ValueError(
+            f"expected one matrix of gate and up rows for {INTERLEAVED}, found {found}"
+        )
+    return w.shape[-2] // 2
+
+
+def _destination(
+    out: Array, shape: tuple[int, ...], dtype: str | None, arguments: _Arguments
+) -> View:
+    """`out`, or a stand-in if the kernel cannot write there."""
+    view = _arrays.view(out, "out")
+    _arrays.check_place(view, arguments.place, "out")
+    _check_shape("out", view.shape, shape)
+    if dtype not in (None, view.dtype):
+        raise TypeError(f"expected out of dtype {dtype}, found {view.dtype}")
+    is_broadcast = 0 not in shape and any(
+        size > 1 and stride == 0 for size, stride in zip(shape, view.strides, strict=True)
+    )
+    if is_broadcast or not (view.place.is_torch or out.flags.writeable):
+        raise ValueError("expected out to be writable, found a read-only or broadcast array")
+    # An element of the residual is read just before the same one of the result is written.
+    inputs = [
+        other
+        for value, other in zip(arguments.values, arguments.views, strict=True)
+        if value.name != "%residual"
+        or not (other.address == view.address and other.is_laid_out_as(view))
+    ]
+    if view.has_contiguous_rows and not any(map(view.may_overlap, inputs)):
+        return view
+    return _arrays.view(view.place.empty(shape, view.dtype), "out")
+
+
+def matvec(
+    w: BlockScaled,
+    x: BlockScaled | Array,
+    *,
+    bias: Array | None = None,
+    activation: str | None = None,
+    limit: float = 7.0,
+    up: BlockScaled | None = None,
+    residual: Array | None = None,
+    experts: Array | None = None,
+    quantize_x: bool = False,
+    rule: str | None = None,
+    x_global_scale: float | Array | None = None,
+    out: Array | None = None,
+    out_dtype: Any = None,
+    batch_invariant: bool = False,
+    constant_matrix: bool = False,
+    target: str | None = None,
+    simulate: bool = False,
+) -> Array:
+    """Computes `activation(x @ w.T + bias) * (x @ up.T) + residual`, with the global scales.
+
+    Arrays are used in place, and must all be of one kind and on one device. On a GPU the work is
+    queued on PyTorch's current stream. The first call with each shape compiles, unless the cache
+    has its kernel. No gradient flows through the product.
+
+    Args:
+        w: The matrix, (M, K), or a stack of them, (L, M, K).
+        x: One vector or N of them: (K,) or (N, K), and for a stack (L, K) or (L, N, K). Floats, or
+            FP4 in the matrix's format.
+        bias: Floats of shape (M,), or (L, M) for a stack.
+        activation: "relu", "silu", "gelu" or "gelu_tanh". Or "gpt_oss_swiglu", for which even rows
+            are gates and odd rows are up projections, and the result has M / 2 rows.
+        limit: Where "gpt_oss_swiglu" clamps both.
+        up: A second matrix like `w`, with a global scale of its own.
+        residual: Floats of the result's shape. It may be `out`.
+        experts: int32 or int64 of shape (N, T), which pick matrices from the stack. `x` is then
+            (N, K) or (N, T, K), and the result (N, T, M). An index out of range gives zeros, with
+            no bias.
+        quantize_x: Round `x` to the matrix's format first, as `fp4.quantize` does.
+        rule: With `quantize_x`, the rule for MXFP4's scales.
+        x_global_scale: With `quantize_x`, NVFP4's global scale. 1 by default.
+        out: Overwritten with the result.
+        out_dtype: By default `x`'s dtype, or float32 when `x` is FP4.
+        batch_invariant: Give a vector's result the same bits whatever the other vectors are.
+        constant_matrix: Promise that nothing queued on the stream writes `w` or `up`, so that the
+            kernel may start reading them before the previous one ends.
+        target: A chip, such as "sm_80". By default, that of the arrays' device.
+        simulate: Run a GPU target's kernels on the CPU.
+
+    Returns:
+        An array of `x`'s shape with M in place of K.
+    """
+    if not isinstance(w, BlockScaled) or not (up is None or isinstance(up, BlockScaled)):
+        name, matrix = ("up", up) if isinstance(w, BlockScaled) else ("w", w)
+        raise TypeError(f"expected {name} to be a BlockScaled, found {type(matrix).__name__}")
+    options = (
+        activation,
+        quantize_x,
+        rule,
+        out_dtype,
+        batch_invariant,
+        constant_matrix,
+        target,
+        simulate,
+    )
+    if not _arrays.is_traced(w._codes):
+        y = run_matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+        if out is not None and not isinstance(out, np.ndarray):
+            # Autograd must know, in case it saved the old values.
+            sys.modules["torch"].autograd.graph.increment_version(out)
+        return y
+    from . import torch_ops as _torch_ops
+
+    return _torch_ops.matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+
+
+def run_matvec(
+    w: BlockScaled,
+    x: BlockScaled | Array,
+    up: BlockScaled | None,
+    bias: Array | None,
+    residual: Array | None,
+    experts: Array | None,
+    x_global_scale: float | Array | None,
+    limit: float,
+    out: Array | None,
+    options: Options,
+) -> Array:
+    """`matvec`, on real arrays. This much runs for every call, so microseconds count."""
+    is_scaled = isinstance(x, BlockScaled)
+    operands = (
+        *(w._codes, w._scales, w._global_scale),
+        *((None, None, None) if up is None else (up._codes, up._scales, up._global_scale)),
+        *((x._codes, x._scales, x._global_scale) if is_scaled else (x, None, x_global_scale)),
+        *(bias, residual, experts, limit),
+    )
+    describe = _launch.describe
+    key = (
+        options,
+        w._storage,
+        up and up._storage,
+        is_scaled and (x._storage, x_global_scale is None),
+        None if out is None else describe(out),
+        *[None if operand is None else describe(operand) for operand in operands],
+    )
+    if launch := _launch.find(key):
+        if x_global_scale is not None:
+            check_global_scale(x_global_scale, "x_global_scale")
+        if (result := launch(operands, out)) is not None:
+            return result
+    return _check_and_run(w, x, up, x_global_scale, out, options, operands, key)
+
+
+def _check_and_run(
+    w: BlockScaled,
+    x: BlockScaled | Array,
+    up: BlockScaled | None,
+    x_global_scale: float | Array | None,
+    out: Array | None,
+    options: Options,
+    operands: tuple[Any, ...],
+    key: Hashable,
+) -> Array:
+    *_, bias, residual, experts, limit = operands
+    activation, quantize_x, rule, out_dtype, batch_invariant, constant_matrix, target, simulate = (
+        options
+    )
+    _check_operands(w, x, up, quantize_x)
+    check_rule(rule, w.format)
+    if not quantize_x and (rule is not None or x_global_scale is not None):
+        raise ValueError("expected quantize_x=True with rule or x_global_scale, found False")
+    vector = x if isinstance(x, BlockScaled) else float_view(x, "x")
+    ids = None if experts is None else _arrays.view(experts, "experts").with_contiguous_rows()
+    shape = vector_shape(w.shape, vector.shape, ids)
+    result_shape = (*shape[:-1], result_rows(w, activation, up is not None))
+    if isinstance(vector, BlockScaled) and shape != vector.shape:
+        vector = vector.to_layout()
+
+    arguments = _Arguments(_arrays.view(w.codes, "w").place)
+    axis = 0 if ids else len(w.shape) - 2
+    is_plain = isinstance(vector, View) or vector.code_layout == vector.scale_layout == "plain"
+    if len(shape) == len(w.shape) and shape[axis] not in _STATIC_VECTORS and is_plain:
+        arguments.dynamic_axis = axis
+    matrices = tuple(arguments.add_matrix(name, m) for name, m in (("w", w), ("up", up)) if m)
+    operand = arguments.add_vector(vector, shape)
+    if x_global_scale is not None:
+        if w.format != "nvfp4":
+            raise ValueError(f"expected the format 'nvfp4' with x_global_scale, found {w.format!r}")
+        arguments.append(*global_scale_argument(x_global_scale, arguments.place, "x_global_scale"))
+    if ids:
+        if ids.dtype not in ("int32", "int64"):
+            raise TypeError(f"expected experts of dtype int32 or int64, found {ids.dtype}")
+        arguments.add("experts", ids, f"i{ids.dtype[3:]}", per_vector=True)
+    if bias is not None:
+        _check_shape("bias", _arrays.view(bias, "bias").shape, w.shape[-2:-1], w.shape[:-1])
+        arguments.add_floats("bias", bias)
+    if activation == INTERLEAVED:
+        arguments.append(Value("%limit", None, "f32"), scalar_view(limit, "f32", "limit"))
+    if residual is not None:
+        _check_shape("residual", _arrays.view(residual, "residual").shape, result_shape)
+        arguments.add_floats("residual", residual, per_vector=True)
+
+    dtype = None if out_dtype is None else _arrays.dtype_name(out_dtype)
+    if out is None:
+        dtype = dtype or ("float32" if isinstance(x, BlockScaled) else _arrays.dtype_name(x.dtype))
+        _arrays.float_element(dtype, "the result")
+        out = arguments.place.empty(result_shape, dtype)
+        result = _arrays.view(out, "out")
+    else:
+        result = _destination(out, result_shape, dtype, arguments)
+
+    flags = {"batch_invariant": batch_invariant, "constant_matrix": constant_matrix}
+    product = Product(
+        tuple(arguments.values),
+        w.format,
+        matrices,
+        operand,
+        _arrays.float_element(result.dtype, "out"),
+        quantize_x,
+        rule,
+        activation,
+        tuple(name for name, is_set in flags.items() if is_set),
+    )
+    source, model = _to_mlir(product), None
+    if arguments.dynamic_axis is not None:
+        model = _to_mlir(product.with_vectors(_model_count(shape[axis])))
+    target = choose_target(target, arguments.place)
+    binary = build_once(source, target, simulate, model)
+    binary.call("f", [*arguments.views, result], arguments.place)
+    if (products := recorded.get()) is not None and not simulate and not batch_invariant:
+        products[model or source, target] = None
+    if result.array is not out:
+        out[...] = result.array
+    else:
+        indices = [_OPERANDS.index(value.name) for value in arguments.values]
+        bound = list(zip(indices, arguments.values, arguments.views, strict=True))
+        _launch.remember(key, binary, operands, bound, [result])
+    return out

@@ -1,0 +1,180 @@
+"""The IR that `fp4.matvec` compiles."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._core.formats import FORMATS, Layout
+from .._core.ir import Function, Shape, Value, typed
+
+
+def _sigmoid_times(f: Function, x: Value, slope: float = 1) -> Value:
+    """Divides by a number from 1 to 2, as extreme ones send a GPU's division down a slow path."""
+    small = f.apply("math.exp", f.apply("arith.mulf", f.apply("math.absf", x), -slope))
+    upper = f.apply("arith.divf", 1, f.apply("arith.addf", small, 1))
+    is_negative = f.op(f"arith.cmpf olt, {x.name}, {f.constant(0, 'f32').name} : f32", None, "i1")
+    sigmoid = f.select(is_negative, f.apply("arith.mulf", small, upper), upper)
+    return f.apply("arith.mulf", x, sigmoid)
+
+
+def _halve_one_plus(f: Function, x: Value, odd: Value) -> Value:
+    return f.apply("arith.mulf", f.apply("arith.mulf", x, 0.5), f.apply("arith.addf", odd, 1))
+
+
+def _gelu_tanh(f: Function, x: Value) -> Value:
+    cubic = f.apply("arith.mulf", f.apply("math.powf", x, 3), 0.044715)
+    inner = f.apply("arith.mulf", f.apply("arith.addf", x, cubic), math.sqrt(2 / math.pi))
+    return _halve_one_plus(f, x, f.apply("math.tanh", inner))
+
+
+ACTIVATIONS: dict[str, Callable[[Function, Value], Value]] = {
+    "relu": lambda f, x: f.apply("arith.maximumf", x, 0),
+    "silu": _sigmoid_times,
+    "gelu": lambda f, x: _halve_one_plus(
+        f, x, f.apply("math.erf", f.apply("arith.mulf", x, 0.5**0.5))
+    ),
+    "gelu_tanh": _gelu_tanh,
+}
+INTERLEAVED = "gpt_oss_swiglu"
+
+
+class Operand(NamedTuple):
+    """A matrix or a vector, whose arguments are %name, %name_scales and %name_global."""
+
+    name: str
+    shape: Shape
+    code_layout: Layout | None = None
+    scale_layout: Layout | None = None
+
+
+class Product(NamedTuple):
+    """All that decides the code of one call. Optional arguments count by being there."""
+
+    arguments: tuple[Value, ...]
+    format: str
+    matrices: tuple[Operand, ...]
+    vector: Operand
+    result_element: str
+    quantizes_vector: bool = False
+    rule: str | None = None
+    activation: str | None = None
+    attributes: tuple[str, ...] = ()
+
+    def to_mlir(self) -> str:
+        return _Writer(self).write()
+
+    def with_vectors(self, count: int) -> "Product":
+        """The product with `count` for its one dynamic extent."""
+
+        def fix(shape: Shape) -> Shape:
+            return tuple(count if size is None else size for size in shape)
+
+        return self._replace(
+            arguments=tuple(v._replace(shape=v.shape and fix(v.shape)) for v in self.arguments),
+            vector=self.vector._replace(shape=fix(self.vector.shape)),
+        )
+
+
+class _Writer:
+    def __init__(self, product: Product) -> None:
+        self.product = product
+        self.f = Function(product.arguments)
+        self.arguments = {value.name[1:]: value for value in product.arguments}
+        self.rank = len(product.vector.shape)
+
+    def write(self) -> str:
+        vector = self._operand(self.product.vector)
+        sums = [self._multiply(matrix, vector) for matrix in self.product.matrices]
+        if self.product.activation == INTERLEAVED:
+            sums = [self._every_other_row(sums[0], first) for first in (0, 1)]
+        result = self.f.map(self._finish, self.product.result_element, *sums)
+        return self.f.finish(result)
+
+    def _operand(self, operand: Operand) -> tuple[Value, ...]:
+        block, scale_element = FORMATS[self.product.format]
+        scale_shape = (*operand.shape[:-1], (operand.shape[-1] or 0) // block)
+        elements, scales = (
+            self.arguments[operand.name],
+            self.arguments.get(f"{operand.name}_scales"),
+        )
+        if scales:
+            return (
+                self.f.unswizzle(elements, operand.code_layout, operand.shape),
+                self.f.unswizzle(scales, operand.scale_layout, scale_shape),
+            )
+        if self.product.quantizes_vector:
+            scales = Value("", scale_shape, scale_element)
+            return self.f.quantize(
+                elements, scales, self.product.rule, self.arguments.get("x_global")
+            )
+        return (elements,)
+
+    def _multiply(self, matrix: Operand, vector: tuple[Value, ...]) -> Value:
+        f, shape = self.f, (*self.product.vector.shape[:-1], matrix.shape[-2])
+        sizes = f.dynamic_sizes(shape, self.arguments["x"])
+        splat = f"tensor.splat {f.constant(0, 'f32').name}{f'[{sizes}]' if sizes else ''} : $type"
+        zeros = f.op(splat, shape, "f32")
+        experts = self.arguments.get("experts")
+        sums = f.op(
+            f"fp4.scaled_matvec matrix({typed(*self._operand(matrix))}) vector({typed(*vector)}) "
+            f"{f'experts({typed(experts)})' if experts else ''} outs({typed(zeros)}) "
+            f"{{{', '.join(self.product.attributes)}}} -> $type",
+            shape,
+            "f32",
+        )
+        return f.map(lambda value: self._scale_and_bias(matrix, value), "f32", sums)
+
+    def _read(self, name: str, indices: list[Value]) -> Value:
+        """An argument's element at as many of `indices` as it has axes."""
+        value = self.arguments[name]
+        return self.f.convert(self.f.extract(value, indices[: len(value.shape or ())]), "f32")
+
+    def _scale_and_bias(self, matrix: Operand, value: Value) -> Value:
+        f = self.f
+        *vector, row = (f.index(axis) for axis in range(self.rank))
+        position, exists = [*vector[: len(matrix.shape) - 2], row], None
+        if experts := self.arguments.get("experts"):
+            expert = f.op(
+                f"arith.index_cast {typed(f.extract(experts, vector))} to $type", None, "index"
+            )
+            count = f.constant(matrix.shape[0] or 0, "index")
+            exists = f.op(f"arith.cmpi ult, {expert.name}, {count.name} : index", None, "i1")
+            position[0] = f.select(exists, expert)
+
+        if f"{matrix.name}_global" in self.arguments:
+            value = f.apply("arith.mulf", value, self._read(f"{matrix.name}_global", position))
+        if "x_global" in self.arguments:
+            value = f.apply("arith.mulf", value, self._read("x_global", vector))
+        if matrix.name == "w" and (bias := self.arguments.get("bias")):
+            value = f.apply(
+                "arith.addf", value, self._read("bias", position[-len(bias.shape or ()) :])
+            )
+        return f.select(exists, value) if exists else value
+
+    def _every_other_row(self, sums: Value, first: int) -> Value:
+        *outer, rows = sums.shape or ()
+        shape = (*outer, (rows or 0) // 2)
+        dynamic = self.f.dynamic_sizes(shape, self.arguments["x"])
+        sizes = ", ".join(dynamic if size is None else str(size) for size in shape)
+        slices = f"{[*[0] * len(outer), first]}[{sizes}]{[*[1] * len(outer), 2]}"
+        return self.f.op(
+            f"tensor.extract_slice {sums.name}{slices} : {sums.type} to $type", shape, "f32"
+        )
+
+    def _finish(self, value: Value, up: Value | None = None) -> Value:
+        f, activation = self.f, self.product.activation
+        if activation == INTERLEAVED and up:
+            limit = self.arguments["limit"]
+            value = _sigmoid_times(f, f.apply("arith.minimumf", value, limit), slope=1.702)
+            up = f.apply(
+                "arith.maximumf", f.apply("arith.minimumf", up, limit), f.apply("arith.negf", limit)
+            )
+            up = f.apply("arith.addf", up, 1)
+        elif activation:
+            value = ACTIVATIONS[activation](f, value)
+        if up:
+            value = f.apply("arith.mulf", value, up)
+        if "residual" in self.arguments:
+            position = [f.index(axis) for axis in range(self.rank)]
+            value = f.apply("arith.addf", value, self._read("residual", position))
+        return f.convert(value, self.product.result_element)

@@ -1,0 +1,1 @@
+"""The search for a product's best schedule."""

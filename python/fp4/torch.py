@@ -1,6 +1,0 @@
-"""Layers and whole models in PyTorch. Importing this also registers `torch.ops.fp4`."""
-
-from ._torch_linear import Linear
-from ._torch_models import convert, from_pretrained, save
-
-__all__ = ["Linear", "convert", "from_pretrained", "save"]
