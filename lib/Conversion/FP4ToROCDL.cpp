@@ -107,6 +107,27 @@ static LogicalResult lowerScaledMFMA(MultiplyTilesOp op,
   return success();
 }
 
+/// LLVM 22 does not mark the scaled MFMA's machine instruction as convergent.
+/// It would sink it, and the code that makes its operands, into a branch that
+/// only some lanes take, where the MFMA still reads every lane. An empty use
+/// with a side effect keeps a chain of MFMAs in its block. The use stands as
+/// late as it can, because LLVM moves no load across it.
+static void pinScaledMFMA(ROCDL::mfma_scale_f32_16x16x128_f8f6f4 op) {
+  if (llvm::any_of(op->getUsers(), [&](Operation *user) {
+        return isa<decltype(op)>(user) && user->getBlock() == op->getBlock();
+      }))
+    return;
+  Operation *end = op;
+  while (end->getNumRegions() == 0 && end->getNextNode())
+    end = end->getNextNode();
+  OpBuilder builder(end);
+  BitBuilder b(op.getLoc(), builder);
+  LLVM::InlineAsmOp::create(b, Type(), b.extract(op.getResult(), 0), "", "v",
+                            /*has_side_effects=*/true, /*is_align_stack=*/false,
+                            LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+                            /*operand_attrs=*/nullptr);
+}
+
 static LogicalResult lowerDecode(arith::ExtFOp op, PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   if (!isFP4(op.getIn().getType()) ||
@@ -303,7 +324,8 @@ struct ConvertFP4ToROCDLPass
     if (chip->has(Chip::LoadToShared))
       patterns.add(lowerLoadToShared).add(lowerAwaitLoads);
     if (failed(applyLowering(getOperation(), std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+    getOperation().walk(pinScaledMFMA);
   }
 };
 } // namespace

@@ -130,6 +130,9 @@ Error Simulator::instrument(Function &function) {
   for (Instruction *instruction : original) {
     if (auto *call = dyn_cast<CallInst>(instruction)) {
       StringRef name = getModelName(*call);
+      // Empty assembly only steers the GPU's back end.
+      if (name.empty() && call->isInlineAsm() && call->use_empty())
+        call->eraseFromParent();
       if (name.empty())
         continue;
       std::optional<Model> model =
