@@ -8,9 +8,7 @@ from ._checkpoints.save import save
 from ._core.library import CompileError
 from ._core.module import Module, compile
 from ._ops.block_scaled import BlockScaled, concatenate
-from ._ops.dequantize import dequantize
-from ._ops.matvec import matvec
-from ._ops.quantize import quantize
+from ._ops.functions import dequantize, matvec, quantize
 from ._tuning.tune import Tuning, tune
 
 __all__ = [

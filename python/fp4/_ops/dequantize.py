@@ -97,7 +97,7 @@ def _global_scale_of_rows(w: BlockScaled) -> Any:
 def run_dequantize(
     w: BlockScaled, dtype: Any, target: str | None = None, simulate: bool = False
 ) -> Array:
-    """`dequantize`, on real arrays."""
+    """`fp4.dequantize`, on real arrays."""
     operands = (w.codes, w.scales, 1.0 if w.global_scale is None else w.global_scale)
     key = ("dequantize", w._storage, dtype, target, simulate, *map(_launch.describe, operands))
     if launch := _launch.find(key):
@@ -134,23 +134,3 @@ def run_dequantize(
     binary.call("f", [*(view for _, _, view in arguments), *quarters], place)
     _launch.remember(key, binary, operands, arguments, quarters)
     return result.array
-
-
-def dequantize(
-    w: BlockScaled, *, out_dtype: Any = None, target: str | None = None, simulate: bool = False
-) -> Array:
-    """The values of `w`: `code * (scale * global scale)`, in float32.
-
-    Args:
-        w: Of any shape and layout.
-        out_dtype: float16 or bfloat16, to round the values once more.
-        target: A chip. By default, that of the arrays' device.
-        simulate: Run a GPU target's kernel on the CPU.
-    """
-    if not isinstance(w, BlockScaled):
-        raise TypeError(f"expected w to be a BlockScaled, found {type(w).__name__}")
-    if _arrays.is_traced(w.codes):
-        from . import torch_ops as _torch_ops
-
-        return _torch_ops.dequantize(w, out_dtype, target, simulate)
-    return run_dequantize(w, out_dtype, target, simulate)

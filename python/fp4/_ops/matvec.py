@@ -1,12 +1,9 @@
 """The product, for arrays."""
 
 import functools
-import sys
 from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any
-
-import numpy as np
 
 from .._core import arrays as _arrays
 from .._core import launch as _launch
@@ -177,83 +174,6 @@ def _destination(
     return _arrays.view(view.place.empty(shape, view.dtype), "out")
 
 
-def matvec(
-    w: BlockScaled,
-    x: BlockScaled | Array,
-    *,
-    bias: Array | None = None,
-    activation: str | None = None,
-    limit: float = 7.0,
-    up: BlockScaled | None = None,
-    residual: Array | None = None,
-    experts: Array | None = None,
-    quantize_x: bool = False,
-    rule: str | None = None,
-    x_global_scale: float | Array | None = None,
-    out: Array | None = None,
-    out_dtype: Any = None,
-    batch_invariant: bool = False,
-    constant_matrix: bool = False,
-    target: str | None = None,
-    simulate: bool = False,
-) -> Array:
-    """Computes `activation(x @ w.T + bias) * (x @ up.T) + residual`, with the global scales.
-
-    Arrays are used in place, and must all be of one kind and on one device. On a GPU the work is
-    queued on PyTorch's current stream. The first call with each shape compiles, unless the cache
-    has its kernel. No gradient flows through the product.
-
-    Args:
-        w: The matrix, (M, K), or a stack of them, (L, M, K).
-        x: One vector or N of them: (K,) or (N, K), and for a stack (L, K) or (L, N, K). Floats, or
-            FP4 in the matrix's format.
-        bias: Floats of shape (M,), or (L, M) for a stack.
-        activation: "relu", "silu", "gelu" or "gelu_tanh". Or "gpt_oss_swiglu", for which even rows
-            are gates and odd rows are up projections, and the result has M / 2 rows.
-        limit: Where "gpt_oss_swiglu" clamps both.
-        up: A second matrix like `w`, with a global scale of its own.
-        residual: Floats of the result's shape. It may be `out`.
-        experts: int32 or int64 of shape (N, T), which pick matrices from the stack. `x` is then
-            (N, K) or (N, T, K), and the result (N, T, M). An index out of range gives zeros, with
-            no bias.
-        quantize_x: Round `x` to the matrix's format first, as `fp4.quantize` does.
-        rule: With `quantize_x`, the rule for MXFP4's scales.
-        x_global_scale: With `quantize_x`, NVFP4's global scale. 1 by default.
-        out: Overwritten with the result.
-        out_dtype: By default `x`'s dtype, or float32 when `x` is FP4.
-        batch_invariant: Give a vector's result the same bits whatever the other vectors are.
-        constant_matrix: Promise that nothing queued on the stream writes `w` or `up`, so that the
-            kernel may start reading them before the previous one ends.
-        target: A chip, such as "sm_80". By default, that of the arrays' device.
-        simulate: Run a GPU target's kernels on the CPU.
-
-    Returns:
-        An array of `x`'s shape with M in place of K.
-    """
-    if not isinstance(w, BlockScaled) or not (up is None or isinstance(up, BlockScaled)):
-        name, matrix = ("up", up) if isinstance(w, BlockScaled) else ("w", w)
-        raise TypeError(f"expected {name} to be a BlockScaled, found {type(matrix).__name__}")
-    options = (
-        activation,
-        quantize_x,
-        rule,
-        out_dtype,
-        batch_invariant,
-        constant_matrix,
-        target,
-        simulate,
-    )
-    if not _arrays.is_traced(w._codes):
-        y = run_matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
-        if out is not None and not isinstance(out, np.ndarray):
-            # Autograd must know, in case it saved the old values.
-            sys.modules["torch"].autograd.graph.increment_version(out)
-        return y
-    from . import torch_ops as _torch_ops
-
-    return _torch_ops.matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
-
-
 def run_matvec(
     w: BlockScaled,
     x: BlockScaled | Array,
@@ -266,7 +186,7 @@ def run_matvec(
     out: Array | None,
     options: Options,
 ) -> Array:
-    """`matvec`, on real arrays. This much runs for every call, so microseconds count."""
+    """`fp4.matvec`, on real arrays. This much runs for every call, so microseconds count."""
     is_scaled = isinstance(x, BlockScaled)
     operands = (
         *(w._codes, w._scales, w._global_scale),

@@ -8,7 +8,7 @@ import numpy as np
 from .._core import arrays as _arrays
 from .._core.arrays import Array, View
 from .._core.binary import run_source
-from .._core.formats import FORMATS, check_choice, check_rule
+from .._core.formats import FORMATS
 from .._core.ir import Function, Value
 from .._core.module import scalar_view
 from .block_scaled import BlockScaled, is_host_number
@@ -64,34 +64,6 @@ def choose_global_scale(values: Array) -> Array:
     return largest / np.float32(_LARGEST_NVFP4) or np.float32(1)
 
 
-def quantize(
-    values: Array,
-    format: str,
-    *,
-    rule: str | None = None,
-    global_scale: float | Array | None = None,
-    target: str | None = None,
-    simulate: bool = False,
-) -> BlockScaled:
-    """Rounds floats to FP4, to nearest even. A block with NaN or an infinity gets a NaN scale.
-
-    Args:
-        values: Shape (..., K), with K a multiple of the format's block.
-        format: "nvfp4", by ModelOpt's recipe, or "mxfp4".
-        rule: How an MXFP4 scale is chosen: "floor" (the default), "even" or "rceil".
-        global_scale: NVFP4's. By default the largest finite magnitude over 2688, or 1 if that is 0.
-        target: A chip. By default, that of the array's device.
-        simulate: Run a GPU target's kernel on the CPU.
-    """
-    check_choice("format", format, tuple(FORMATS))
-    check_rule(rule, format)
-    if _arrays.is_traced(values):
-        from . import torch_ops as _torch_ops
-
-        return _torch_ops.quantize(values, format, rule, global_scale, target, simulate)
-    return run_quantize(values, format, rule, global_scale, target, simulate)
-
-
 def run_quantize(
     values: Array,
     format: str,
@@ -100,7 +72,7 @@ def run_quantize(
     target: str | None,
     simulate: bool,
 ) -> BlockScaled:
-    """`quantize`, on real arrays."""
+    """`fp4.quantize`, on real arrays."""
     block, scale_element = FORMATS[format]
     view = float_view(values, "values")
     if not view.shape or view.shape[-1] % block:

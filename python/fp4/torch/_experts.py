@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from .._ops.block_scaled import BlockScaled, row_scales
-from .._ops.matvec import matvec
+from .._ops.functions import matvec
 from ._linear import Weights, linear
 
 STACKS = ("gate_up_proj", "down_proj")

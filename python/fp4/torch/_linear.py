@@ -8,9 +8,9 @@ import torch
 
 from .._core import arrays as _arrays
 from .._ops.block_scaled import BlockScaled
-from .._ops.dequantize import dequantize, run_dequantize
+from .._ops.dequantize import run_dequantize
+from .._ops.functions import dequantize, quantize
 from .._ops.matvec import run_matvec
-from .._ops.quantize import quantize
 from .._ops.torch_ops import define
 
 _PIECE_ELEMENTS = 1 << 26

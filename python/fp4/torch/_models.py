@@ -16,8 +16,7 @@ from .._checkpoints.load import Checkpoint, load
 from .._core import arrays as _arrays
 from .._core.formats import FORMATS, check_rule
 from .._ops.block_scaled import BlockScaled, concatenate
-from .._ops.dequantize import dequantize
-from .._ops.quantize import quantize
+from .._ops.functions import dequantize, quantize
 from ._experts import STACKS, Experts, dense_stack, is_experts, stack, unstack
 from ._linear import Linear, Weights
 

@@ -1,0 +1,142 @@
+"""The public functions. Each runs its kernel, or records its operator while PyTorch traces.
+
+The operators are imported on demand, because PyTorch is optional.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._core import arrays as _arrays
+from .._core.arrays import Array
+from .._core.formats import FORMATS, check_choice, check_rule
+from .block_scaled import BlockScaled
+from .dequantize import run_dequantize
+from .matvec import run_matvec
+from .quantize import run_quantize
+
+
+def matvec(
+    w: BlockScaled,
+    x: BlockScaled | Array,
+    *,
+    bias: Array | None = None,
+    activation: str | None = None,
+    limit: float = 7.0,
+    up: BlockScaled | None = None,
+    residual: Array | None = None,
+    experts: Array | None = None,
+    quantize_x: bool = False,
+    rule: str | None = None,
+    x_global_scale: float | Array | None = None,
+    out: Array | None = None,
+    out_dtype: Any = None,
+    batch_invariant: bool = False,
+    constant_matrix: bool = False,
+    target: str | None = None,
+    simulate: bool = False,
+) -> Array:
+    """Computes `activation(x @ w.T + bias) * (x @ up.T) + residual`, with the global scales.
+
+    Arrays are used in place, and must all be of one kind and on one device. On a GPU the work is
+    queued on PyTorch's current stream. The first call with each shape compiles, unless the cache
+    has its kernel. No gradient flows through the product.
+
+    Args:
+        w: The matrix, (M, K), or a stack of them, (L, M, K).
+        x: One vector or N of them: (K,) or (N, K), and for a stack (L, K) or (L, N, K). Floats, or
+            FP4 in the matrix's format.
+        bias: Floats of shape (M,), or (L, M) for a stack.
+        activation: "relu", "silu", "gelu" or "gelu_tanh". Or "gpt_oss_swiglu", for which even rows
+            are gates and odd rows are up projections, and the result has M / 2 rows.
+        limit: Where "gpt_oss_swiglu" clamps both.
+        up: A second matrix like `w`, with a global scale of its own.
+        residual: Floats of the result's shape. It may be `out`.
+        experts: int32 or int64 of shape (N, T), which pick matrices from the stack. `x` is then
+            (N, K) or (N, T, K), and the result (N, T, M). An index out of range gives zeros, with
+            no bias.
+        quantize_x: Round `x` to the matrix's format first, as `fp4.quantize` does.
+        rule: With `quantize_x`, the rule for MXFP4's scales.
+        x_global_scale: With `quantize_x`, NVFP4's global scale. 1 by default.
+        out: Overwritten with the result.
+        out_dtype: By default `x`'s dtype, or float32 when `x` is FP4.
+        batch_invariant: Give a vector's result the same bits whatever the other vectors are.
+        constant_matrix: Promise that nothing queued on the stream writes `w` or `up`, so that the
+            kernel may start reading them before the previous one ends.
+        target: A chip, such as "sm_80". By default, that of the arrays' device.
+        simulate: Run a GPU target's kernels on the CPU.
+
+    Returns:
+        An array of `x`'s shape with M in place of K.
+    """
+    if not isinstance(w, BlockScaled) or not (up is None or isinstance(up, BlockScaled)):
+        name, matrix = ("up", up) if isinstance(w, BlockScaled) else ("w", w)
+        raise TypeError(f"expected {name} to be a BlockScaled, found {type(matrix).__name__}")
+    options = (
+        activation,
+        quantize_x,
+        rule,
+        out_dtype,
+        batch_invariant,
+        constant_matrix,
+        target,
+        simulate,
+    )
+    if not _arrays.is_traced(w._codes):
+        y = run_matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+        if out is not None and not isinstance(out, np.ndarray):
+            # Autograd must know, in case it saved the old values.
+            sys.modules["torch"].autograd.graph.increment_version(out)
+        return y
+    from . import torch_ops
+
+    return torch_ops.matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+
+
+def quantize(
+    values: Array,
+    format: str,
+    *,
+    rule: str | None = None,
+    global_scale: float | Array | None = None,
+    target: str | None = None,
+    simulate: bool = False,
+) -> BlockScaled:
+    """Rounds floats to FP4, to nearest even. A block with NaN or an infinity gets a NaN scale.
+
+    Args:
+        values: Shape (..., K), with K a multiple of the format's block.
+        format: "nvfp4", by ModelOpt's recipe, or "mxfp4".
+        rule: How an MXFP4 scale is chosen: "floor" (the default), "even" or "rceil".
+        global_scale: NVFP4's. By default the largest finite magnitude over 2688, or 1 if that is 0.
+        target: A chip. By default, that of the array's device.
+        simulate: Run a GPU target's kernel on the CPU.
+    """
+    check_choice("format", format, tuple(FORMATS))
+    check_rule(rule, format)
+    if _arrays.is_traced(values):
+        from . import torch_ops
+
+        return torch_ops.quantize(values, format, rule, global_scale, target, simulate)
+    return run_quantize(values, format, rule, global_scale, target, simulate)
+
+
+def dequantize(
+    w: BlockScaled, *, out_dtype: Any = None, target: str | None = None, simulate: bool = False
+) -> Array:
+    """The values of `w`: `code * (scale * global scale)`, in float32.
+
+    Args:
+        w: Of any shape and layout.
+        out_dtype: float16 or bfloat16, to round the values once more.
+        target: A chip. By default, that of the arrays' device.
+        simulate: Run a GPU target's kernel on the CPU.
+    """
+    if not isinstance(w, BlockScaled):
+        raise TypeError(f"expected w to be a BlockScaled, found {type(w).__name__}")
+    if _arrays.is_traced(w.codes):
+        from . import torch_ops
+
+        return torch_ops.dequantize(w, out_dtype, target, simulate)
+    return run_dequantize(w, out_dtype, target, simulate)
