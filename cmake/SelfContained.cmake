@@ -13,7 +13,7 @@ fp4_add_c_library(FP4SelfContained ${PROJECT_BINARY_DIR}/wheel
 # The linker for code objects refers to every back end, and to Polly. Empty stand-ins keep out the
 # unused ones, which are a third of the library.
 set(unused_backends ${LLVM_TARGETS_TO_BUILD})
-list(REMOVE_ITEM unused_backends ${LLVM_NATIVE_ARCH} AMDGPU NVPTX)
+list(REMOVE_ITEM unused_backends X86 AArch64 AMDGPU NVPTX)
 set(stubs "#include \"llvm/Plugins/PassPlugin.h\"\n")
 string(APPEND stubs "llvm::PassPluginLibraryInfo getPollyPluginInfo() {\n"
   "  return {LLVM_PLUGIN_API_VERSION, \"Polly\", \"\", [](llvm::PassBuilder &) {}};\n}\n")

@@ -61,9 +61,9 @@ typedef enum fp4_artifact {
 /// Compiles MLIR text or bytecode; diagnostics call it `name`. The output of
 /// `--fp4-pipeline` is taken too, and can be run but not emitted.
 ///
-/// `target` is a chip such as "cpu" or "sm_90"; or "cuda:N" or "hip:N" for the
-/// chip and size of that device; or null for device 0 if there is one, else the
-/// CPU.
+/// `target` is a chip such as "cpu", "cpu:x86-64-v3" or "sm_90"; or "cuda:N" or
+/// "hip:N" for the chip and size of that device; or null for device 0 if there
+/// is one, else the CPU.
 fp4_status fp4_compile(const char *source, size_t size, const char *name,
                        const char *target, fp4_module **module);
 

@@ -6,12 +6,14 @@
 
 #include "Codegen.h"
 
+#include "Runtime/CPUFeatures.h"
+#include "Target/CPU.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
-#include "llvm/TargetParser/SubtargetFeature.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace llvm;
@@ -20,8 +22,14 @@ using mlir::fp4::Codegen;
 
 void mlir::fp4::initializeBackends() {
   [[maybe_unused]] static bool done = [] {
-    InitializeNativeTarget();
-    InitializeNativeTargetAsmPrinter();
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
@@ -49,18 +57,6 @@ Expected<Codegen> Codegen::create(const Triple &triple, StringRef cpu,
   return codegen;
 }
 
-static std::string getHostFeatures() {
-  SubtargetFeatures features;
-  for (const auto &[name, isPresent] : sys::getHostCPUFeatures())
-    features.AddFeature(name, isPresent);
-  return features.getString();
-}
-
-unsigned mlir::fp4::getX86VectorBits() {
-  static const StringMap<bool> features = sys::getHostCPUFeatures();
-  return features.lookup("avx512f") ? 512 : features.lookup("avx2") ? 256 : 0;
-}
-
 Expected<Codegen> Codegen::forChip(const Chip &chip) {
   if (chip.backend == Backend::CUDA)
     // The oldest PTX that has our instructions suits the most drivers. LLVM
@@ -71,21 +67,47 @@ Expected<Codegen> Codegen::forChip(const Chip &chip) {
   if (chip.backend == Backend::HIP)
     return create(Triple("amdgcn-amd-amdhsa"), chip.name, "",
                   CodeGenOptLevel::Aggressive);
-  return create(Triple(sys::getProcessTriple()), sys::getHostCPUName(),
-                getHostFeatures(), CodeGenOptLevel::Default);
+  Expected<CPU> cpu = getCPU(chip);
+  if (!cpu)
+    return cpu.takeError();
+  return create(cpu->triple, cpu->name, cpu->getFeatureString(),
+                CodeGenOptLevel::Default);
 }
 
 Expected<Codegen> Codegen::forSimulator() {
+  Expected<CPU> cpu = getHostCPU();
+  if (!cpu)
+    return cpu.takeError();
+  std::string features = cpu->getFeatureString();
+  if (runtime::checkCPUFeatures("FP4_CPU=" + cpu->name, features))
+    return createStringError(fp4_last_error());
   // These conversions to bf16 flush subnormals, which a GPU's do not.
-  Triple triple(sys::getProcessTriple());
-  return create(triple, "",
-                getHostFeatures() +
-                    (triple.isX86() ? ",-avx512f,-avxneconvert" : ""),
-                CodeGenOptLevel::None);
+  if (cpu->triple.isX86())
+    features += ",-avx512f,-avxneconvert";
+  return create(cpu->triple, "", features, CodeGenOptLevel::None);
 }
 
-Expected<Codegen> Codegen::forLauncher() {
-  return create(Triple(sys::getProcessTriple()), "", "", CodeGenOptLevel::Less);
+Expected<Codegen> Codegen::forLauncher(const Chip &chip) {
+  std::optional<CPU> named = lookupNamedCPU(chip.name);
+  Triple triple = named ? named->triple : Triple(sys::getProcessTriple());
+  return create(triple, triple.isX86() ? "x86-64" : "generic", "",
+                CodeGenOptLevel::Less);
+}
+
+Error Codegen::checkIntrinsics(const Module &module) const {
+  for (const Function &function : module) {
+    StringRef name = function.getName();
+    if (!name.starts_with("llvm.x86.avx"))
+      continue;
+    StringRef feature =
+        name.starts_with("llvm.x86.avx512.") ? "avx512f" : "avx2";
+    if (!machine->getTargetTriple().isX86() ||
+        !machine->getMCSubtargetInfo()->checkFeatures(("+" + feature).str()))
+      return createStringError("expected IR that " + machine->getTargetCPU() +
+                               " runs, found some that needs " + feature +
+                               "; lower it with fewer x86-vector-bits");
+  }
+  return Error::success();
 }
 
 void Codegen::adopt(Module &module) const {

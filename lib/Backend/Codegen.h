@@ -18,20 +18,21 @@ namespace mlir::fp4 {
 /// Registers the back ends of all targets with LLVM, once.
 void initializeBackends();
 
-/// This machine's value of `PipelineOptions::x86VectorBits`.
-unsigned getX86VectorBits();
-
 /// LLVM's back end for one chip.
 class Codegen {
 public:
-  /// For kernels. Those for the CPU use every feature of this machine.
+  /// For kernels.
   static llvm::Expected<Codegen> forChip(const Chip &chip);
-  /// For launching code, which runs on any machine of this architecture.
-  static llvm::Expected<Codegen> forLauncher();
+  /// For launching code, which runs on any machine of its architecture, so
+  /// that it can report one that does not run the kernels.
+  static llvm::Expected<Codegen> forLauncher(const Chip &chip);
 
   /// For a GPU's kernels in the simulator, compiled quickly.
   static llvm::Expected<Codegen> forSimulator();
 
+  /// An error if `module` asks for x86 vectors that this target lacks, on which
+  /// LLVM would end the process.
+  llvm::Error checkIntrinsics(const llvm::Module &module) const;
   /// Makes `module` one for this target.
   void adopt(llvm::Module &module) const;
   void optimize(llvm::Module &module) const;

@@ -41,7 +41,7 @@ static Constant *addPointers(Module &module, ArrayRef<Constant *> pointers) {
 
 static GlobalVariable *defineProgram(Module &host, const Chip &chip,
                                      ArrayRef<std::string> names,
-                                     Constant *image) {
+                                     Constant *image, StringRef cpuFeatures) {
   IRBuilder<> b(host.getContext());
   runtime::Platform platform = mlir::fp4::getPlatform(chip.backend);
   Constant *fields = ConstantStruct::getAnon(
@@ -51,7 +51,7 @@ static GlobalVariable *defineProgram(Module &host, const Chip &chip,
                                        [&](StringRef name) {
                                          return addText(host, name);
                                        })),
-       ConstantPointerNull::get(b.getPtrTy())});
+       ConstantPointerNull::get(b.getPtrTy()), addText(host, cpuFeatures)});
   auto *program =
       new GlobalVariable(host, fields->getType(), /*isConstant=*/false,
                          GlobalValue::InternalLinkage, fields);
@@ -67,7 +67,8 @@ static GlobalVariable *defineProgram(Module &host, const Chip &chip,
 GlobalVariable *mlir::fp4::embedImage(llvm::Module &host, const Chip &chip,
                                       ArrayRef<std::string> names,
                                       StringRef image) {
-  return defineProgram(host, chip, names, addText(host, image));
+  return defineProgram(host, chip, names, addText(host, image),
+                       /*cpuFeatures=*/"");
 }
 
 Function *mlir::fp4::wrapKernel(Function &kernel, bool takesWorkgroup) {
@@ -104,10 +105,13 @@ mlir::fp4::embedHostKernels(llvm::Module &host, const Chip &chip,
   if (Linker::linkModules(host, std::move(kernels)))
     return createStringError("the kernels could not be linked");
   SmallVector<Constant *> wrappers;
+  StringRef features;
   for (StringRef name : names) {
     Function *kernel = host.getFunction((name + ".kernel").str());
     kernel->setLinkage(GlobalValue::InternalLinkage);
+    features = kernel->getFnAttribute("target-features").getValueAsString();
     wrappers.push_back(wrapKernel(*kernel, /*takesWorkgroup=*/true));
   }
-  return defineProgram(host, chip, names, addPointers(host, wrappers));
+  return defineProgram(host, chip, names, addPointers(host, wrappers),
+                       features);
 }

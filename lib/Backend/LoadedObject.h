@@ -26,6 +26,7 @@ public:
 private:
   LoadedObject() = default;
 
+  /// Null if the object is for another architecture.
   std::unique_ptr<JIT> code;
   runtime::Program *program = nullptr;
   std::unique_ptr<runtime::Device> simulator;

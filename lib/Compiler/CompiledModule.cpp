@@ -11,6 +11,7 @@
 #include "Conversion/Passes.h"
 #include "Runtime/Device.h"
 #include "Source.h"
+#include "Target/CPU.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "fp4/Pipelines/Pipeline.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -37,7 +38,12 @@ static LogicalResult runPipeline(ModuleOp module, const Chip &chip,
   PipelineOptions options;
   options.target = chip.name.str();
   options.multiprocessors = multiprocessors;
-  options.x86VectorBits = getX86VectorBits();
+  if (chip.isHost()) {
+    Expected<CPU> cpu = getCPU(chip);
+    if (!cpu)
+      return emitError(module.getLoc(), toString(cpu.takeError()));
+    options.x86VectorBits = cpu->getX86VectorBits();
+  }
   options.standalone = true;
   buildPipeline(passes, options);
   return passes.run(module);
@@ -97,13 +103,15 @@ CompiledModule::compile(Source &source, const Chip &chip,
   compiled->host = translateModuleToLLVMIR(module, compiled->context, "host");
   if (!compiled->kernels || !compiled->host)
     return source.takeError();
+  if (Error error = compiled->codegen.checkIntrinsics(*compiled->kernels))
+    return error;
   compiled->codegen.adopt(*compiled->kernels);
   compiled->codegen.optimize(*compiled->kernels);
   return compiled;
 }
 
 Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
-  Expected<Codegen> launcher = Codegen::forLauncher();
+  Expected<Codegen> launcher = Codegen::forLauncher(chip);
   if (!launcher)
     return launcher.takeError();
   std::unique_ptr<llvm::Module> module = llvm::CloneModule(*host);

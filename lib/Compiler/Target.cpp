@@ -48,9 +48,12 @@ fp4_status fp4::findTarget(const char *name, Target &target) {
   if (!name)
     name = "cpu";
   target.chip = lookupChip(name);
-  return target.chip
-             ? FP4_SUCCESS
-             : runtime::fail(FP4_INVALID_ARGUMENT, describeUnknownChip(name));
+  if (!target.chip)
+    return runtime::fail(FP4_INVALID_ARGUMENT, describeUnknownChip(name));
+  if (target.chip->isHost())
+    if (llvm::Error error = getCPU(*target.chip).moveInto(target.cpu))
+      return runtime::fail(FP4_INVALID_ARGUMENT, toString(std::move(error)));
+  return FP4_SUCCESS;
 }
 
 std::string fp4::getFingerprint(const Target &target) {
@@ -59,13 +62,8 @@ std::string fp4::getFingerprint(const Target &target) {
                          target.multiprocessors
                              ? int64_t{target.multiprocessors}
                              : target.chip->multiprocessors);
-  SmallVector<std::string> features;
-  for (const auto &[name, isPresent] : llvm::sys::getHostCPUFeatures())
-    if (isPresent)
-      features.emplace_back(name);
-  llvm::sort(features);
-  return llvm::formatv("{0} {1} {2}", target.chip->name,
-                       llvm::sys::getHostCPUName(), llvm::join(features, ","));
+  return llvm::formatv("{0} {1} {2}", target.chip->name, target.cpu.name,
+                       llvm::join(target.cpu.features, ","));
 }
 
 static StringRef findBuildID(StringRef notes) {

@@ -7,7 +7,7 @@
 #ifndef FP4_LIB_COMPILER_TARGET_H
 #define FP4_LIB_COMPILER_TARGET_H
 
-#include "Target/Chip.h"
+#include "Target/CPU.h"
 #include "fp4-c/Runtime.h"
 
 namespace mlir::fp4 {
@@ -18,6 +18,8 @@ struct Target {
   unsigned multiprocessors = 0;
   /// Which of the vendor's devices was named, if any.
   int device = 0;
+  /// Set for a CPU target.
+  CPU cpu;
 };
 
 /// Resolves the `target` of `fp4_compile`.

@@ -9,6 +9,7 @@
 
 #include "Common.h"
 #include "Support/BitBuilder.h"
+#include "Target/CPU.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace mlir::fp4 {
@@ -123,10 +124,18 @@ struct ConvertFP4ToX86Pass
   void runOnOperation() override {
     if (!isOwned(getOperation()))
       return;
-    if (!requireBackend(getOperation(), Backend::Host, "x86"))
+    const Chip *chip = requireBackend(getOperation(), Backend::Host, "x86");
+    if (!chip)
       return signalPassFailure();
     if (vectorBits != 256 && vectorBits != 512) {
       getOperation().emitError("expected vectors of 256 or 512 bits, found ")
+          << vectorBits.getValue();
+      return signalPassFailure();
+    }
+    if (std::optional<CPU> cpu = lookupNamedCPU(chip->name);
+        cpu && vectorBits > cpu->getX86VectorBits()) {
+      emitError(getOperation().getLoc(), "expected x86 vectors of at most ")
+          << cpu->getX86VectorBits() << " bits on " << chip->name << ", found "
           << vectorBits.getValue();
       return signalPassFailure();
     }

@@ -7,7 +7,7 @@
 #include "Common.h"
 #include "Dialect/IR/Ownership.h"
 #include "Passes.h"
-#include "Target/Chip.h"
+#include "Target/CPU.h"
 #include "mlir/Conversion/AMDGPUToROCDL/AMDGPUToROCDL.h"
 #include "mlir/Conversion/GPUCommon/GPUCommonPass.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -151,6 +151,10 @@ static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
           llvm::to_vector(llvm::make_pointer_range(module.getOps())), converter,
           std::move(patterns))))
     return failure();
+  // A host compiler's back end then selects what the target's name promised.
+  if (std::optional<CPU> cpu = lookupNamedCPU(chip.name))
+    for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+      function.setTargetCpu(cpu->name);
   // Upstream defines dynamic shared memory as an empty array of single bytes.
   for (auto global : module.getOps<LLVM::GlobalOp>())
     if (auto array = dyn_cast<LLVM::LLVMArrayType>(global.getType());

@@ -8,7 +8,7 @@
 
 #include "Conversion/Passes.h"
 #include "Stages.h"
-#include "Target/Chip.h"
+#include "Target/CPU.h"
 #include "Transforms/Atoms/Passes.h"
 #include "Transforms/Buffers/Passes.h"
 #include "Transforms/Fusion/Passes.h"
@@ -73,8 +73,12 @@ static void buildConversionPipeline(OpPassManager &pm,
     primitives.addPass(createConvertFP4ToNVVMPass());
   if (backend == Backend::HIP)
     primitives.addPass(createConvertFP4ToROCDLPass());
-  if (backend == Backend::Host && options.x86VectorBits != 0)
-    primitives.addPass(createConvertFP4ToX86Pass({options.x86VectorBits}));
+  unsigned x86VectorBits = backend == Backend::Host ? options.x86VectorBits : 0;
+  if (std::optional<CPU> cpu = lookupNamedCPU(chip->name);
+      cpu && x86VectorBits == 0)
+    x86VectorBits = cpu->getX86VectorBits();
+  if (x86VectorBits != 0)
+    primitives.addPass(createConvertFP4ToX86Pass({x86VectorBits}));
   primitives.addPass(createConvertFP4ToLLVMPass());
 
   pm.addPass(createExpandAddressesPass());

@@ -44,6 +44,8 @@ struct Program {
   const char *const *kernelNames;
   /// Set by the first launch.
   std::atomic<LoadedProgram *> loaded;
+  /// LLVM's features of the CPU that the host's kernels need.
+  const char *cpuFeatures;
 };
 
 inline constexpr const char *programSymbol = "fp4_program";

@@ -1,6 +1,7 @@
 # No LLVM here: programs that run compiled objects link this alone.
 add_library(FP4Runtime STATIC
   Call.cpp
+  CPUFeatures.cpp
   CUDADevice.cpp
   Device.cpp
   GPUDevice.cpp

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CPUFeatures.h"
 #include "Device.h"
 #include "ThreadPool.h"
 
@@ -22,8 +23,15 @@ std::string HostDevice::getName() const {
 int HostDevice::getMultiprocessors() const { return getNumThreads(); }
 
 fp4_status HostDevice::launch(const Launch &launch, void *) {
+  Program &program = launch.program;
+  if (!program.loaded) {
+    if (fp4_status status =
+            checkCPUFeatures(program.target, program.cpuFeatures))
+      return status;
+    publish(program, std::make_unique<LoadedProgram>());
+  }
   HostKernel kernel =
-      static_cast<const HostKernel *>(launch.program.image)[launch.kernel];
+      static_cast<const HostKernel *>(program.image)[launch.kernel];
   parallelFor(launch.workgroups,
               [&](int64_t workgroup) { kernel(launch.arguments, workgroup); });
   return FP4_SUCCESS;

@@ -6,6 +6,7 @@
 
 #include "Chip.h"
 
+#include "CPU.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -46,14 +47,16 @@ const Chip *fp4::lookupChip(StringRef name) {
   for (const Chip &chip : getChips())
     if (chip.name == name)
       return &chip;
-  return nullptr;
+  return lookupNamedCPUChip(name, getChips().front());
 }
 
 std::string fp4::describeUnknownChip(StringRef name) {
   auto names =
       llvm::map_range(getChips(), [](const Chip &chip) { return chip.name; });
   return "unknown target: expected one of " + llvm::join(names, ", ") +
-         "; found '" + name.str() + "'";
+         ", or cpu:NAME with LLVM's name of a processor, such as x86-64-v3 or "
+         "neoverse-v2; found '" +
+         name.str() + "'";
 }
 
 const Chip *fp4::findChip(StringRef name, Location loc) {

@@ -41,7 +41,7 @@ struct Chip {
     NarrowLoadToShared = 1 << 10,
   };
 
-  StringLiteral name;
+  StringRef name;
   Backend backend;
   /// Ten times the driver's major version of the chip, plus the minor one.
   int computeCapability;

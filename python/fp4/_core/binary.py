@@ -60,6 +60,11 @@ def compile_object(source: bytes, target: str) -> bytes:
         library.fp4_module_destroy(module)
 
 
+def is_cpu(target: str) -> bool:
+    """Whether `target` is `cpu` or `cpu:NAME`."""
+    return target.partition(":")[0] == "cpu"
+
+
 class Binary:
     """Functions that this process can call."""
 
@@ -89,7 +94,7 @@ class Binary:
 
     def call(self, name: str, views: Sequence[View], place: Place) -> None:
         """Runs a function on its arguments and results."""
-        is_on_host = self.target == "cpu" or self._simulate
+        is_on_host = is_cpu(self.target) or self._simulate
         if is_on_host != (place.device is None):
             memory = "the CPU" if is_on_host else "a GPU, or simulate=True,"
             raise ValueError(f"expected arrays on {memory} for {self.target}, found {place}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import arrays as _arrays
 from .arrays import DTYPES, Array, Place, View
-from .binary import Binary, Type, build, choose_target
+from .binary import Binary, Type, build, choose_target, is_cpu
 from .library import CompileError
 
 
@@ -93,7 +93,7 @@ class Module:
         """Where the results of a function go that takes no tensor."""
         torch = sys.modules.get("torch")
         if (
-            self._target in (None, "cpu")
+            is_cpu(self._target or "cpu")
             or self._simulate
             or not (torch and torch.cuda.is_available())
         ):
@@ -125,7 +125,8 @@ def compile(source: str | bytes, target: str | None = None, *, simulate: bool = 
 
     Args:
         source: A module of functions on tensors.
-        target: A chip, such as "cpu" or "sm_90". By default each call runs where its arrays are.
+        target: A chip, such as "cpu", "cpu:x86-64-v3" or "sm_90". By default each call runs where
+            its arrays are.
         simulate: Run a GPU target's kernels on the CPU, lane by lane.
 
     Raises:

@@ -9,7 +9,7 @@ import numpy as np
 from .._core import arrays as _arrays
 from .._core import launch as _launch
 from .._core.arrays import Array
-from .._core.binary import build_once, choose_target
+from .._core.binary import build_once, choose_target, is_cpu
 from .._core.formats import FORMATS
 from .._core.ir import Function, Shape, Value
 from .._core.module import scalar_view
@@ -117,7 +117,7 @@ def run_dequantize(
         factor = Value("%global", (None,) * scale.ndim, _arrays.FLOAT_ELEMENTS[view.dtype]), view
     # Finding a thread's row takes a division, which a GPU does quickly only by a constant.
     target = choose_target(target, place)
-    size = None if target == "cpu" else codes.shape[1]
+    size = None if is_cpu(target) else codes.shape[1]
     arguments = [
         (0, Value("%codes", (None, size), "i8"), codes),
         (1, Value("%scales", (None, size and 2 * size // block), scale_element), scales),
