@@ -177,6 +177,13 @@ static void defineRoundingToBF16(Module &module) {
       b.CreateBitCast(b.CreateTrunc(rounded, b.getInt16Ty()), b.getBFloatTy()));
 }
 
+// Without F16C the host's back end calls these, which only a C compiler links.
+static float extendHalf(_Float16 value) { return value; }
+template <typename T>
+static _Float16 truncateToHalf(T value) {
+  return static_cast<_Float16>(value);
+}
+
 Error Simulator::load(Module &module, ArrayRef<std::string> names) {
   Expected<fp4::Codegen> codegen = fp4::Codegen::forSimulator();
   if (!codegen)
@@ -216,7 +223,12 @@ Error Simulator::load(Module &module, ArrayRef<std::string> names) {
   if (Error error =
           fp4::JIT::load(
               *object,
-              {{"fp4sim_call", reinterpret_cast<void *>(Workgroup::callModel)},
+              {{"__extendhfsf2", reinterpret_cast<void *>(extendHalf)},
+               {"__truncsfhf2",
+                reinterpret_cast<void *>(truncateToHalf<float>)},
+               {"__truncdfhf2",
+                reinterpret_cast<void *>(truncateToHalf<double>)},
+               {"fp4sim_call", reinterpret_cast<void *>(Workgroup::callModel)},
                {"fp4sim_access",
                 reinterpret_cast<void *>(Workgroup::checkAccess)}})
               .moveInto(code))
