@@ -88,6 +88,13 @@ linalg::GenericOp fp4::requireEpilogue(ScaledMatvecOp op) {
   return {};
 }
 
+/// Upstream's patterns that skip a narrower type between two casts.
+static bool dropsNarrowing(const std::unique_ptr<RewritePattern> &pattern) {
+  return llvm::is_contained({"IndexCastOfIndexCast", "IndexCastUIOfIndexCastUI",
+                             "TruncFSIToFPToSIToFP", "TruncFUIToFPToUIToFP"},
+                            pattern->getDebugName().rsplit("::").second);
+}
+
 void fp4::simplify(Operation *root, RewritePatternSet &&patterns,
                    bool topDown) {
   if (!isOwned(root))
@@ -97,6 +104,7 @@ void fp4::simplify(Operation *root, RewritePatternSet &&patterns,
     dialect->getCanonicalizationPatterns(patterns);
   for (RegisteredOperationName name : context->getRegisteredOperations())
     name.getCanonicalizationPatterns(patterns, context);
+  llvm::erase_if(patterns.getNativePatterns(), dropsNarrowing);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   tensor::populateFoldTensorEmptyPatterns(patterns);
   FrozenRewritePatternSet frozen(std::move(patterns),
