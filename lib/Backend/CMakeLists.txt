@@ -2,6 +2,7 @@ fp4_add_library(FP4Backend
   Assemble.cpp
   Codegen.cpp
   Embed.cpp
+  HalfBits.cpp
   JIT.cpp
   LoadedObject.cpp
   LINK FP4Conversion FP4Runtime FP4Target)

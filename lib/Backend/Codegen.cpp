@@ -6,6 +6,7 @@
 
 #include "Codegen.h"
 
+#include "HalfBits.h"
 #include "Runtime/CPUFeatures.h"
 #include "Target/CPU.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -13,7 +14,6 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
-#include "llvm/TargetParser/Host.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace llvm;
@@ -88,8 +88,7 @@ Expected<Codegen> Codegen::forSimulator() {
 }
 
 Expected<Codegen> Codegen::forLauncher(const Chip &chip) {
-  std::optional<CPU> named = lookupNamedCPU(chip.name);
-  Triple triple = named ? named->triple : Triple(sys::getProcessTriple());
+  Triple triple = getTriple(chip);
   return create(triple, triple.isX86() ? "x86-64" : "generic", "",
                 CodeGenOptLevel::Less);
 }
@@ -147,6 +146,8 @@ Expected<std::string> Codegen::emit(const Module &module,
   SmallString<0> buffer;
   raw_svector_ostream stream(buffer);
   std::unique_ptr<Module> copy = CloneModule(module);
+  if (machine->getTargetTriple().isX86())
+    llvm::for_each(*copy, moveHalvesAsIntegers);
   {
     legacy::PassManager passes;
     if (machine->addPassesToEmitFile(passes, stream, nullptr, type))

@@ -2,6 +2,7 @@ fp4_add_library(FP4Conversion
   Common.cpp
   DescribeLaunches.cpp
   ExpandAddresses.cpp
+  ExpandLibraryCalls.cpp
   ExpandMath.cpp
   FP4ToLLVM.cpp
   FP4ToNVVM.cpp
@@ -10,6 +11,8 @@ fp4_add_library(FP4Conversion
   HostToLLVM.cpp
   HostToStandard.cpp
   KernelsToLLVM.cpp
+  MathFunctions.cpp
+  SoftFloat.cpp
   PASSES
   LINK FP4Target
   HEADERS Runtime/ABI.h

@@ -21,6 +21,9 @@ Value getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer,
 /// The f32 values that `op` rounds.
 Value divideByScale(BitBuilder &b, EncodeOp op);
 
+/// Expands an extension from FP4 or a scale type into portable ops.
+LogicalResult decodePortably(arith::ExtFOp op, PatternRewriter &rewriter);
+
 /// The chip of `module` if it has `backend`, or else null after an error.
 const Chip *requireBackend(Operation *module, Backend backend,
                            StringRef vendor);

@@ -6,7 +6,6 @@
 
 #include "Dialect/IR/Ownership.h"
 #include "Passes.h"
-#include "Target/Chip.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
@@ -23,15 +22,12 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-static OpPassManager buildExpansions(bool isHost) {
+static OpPassManager buildExpansions() {
   OpPassManager pm;
   pm.addPass(memref::createFoldMemRefAliasOpsPass());
   pm.addPass(memref::createExpandStridedMetadataPass());
   pm.addPass(createLowerAffinePass());
-  // A CPU would call a library for bf16, or flush its subnormals.
-  arith::ArithExpandOpsPassOptions expansions;
-  expansions.includeBf16 = isHost;
-  pm.addPass(arith::createArithExpandOpsPass(expansions));
+  pm.addPass(arith::createArithExpandOpsPass());
   pm.addPass(createCSEPass());
   return pm;
 }
@@ -40,16 +36,15 @@ namespace {
 struct ExpandAddressesPass
     : fp4::impl::ExpandAddressesPassBase<ExpandAddressesPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
-    buildExpansions(/*isHost=*/true).getDependentDialects(registry);
+    buildExpansions().getDependentDialects(registry);
   }
 
   void runOnOperation() override {
     for (Operation &op : getOperation().getOps()) {
       if (!isa<func::FuncOp, gpu::GPUModuleOp>(op) || !isOwned(&op))
         continue;
-      const Chip *chip = findChipOf(&op);
-      OpPassManager pm = buildExpansions(chip && chip->isHost());
-      if (!chip || failed(runPipeline(pm, &op)))
+      OpPassManager pm = buildExpansions();
+      if (failed(runPipeline(pm, &op)))
         return signalPassFailure();
     }
   }

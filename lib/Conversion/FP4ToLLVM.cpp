@@ -65,7 +65,7 @@ static Value decodeE8M0(BitBuilder &b, Value value) {
   return math::FmaOp::create(b, x, b.real(x.getType(), 0), x);
 }
 
-static LogicalResult lowerDecode(arith::ExtFOp op, PatternRewriter &rewriter) {
+LogicalResult fp4::decodePortably(arith::ExtFOp op, PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   Type source = getElementTypeOrSelf(op.getIn());
   Value result;
@@ -242,7 +242,7 @@ struct ConvertFP4ToLLVMPass
     if (!isOwned(getOperation()))
       return;
     RewritePatternSet patterns(&getContext());
-    patterns.add(lowerDecode)
+    patterns.add(decodePortably)
         .add(lowerPositivePart)
         .add(lowerSelectBits)
         .add(lowerDotBytes)

@@ -9,13 +9,15 @@
 
 include "mlir/Pass/PassBase.td"
 
-def ExpandMathPass : Pass<"fp4-expand-math", "::mlir::gpu::GPUModuleOp"> {
+def ExpandMathPass : Pass<"fp4-expand-math"> {
   let summary = "Expand the math that would need a vendor's library";
   let description = [{
-    Uses upstream's expansions and polynomials, so that every target computes an
-    epilogue in the same way, and none needs libdevice or libm.
+    Kernels, and the functions that launch them, compute 16-bit ops in f32 and
+    transcendental functions as polynomials. So every target gives the same
+    results, and none needs libdevice or libm.
   }];
-  let dependentDialects = ["::mlir::arith::ArithDialect",
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect",
+                           "::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect",
                            "::mlir::vector::VectorDialect"];
 }
@@ -63,6 +65,22 @@ def ConvertFP4ToLLVMPass : Pass<"convert-fp4-to-llvm", "::mlir::gpu::GPUModuleOp
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
                            "::mlir::scf::SCFDialect",
                            "::mlir::vector::VectorDialect"];
+}
+
+def ExpandLibraryCallsPass : Pass<"fp4-expand-library-calls", "::mlir::ModuleOp"> {
+  let summary = "Expand the float ops for which a CPU would call a library";
+  let description = [{
+    Conversions of bf16 become integer arithmetic on every CPU. The functions
+    that launch kernels run on any CPU of their architecture, so there f16
+    conversions, fused multiply-adds and roundings to an integer expand too.
+    The results have the same bits as the instructions give.
+  }];
+  let options = [
+    Option<"baseline", "baseline", "bool", "false",
+           "Expand as much in the CPU's kernels">
+  ];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect"];
 }
 
 def ExpandAddressesPass : Pass<"fp4-expand-addresses", "::mlir::ModuleOp"> {

@@ -67,8 +67,8 @@ static void buildConversionPipeline(OpPassManager &pm,
   if (!chip)
     return pm.addPass(createSelectSchedulePass({options.target}));
   Backend backend = chip->backend;
+  pm.addPass(createExpandMathPass());
   OpPassManager &primitives = pm.nest<gpu::GPUModuleOp>();
-  primitives.addPass(createExpandMathPass());
   if (backend == Backend::CUDA)
     primitives.addPass(createConvertFP4ToNVVMPass());
   if (backend == Backend::HIP)
@@ -81,6 +81,8 @@ static void buildConversionPipeline(OpPassManager &pm,
     primitives.addPass(createConvertFP4ToX86Pass({x86VectorBits}));
   primitives.addPass(createConvertFP4ToLLVMPass());
 
+  bool isBaseline = x86VectorBits == 0 && getTriple(*chip).isX86();
+  pm.addPass(createExpandLibraryCallsPass({isBaseline}));
   pm.addPass(createExpandAddressesPass());
   if (options.standalone)
     pm.addPass(createDescribeLaunchesPass());

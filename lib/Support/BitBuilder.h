@@ -27,7 +27,7 @@ public:
 
   Value integer(Type type, uint64_t value) {
     Type element = getElementTypeOrSelf(type);
-    APInt bits = APInt(64, value).trunc(
+    APInt bits = APInt(64, value).zextOrTrunc(
         element.isIndex() ? 64 : element.getIntOrFloatBitWidth());
     return splat(type, getIntegerAttr(element, bits));
   }
@@ -56,10 +56,17 @@ public:
     return createOrFold<arith::CmpIOp>(predicate, lhs,
                                        integer(lhs.getType(), rhs));
   }
+  Value compareReal(arith::CmpFPredicate predicate, Value lhs, double rhs) {
+    return arith::CmpFOp::create(*this, predicate, lhs,
+                                 real(lhs.getType(), rhs));
+  }
   /// `then` where `condition` holds, and else `otherwise`.
   Value selectOr(Value condition, uint64_t then, Value otherwise) {
     return arith::SelectOp::create(
         *this, condition, integer(otherwise.getType(), then), otherwise);
+  }
+  Value plus(Value lhs, double rhs) {
+    return arith::AddFOp::create(*this, lhs, real(lhs.getType(), rhs));
   }
   Value times(Value lhs, double rhs) {
     return arith::MulFOp::create(*this, lhs, real(lhs.getType(), rhs));

@@ -103,3 +103,8 @@ llvm::Expected<CPU> fp4::getCPU(const Chip &chip) {
     return *cpu;
   return getHostCPU();
 }
+
+Triple fp4::getTriple(const Chip &chip) {
+  std::optional<CPU> named = lookupNamedCPU(chip.name);
+  return named ? named->triple : Triple(llvm::sys::getProcessTriple());
+}

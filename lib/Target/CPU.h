@@ -40,6 +40,9 @@ const Chip *lookupNamedCPUChip(StringRef target, const Chip &plain);
 /// This machine's processor, or the one that `FP4_CPU` names in its place.
 llvm::Expected<CPU> getHostCPU();
 
+/// That of a `cpu:NAME` target, and for any other this machine's.
+llvm::Triple getTriple(const Chip &chip);
+
 /// The processor that a CPU target's kernels are compiled for.
 llvm::Expected<CPU> getCPU(const Chip &chip);
 

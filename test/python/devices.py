@@ -2,12 +2,29 @@
 
 import functools
 import importlib.util
+from pathlib import Path
 
 import fp4
 import ml_dtypes
 import numpy as np
 import pytest
 from reference import FP4, swizzle
+
+# What each level of x86-64 adds, as Linux names it.
+LEVELS = {
+    "cpu:x86-64-v2": {"popcnt", "sse4_2", "ssse3"},
+    "cpu:x86-64-v3": {"abm", "avx2", "bmi2", "f16c", "fma", "movbe"},
+    "cpu:x86-64-v4": {"avx512bw", "avx512cd", "avx512dq", "avx512vl"},
+}
+
+
+@functools.cache
+def cpu_flags():
+    return set(Path("/proc/cpuinfo").read_text().split())
+
+
+def runnable_levels():
+    return [level for level, flags in LEVELS.items() if flags <= cpu_flags()]
 
 
 @functools.cache
@@ -29,8 +46,11 @@ class Device:
         self.target = target
         self.options = {"target": target, "simulate": simulate}
         self.flags = [f"--target={target}", *["--simulate"] * simulate]
-        self.lanes = 1 if target == "cpu" else 32 if target.startswith("sm") else 64
-        self.is_gpu = target != "cpu" and not simulate
+        is_cpu = target.startswith("cpu")
+        self.lanes = 1 if is_cpu else 32 if target.startswith("sm") else 64
+        self.is_gpu = not is_cpu and not simulate
+        if target in LEVELS and target not in runnable_levels():
+            pytest.skip(f"needs a CPU that runs {target}")
         if self.is_gpu:
             require_gpu()
             if compute_capability() < divmod(int(target[3:]), 10):

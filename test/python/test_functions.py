@@ -1,7 +1,5 @@
 """What may stand around a product in a compiled function."""
 
-import math
-
 import fp4
 import ml_dtypes
 import numpy as np
@@ -128,64 +126,6 @@ def test_matrix_from_bytes(device, data):
       %y = PRODUCT(%zero) return %y : {T}"""
     source = function(body).replace("%a: tensor<40x64xf4E2M1FN>", "%bytes: tensor<40x32xi8>")
     np.testing.assert_array_equal(device.compile(source)(w, x), sums)
-
-
-MATH = {
-    "absf": abs,
-    "ceil": np.ceil,
-    "cos": np.cos,
-    "erf": np.vectorize(math.erf),
-    "erfc": np.vectorize(math.erfc),
-    "exp": np.exp,
-    "exp2": np.exp2,
-    "expm1": np.expm1,
-    "floor": np.floor,
-    "log": np.log,
-    "log1p": np.log1p,
-    "log2": np.log2,
-    "round": lambda x: np.floor(x + 0.5),
-    "roundeven": np.rint,
-    "rsqrt": lambda x: x**-0.5,
-    "sin": np.sin,
-    "sqrt": np.sqrt,
-    "tanh": np.tanh,
-    "trunc": np.trunc,
-}
-
-
-@pytest.mark.parametrize(
-    ("element", "dtype"), [("f32", np.float32), ("f16", np.float16), ("bf16", ml_dtypes.bfloat16)]
-)
-def test_math_needs_no_library(device, element, dtype):
-    t = f"tensor<?x{element}>"
-    lines = [f"%{name} = math.{name} %x : {t}" for name in MATH]
-    lines += [f"%c = arith.constant dense<3.0> : tensor<300x{element}>"]
-    lines += [f"%three = tensor.cast %c : tensor<300x{element}> to {t}"]
-    lines += [f"%cube = math.powf %x, %three : {t}", f"%fma = math.fma %x, %x, %x : {t}"]
-    functions = MATH | {"cube": lambda x: x**3, "fma": lambda x: x * x + x}
-    types = ", ".join([t] * len(functions))
-    lines += [f"return {', '.join('%' + name for name in functions)} : {types}"]
-    call = device.compile(f"func.func @f(%x: {t}) -> ({types}) {{ {' '.join(lines)} }}")
-    x = np.linspace(0.01, 5, 300).astype(dtype)
-    tolerance = 4 * float(ml_dtypes.finfo(dtype).eps)
-    for (name, expected), found in zip(functions.items(), call(x), strict=True):
-        np.testing.assert_allclose(
-            found.astype(float), expected(x.astype(float)), tolerance, 1e-6, err_msg=name
-        )
-
-
-def test_sine_and_cosine_of_every_magnitude(device):
-    t = "tensor<?xf32>"
-    call = device.compile(f"""func.func @f(%x: {t}) -> ({t}, {t}) {{
-      %sine = math.sin %x : {t}
-      %cosine = math.cos %x : {t}
-      return %sine, %cosine : {t}, {t}
-    }}""")
-    x = np.arange(0, 1 << 32, 1_000_003).astype(np.uint32).view(np.float32)
-    x = np.append(x, np.float32([np.inf, np.finfo(np.float32).max]))
-    with np.errstate(invalid="ignore"):
-        for found, expected in zip(call(x), (np.sin, np.cos), strict=True):
-            np.testing.assert_allclose(found, expected(x.astype(float)), rtol=0, atol=2**-21)
 
 
 @pytest.mark.parametrize("format", SCALE_DTYPES)

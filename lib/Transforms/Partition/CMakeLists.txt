@@ -1,4 +1,5 @@
 fp4_add_library(FP4Partition
+  Arithmetic.cpp
   CheckOps.cpp
   OutlineProducts.cpp
   Partition.cpp

@@ -9,16 +9,14 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Arithmetic.h"
 #include "Dialect/IR/Ownership.h"
 #include "Passes.h"
 #include "Placement.h"
 #include "Transforms/Utils/Utils.h"
 #include "fp4-c/Runtime.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_CHECKOPSPASS
@@ -27,14 +25,6 @@ namespace mlir::fp4 {
 
 using namespace mlir;
 using namespace mlir::fp4;
-
-static bool isArithmeticType(Type type) {
-  if (isa<Float16Type, BFloat16Type, Float32Type, Float64Type, IndexType>(type))
-    return true;
-  return type.isSignlessInteger() &&
-         llvm::is_contained({1U, 8U, 16U, 32U, 64U},
-                            type.getIntOrFloatBitWidth());
-}
 
 static bool isScaleType(Type type) { return getBlockSize(type) != 0; }
 
@@ -63,47 +53,6 @@ static LogicalResult checkType(Location loc, Type type) {
         (llvm::MulOverflow(elements, size, elements) || elements > maxElements))
       return emitError(loc, "expected at most 2^48 elements, found ") << type;
   return success();
-}
-
-/// Whether `op` is a power that expands exactly into multiplications.
-static bool isSmallPower(Operation *op) {
-  APFloat real(0.0);
-  if (isa<math::PowFOp>(op))
-    return matchPattern(op->getOperand(1), m_ConstantFloat(&real)) &&
-           (real.isExactlyValue(2) || real.isExactlyValue(3));
-  return isa<math::FPowIOp>(op) &&
-         matchPattern(op->getOperand(1), m_Constant());
-}
-
-/// Whether every target has `op`, whatever shape it is applied to.
-static bool isSupportedArithmetic(Operation *op) {
-  auto hasArithmeticElements = [](Type type) {
-    return isArithmeticType(getElementTypeOrSelf(type));
-  };
-  if (!op->getDialect())
-    return false;
-  if (isa<arith::ExtFOp, arith::BitcastOp, arith::ConstantOp, arith::SelectOp,
-          arith::TruncIOp>(op))
-    return true;
-  if (!llvm::all_of(op->getOperandTypes(), hasArithmeticElements) ||
-      !llvm::all_of(op->getResultTypes(), hasArithmeticElements))
-    return false;
-  if (auto truncation = dyn_cast<arith::TruncFOp>(op))
-    return !truncation.getRoundingmode();
-  if (isa<arith::ArithDialect>(op->getDialect()))
-    return !isa<arith::RemFOp, arith::ScalingExtFOp, arith::ScalingTruncFOp>(
-        op);
-  if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp,
-          math::AbsFOp, math::AbsIOp, math::CeilOp, math::ClampFOp,
-          math::CopySignOp, math::FloorOp, math::FmaOp, math::RoundOp,
-          math::RoundEvenOp, math::RsqrtOp, math::SqrtOp, math::TruncOp>(op) ||
-      isSmallPower(op))
-    return true;
-  // These become polynomials, which are accurate only to f32.
-  return isa<math::CosOp, math::ErfOp, math::ErfcOp, math::ExpOp, math::Exp2Op,
-             math::ExpM1Op, math::LogOp, math::Log1pOp, math::Log2Op,
-             math::SinOp, math::TanhOp>(op) &&
-         !getElementTypeOrSelf(op->getResult(0)).isF64();
 }
 
 static bool isStructural(Operation *op) {
@@ -188,6 +137,8 @@ static LogicalResult checkOp(Operation *op) {
           << "every target has; found '" << op->getName() << "'";
     if (op->getNumResults() != 0)
       error << " giving " << op->getResultTypes();
+    if (StringRef forms = describeSupportedForms(op->getName()); !forms.empty())
+      error << ", which needs " << forms;
     return error;
   }
   return success(llvm::all_of(op->getResultTypes(), [&](Type type) {
