@@ -23,6 +23,7 @@ from unittest import mock
 import fp4
 import numpy as np
 from commands import find
+from devices import runnable_levels
 from fuzzing.builder import CODE, Builder, Value, unpack
 from fuzzing.choices import Choices, shrink
 from fuzzing.data import Array
@@ -32,7 +33,11 @@ from fuzzing.schedules import REFUSAL
 from fuzzing.workers import CrashError, Worker
 
 SIMULATED = ["sm_80", "sm_89", "sm_90", "sm_100a", "sm_120a", "gfx942", "gfx950"]
-DEFAULT_DEVICES = ["cpu", "cpu", *(f"sim:{t}" for t in [*SIMULATED, "sm_90", "gfx950"])]
+DEFAULT_DEVICES = [
+    "cpu",
+    *runnable_levels(),
+    *(f"sim:{t}" for t in [*SIMULATED, "sm_90", "gfx950"]),
+]
 
 
 class Program(NamedTuple):
@@ -52,7 +57,7 @@ class Program(NamedTuple):
 
     @property
     def is_gpu(self) -> bool:
-        return self.device != "cpu" and not self.is_simulated
+        return not self.device.startswith("cpu") and not self.is_simulated
 
     def prepare(self, c: Choices, case: int) -> Builder:
         return generate(c, case, self.target, self.is_simulated)
@@ -228,7 +233,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
         "--devices",
         type=lambda text: text.split(","),
         default=DEFAULT_DEVICES,
-        help="cpu, a GPU that is present such as sm_90, or a simulated one such as sim:gfx950",
+        help="cpu, cpu:x86-64-v3, a GPU that is present such as sm_90, or sim:gfx950",
     )
     add("--calls", type=int, default=4, help="cases for each program")
     add("--program", type=int, help="run this one alone")

@@ -4,11 +4,13 @@ import differential
 import fp4
 import numpy as np
 import pytest
-from devices import require_gpu
+from devices import require_gpu, runnable_levels
 from fuzzing.choices import Choices
 
+CPUS = ",".join(["cpu", *runnable_levels()])
 
-@pytest.mark.parametrize("devices", ["cpu", "sim:sm_90,sim:gfx950,sim:sm_100a,sim:gfx942", "sm_90"])
+
+@pytest.mark.parametrize("devices", [CPUS, "sim:sm_90,sim:gfx950,sim:sm_100a,sim:gfx942", "sm_90"])
 def test_random_programs(tmp_path, devices):
     if devices == "sm_90":
         require_gpu()

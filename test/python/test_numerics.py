@@ -1,11 +1,9 @@
 """The promises of docs/numerics.md, over every code."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from commands import run
-from devices import Device
+from devices import LEVELS, Device
 from reference import (
     BLOCKS,
     CODE_VALUES,
@@ -122,16 +120,13 @@ def test_every_code_under_every_scale_in_a_matrix_unit(device, format):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("bits", [0, 256, 512])
-def test_every_code_under_every_scale_on_each_kind_of_cpu(format, bits):
-    flag = {0: "", 256: " avx2", 512: " avx512f"}[bits]
-    if flag not in Path("/proc/cpuinfo").read_text():
-        pytest.skip(f"needs{flag}")
+@pytest.mark.parametrize("target", LEVELS)
+def test_every_code_under_every_scale_on_each_kind_of_cpu(format, target):
     w, x = every_code_under_every_scale(format, 128), np.arange(1, 129, dtype=np.float32) / 128
     source = product_source((len(w.codes), 128), x.shape, format, "f32")
-    lowered = run("fp4-opt", f"--fp4-pipeline=x86-vector-bits={bits}", stdin=source)
-    assert ("llvm.x86" in lowered) == (bits != 0)
-    found = Device("cpu").compile(lowered)(w, x, np.zeros(len(w.codes), np.float32))
+    lowered = run("fp4-opt", f"--fp4-pipeline=target={target}", stdin=source)
+    assert ("llvm.x86" in lowered) == (target != "cpu:x86-64-v2")
+    found = Device(target).compile(lowered)(w, x, np.zeros(len(w.codes), np.float32))
     assert_equal_where_specified(found, w, x)
 
 

@@ -51,7 +51,7 @@ def draw_schedule(
     names = [n for n, a in ATOMS.items() if target.startswith(a.targets) and vector in a.vectors]
     name = c.pick("atom", names + [n for n in names if ATOMS[n].lanes])
     atom = ATOMS[name]
-    lanes = 1 if target == "cpu" else 32 if target.startswith("sm") else 64
+    lanes = 1 if target.startswith("cpu") else 32 if target.startswith("sm") else 64
     row_lanes = min(c.pick("row lanes", [1, 1, 1, 2, 4, 8, 16, 32, 64]), lanes)
     row_lanes, k_lanes = atom.lanes or (row_lanes, lanes // row_lanes)
 
