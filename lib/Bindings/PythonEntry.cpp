@@ -13,6 +13,7 @@
 #include "CAPI/Internal.h"
 #include "Compiler/CompiledModule.h"
 #include "Compiler/Screening.h"
+#include "Runtime/ForkGuard.h"
 #include "Tools/Tools.h"
 #include "Tuning.h"
 #include "fp4/Pipelines/Pipeline.h"
@@ -71,11 +72,13 @@ fp4_status fp4py_compile(const char *source, size_t size, const char *target,
 }
 
 fp4_status fp4py_compiler_fingerprint(const char **data, size_t *size) {
+  runtime::ForkGuard guard;
   return reply(getCompilerFingerprint(), data, size);
 }
 
 fp4_status fp4py_target_fingerprint(const char *name, const char **data,
                                     size_t *size) {
+  runtime::ForkGuard guard;
   Target target;
   fp4_status status = findTarget(name, target);
   return status ? status : reply(getFingerprint(target), data, size);
@@ -83,6 +86,7 @@ fp4_status fp4py_target_fingerprint(const char *name, const char **data,
 
 fp4_status fp4py_module_object(fp4_module *module, const char **data,
                                size_t *size) {
+  runtime::ForkGuard guard;
   return reply(
       reinterpret_cast<CompiledModule *>(module)->buildLoadableObject(), data,
       size);
@@ -90,19 +94,25 @@ fp4_status fp4py_module_object(fp4_module *module, const char **data,
 
 fp4_status fp4py_object_load(const char *data, size_t size,
                              LoadedObject **object) {
+  runtime::ForkGuard guard;
   return reply(LoadedObject::load({data, size}), object);
 }
 
 fp4_status fp4py_object_entry(LoadedObject *object, const char *name,
                               fp4_entry *entry) {
+  runtime::ForkGuard guard;
   return toStatus(object->getEntry(name).moveInto(*entry), FP4_COMPILE_ERROR);
 }
 
-void fp4py_object_destroy(LoadedObject *object) { delete object; }
+void fp4py_object_destroy(LoadedObject *object) {
+  runtime::ForkGuard guard;
+  delete object;
+}
 
 fp4_status fp4py_list_schedules(const char *source, size_t sourceSize,
                                 const char *name, const char **data,
                                 size_t *size) {
+  runtime::ForkGuard guard;
   Target target;
   fp4_status status = findTarget(name, target);
   return status
@@ -113,11 +123,13 @@ fp4_status fp4py_list_schedules(const char *source, size_t sourceSize,
 fp4_status fp4py_replace_schedules(const char *source, size_t sourceSize,
                                    const char *schedules, const char **data,
                                    size_t *size) {
+  runtime::ForkGuard guard;
   return reply(replaceSchedules({source, sourceSize}, schedules), data, size);
 }
 
 fp4_status fp4py_workload_create(const char *source, size_t size,
                                  const char *name, Workload **workload) {
+  runtime::ForkGuard guard;
   Target target;
   runtime::Device *device = nullptr;
   fp4_status status = findTarget(name, target);
@@ -131,15 +143,20 @@ fp4_status fp4py_workload_create(const char *source, size_t size,
 }
 
 fp4_status fp4py_workload_check(Workload *workload, LoadedObject *object) {
+  runtime::ForkGuard guard;
   return toStatus(workload->check(*object), FP4_DEVICE_ERROR);
 }
 
 fp4_status fp4py_workload_measure(Workload *workload, LoadedObject *object,
                                   double *seconds) {
+  runtime::ForkGuard guard;
   return toStatus(workload->measure(*object).moveInto(*seconds),
                   FP4_DEVICE_ERROR);
 }
 
-void fp4py_workload_destroy(Workload *workload) { delete workload; }
+void fp4py_workload_destroy(Workload *workload) {
+  runtime::ForkGuard guard;
+  delete workload;
+}
 
 } // extern "C"

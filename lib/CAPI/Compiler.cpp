@@ -12,6 +12,7 @@
 #include "Compiler/Target.h"
 #include "Internal.h"
 #include "Runtime/Device.h"
+#include "Runtime/ForkGuard.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -30,6 +31,7 @@ static fp4_status fail(llvm::Error error) {
 
 fp4_status fp4::compileScreened(StringRef text, StringRef name,
                                 const char *target, fp4_module **module) {
+  runtime::ForkGuard guard;
   Target found;
   if (fp4_status status = findTarget(target, found))
     return status;
@@ -56,7 +58,10 @@ fp4_status fp4_compile(const char *source, size_t size, const char *name,
               : fail(text.takeError());
 }
 
-void fp4_module_destroy(fp4_module *module) { delete unwrap(module); }
+void fp4_module_destroy(fp4_module *module) {
+  runtime::ForkGuard guard;
+  delete unwrap(module);
+}
 
 const char *fp4_module_target(const fp4_module *module) {
   return unwrap(module)->getChip().name.data();
@@ -70,6 +75,7 @@ const fp4_function *fp4_module_function(const fp4_module *module,
 
 static fp4_status getEntry(fp4_module *module, const char *name, bool simulate,
                            fp4_entry *entry) {
+  runtime::ForkGuard guard;
   llvm::Expected<fp4_entry> found = unwrap(module)->getEntry(name, simulate);
   if (!found)
     return fail(found.takeError());
@@ -89,6 +95,7 @@ fp4_status fp4_module_simulated_entry(fp4_module *module, const char *name,
 
 fp4_status fp4_module_emit(fp4_module *module, fp4_artifact artifact,
                            const char **data, size_t *size) {
+  runtime::ForkGuard guard;
   llvm::Expected<StringRef> bytes = unwrap(module)->getArtifact(artifact);
   if (!bytes)
     return fail(bytes.takeError());

@@ -6,6 +6,8 @@
 
 #include "Device.h"
 
+#include "ForkGuard.h"
+
 #include <algorithm>
 #include <array>
 
@@ -27,6 +29,7 @@ void runtime::publish(Program &program, std::unique_ptr<LoadedProgram> loaded) {
 }
 
 fp4_status runtime::getDevice(Platform platform, int index, Device *&device) {
+  ForkGuard guard;
   if (platform == Platform::CUDA)
     return getCUDADevice(index, device);
   if (platform == Platform::HIP)

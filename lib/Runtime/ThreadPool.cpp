@@ -6,6 +6,8 @@
 
 #include "ThreadPool.h"
 
+#include "ForkGuard.h"
+
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -17,6 +19,7 @@
 using namespace mlir::fp4;
 
 int runtime::getNumThreads() {
+  ForkGuard guard;
   static const int count = [] {
     const char *requested = std::getenv("FP4_NUM_THREADS");
     if (long number = requested ? std::strtol(requested, nullptr, 10) : 0;
@@ -95,15 +98,13 @@ private:
 
 /// Never destroyed, as its threads outlive `main`. A forked child has none of
 /// them, and starts its own.
+static ThreadPool *pool = nullptr;
+[[maybe_unused]] static const int registered =
+    pthread_atfork(nullptr, nullptr, [] { pool = nullptr; });
+
 static ThreadPool &getPool() {
+  runtime::ForkGuard guard;
   static std::mutex mutex;
-  static ThreadPool *pool = nullptr;
-  [[maybe_unused]] static int registered =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                     [] {
-                       pool = nullptr;
-                       mutex.unlock();
-                     });
   std::scoped_lock lock(mutex);
   if (!pool)
     pool = new ThreadPool;

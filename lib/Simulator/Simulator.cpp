@@ -9,6 +9,7 @@
 #include "Backend/Codegen.h"
 #include "Backend/Embed.h"
 #include "Backend/JIT.h"
+#include "Runtime/ForkGuard.h"
 #include "Workgroup.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
@@ -35,6 +36,7 @@ public:
   Error load(Module &module, ArrayRef<std::string> names);
 
   fp4_status launch(const runtime::Launch &launch, void *) override {
+    runtime::ForkGuard guard;
     // Shared memory is the module's globals, so one workgroup runs at a time.
     std::scoped_lock lock(mutex);
     if (dynamicShared)

@@ -3,6 +3,8 @@
 import ctypes
 import gc
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import fp4
@@ -243,3 +245,26 @@ def test_threads_and_streams_keep_their_workspaces(hardware, rng, atomic):
     with ThreadPoolExecutor(len(problems)) as pool:
         for (w, x, _), found in zip(problems, pool.map(work, problems), strict=True):
             np.testing.assert_array_equal(found, np.tile(product(w, x)[0], (calls, 1)))
+
+
+def test_fork_waits_for_another_thread_to_leave_the_library():
+    """A child that inherited the simulator's lock, or one of LLVM's, would hang."""
+    code = """if True:
+        import os, signal, threading, fp4, numpy as np
+        w = fp4.BlockScaled(np.full((64, 256), 0x22, "u1"), np.full((64, 16), 127, "u1"), "mxfp4")
+        use = lambda: fp4.matvec(w, np.ones(512, "f4"), target="sm_90", simulate=True)[0]
+        def repeat():
+            while True:
+                use()
+                is_running.set()
+        is_running = threading.Event()
+        threading.Thread(target=repeat, daemon=True).start()
+        for _ in range(10):
+            is_running.clear()
+            is_running.wait()
+            if os.fork() == 0:
+                signal.alarm(60)
+                os._exit(int(use() != 512))
+            assert os.wait()[1] == 0
+        os._exit(0)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
