@@ -16,10 +16,7 @@ static Error write(fp4_module *module, fp4_artifact artifact, StringRef path) {
   size_t size = 0;
   if (Error error = toError(fp4_module_emit(module, artifact, &data, &size)))
     return error;
-  return writeToOutput(path, [&](raw_ostream &os) {
-    os.write(data, size);
-    return Error::success();
-  });
+  return writeFile(path, StringRef(data, size));
 }
 
 static Error compile(const std::string &input, const std::string &target,

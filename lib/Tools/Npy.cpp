@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Reference/Array.h"
+#include "Tools.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -190,10 +191,12 @@ Error fp4::writeNpy(StringRef path, const Array &array) {
   size_t overhead = magic.size() + 5;
   header.resize(llvm::alignTo(header.size() + overhead, 64) - overhead, ' ');
   header += '\n';
-  return llvm::writeToOutput(path, [&](raw_ostream &os) {
-    os << magic << '\1' << '\0' << static_cast<char>(header.size())
-       << static_cast<char>(header.size() >> 8) << header
-       << StringRef(array.bytes.data(), array.bytes.size());
-    return Error::success();
-  });
+  std::array<char, 4> versionAndLength = {
+      1, 0, static_cast<char>(header.size()),
+      static_cast<char>(header.size() >> 8)};
+  // Standard output may hold a line of ours.
+  llvm::outs().flush();
+  return writeFile(
+      path, {magic, StringRef(versionAndLength.data(), versionAndLength.size()),
+             header, StringRef(array.bytes.data(), array.bytes.size())});
 }

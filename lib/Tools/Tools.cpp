@@ -20,6 +20,22 @@ Error mlir::fp4::toError(fp4_status status) {
                                : createStringError(Twine(fp4_last_error()));
 }
 
+Error mlir::fp4::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
+  std::error_code error;
+  raw_fd_ostream os(path, error);
+  if (error)
+    return createFileError(path, error);
+  for (StringRef piece : pieces)
+    os << piece;
+  if (path == "-")
+    os.flush();
+  else
+    os.close();
+  error = os.error();
+  os.clear_error();
+  return error ? createFileError(path, error) : Error::success();
+}
+
 Expected<CompiledFile> CompiledFile::open(const std::string &path,
                                           const std::string &target) {
   auto input = MemoryBuffer::getFileOrSTDIN(path);

@@ -32,6 +32,11 @@ struct CompiledFile {
       nullptr, fp4_module_destroy};
 };
 
+/// Writes `pieces` into the file itself, as `mlir-opt` does, so that a link or
+/// a FIFO stays one. `path` may be "-".
+llvm::Error writeFile(llvm::StringRef path,
+                      llvm::ArrayRef<llvm::StringRef> pieces);
+
 /// `fp4_last_error` as an error, unless `status` is success.
 llvm::Error toError(fp4_status status);
 

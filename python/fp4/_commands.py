@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from ._checkpoints.save import replacing
 from ._core.library import CompileError, library
 from ._tuning.tune import tune
 
@@ -56,11 +55,8 @@ def tune_main() -> int:
             f"the default takes {result.default_microseconds:.2f} us",
             file=sys.stderr,
         )
-        if options.output and options.output.exists() and not options.output.is_file():
-            options.output.write_text(result.source)  # Such as /dev/stdout.
-        elif options.output:
-            with replacing(options.output) as temporary:
-                temporary.write_text(result.source)
+        if options.output:
+            options.output.write_text(result.source)
     except (CompileError, MemoryError, OSError, RuntimeError, ValueError) as error:
         parser.error(str(error))
     return 0

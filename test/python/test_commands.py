@@ -1,5 +1,6 @@
 """fp4-compile and fp4-run."""
 
+import os
 import subprocess
 
 import ml_dtypes
@@ -144,3 +145,26 @@ def test_object_links_into_a_c_program(tmp_path, target):
         assert text == "10.5 -1199"
     else:
         assert "NVIDIA driver" in text or "found 99" in text
+
+
+@pytest.mark.parametrize(
+    ("command", "flag", "start"),
+    [
+        (["fp4-opt"], "-o", b"module"),
+        (["fp4-compile", "--emit=abi"], "-o", b"{"),
+        (["fp4-run", "--check", "--target=cpu"], "--output", b"\x93NUMPY"),
+        (["fp4-tune", "--budget=0.01", "--target=cpu"], "-o", b"module"),
+    ],
+    ids=["opt", "compile", "run", "tune"],
+)
+def test_output_goes_through_a_link_or_a_fifo(tmp_path, command, flag, start):
+    file, link, fifo = (tmp_path / name for name in ("file", "link", "fifo"))
+    file.write_bytes(bytes(1 << 16))
+    link.symlink_to(file)
+    os.mkfifo(fifo)
+    with open(os.open(fifo, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for path in link, fifo:
+            run(*command, flag, path, stdin=product_source((2, 32), (32,)))
+        assert reader.read().startswith(start)
+    assert link.is_symlink() and fifo.is_fifo()
+    assert file.read_bytes().startswith(start) and file.stat().st_size < 1 << 16
