@@ -84,6 +84,24 @@ def test_folder_that_others_can_write_is_not_used(entries):
     assert compilations(start()) == 1
 
 
+@pytest.mark.parametrize("folder", [".", "v1"])
+def test_nothing_is_kept_below_a_folder_that_others_can_write(entries, tmp_path, folder):
+    assert _cache.write(_cache.KERNELS, "a", b"code")
+    (tmp_path / folder).chmod(0o757)
+    assert _cache.read(_cache.KERNELS, "a") is None
+    assert not _cache.write(_cache.SCHEDULES, "b", b"")
+    assert [path.name for path in tmp_path.glob("v1/*")] == ["kernels"]
+
+
+def test_new_folders_are_private_whatever_the_umask(tmp_path, monkeypatch):
+    monkeypatch.setenv("FP4_CACHE_DIR", str(tmp_path / "new"))
+    previous = os.umask(0)
+    try:
+        assert _cache.write(_cache.KERNELS, "a", b"code")
+    finally:
+        os.umask(previous)
+
+
 def test_entry_does_not_depend_on_the_flushing_of_subnormals(entries):
     pytest.importorskip("torch")
     product = """

@@ -6,8 +6,10 @@ processes need no lock, and one that is killed leaves at most a temporary file.
 
 import contextlib
 import functools
+import grp
 import hashlib
 import os
+import pwd
 import uuid
 from pathlib import Path
 
@@ -34,11 +36,30 @@ def _checksum(name: str, contents: bytes) -> bytes:
     return hashlib.sha256(name.encode() + contents).digest()
 
 
-def _require_private(folder: Path) -> None:
-    """Entries are code that we run, so others must not be able to add any."""
-    status = folder.stat()
-    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-        raise PermissionError(folder)
+def _is_own_group(group: int) -> bool:
+    """Many systems give each user a group, and let it write to that user's new folders."""
+    with contextlib.suppress(KeyError):
+        entry, user = grp.getgrgid(group), pwd.getpwuid(os.geteuid())
+        return entry.gr_name == user.pw_name and set(entry.gr_mem) <= {user.pw_name}
+    return False
+
+
+def _require_private(folder: Path, create: bool = False) -> None:
+    """Entries are code that we run, so others must not be able to add any.
+
+    Nor may they replace a folder on the way from the cache's root.
+    """
+    for path in folder.parent.parent, folder.parent, folder:
+        if create:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = path.stat()
+        owners, writers = {os.geteuid()}, status.st_mode & 0o022
+        if path != folder:
+            owners.add(0)
+            if writers == 0o020 and _is_own_group(status.st_gid):
+                writers = 0
+        if status.st_uid not in owners or writers:
+            raise PermissionError(path)
 
 
 def read(kind: str, name: str) -> bytes | None:
@@ -63,8 +84,7 @@ def write(kind: str, name: str, contents: bytes) -> bool:
         return False
     temporary = folder / f"{uuid.uuid4().hex}.tmp"
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _require_private(folder)
+        _require_private(folder, create=True)
         if kind == KERNELS:
             _prune_once(folder)
         temporary.write_bytes(_checksum(name, contents) + contents)
