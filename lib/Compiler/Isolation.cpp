@@ -17,6 +17,7 @@
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/raw_ostream.h"
 #include "llvm/Support/thread.h"
 
@@ -54,15 +55,45 @@ static bool writeState(int file, Outcome::Kind kind, StringRef text) {
   return isWritten;
 }
 
-static void limitThisProcess(size_t requestBytes) {
-  // A sanitizer's report shows whose fault a crash is.
-  if (!LLVM_ADDRESS_SANITIZER_BUILD) {
-    // The host's handlers would report a crash as their own.
-    for (int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV})
-      std::signal(signal, SIG_DFL);
-    dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
-  }
+/// Whether this is the other process.
+static bool isServing = false;
 
+void mlir::fp4::setLastWords(StringRef words) {
+  if (isServing)
+    writeState(STDIN_FILENO, Outcome::Died, words);
+}
+
+static void addStackToLastWords(int signal) {
+  // This allocates, and the crash may have left the heap locked.
+  alarm(10);
+  constexpr int maxFrames = 24;
+  std::string words = readState(STDIN_FILENO).reply;
+  raw_string_ostream os(words);
+  os << "\nnote: " << strsignal(signal) << ", with this stack:\n";
+  sys::PrintStackTrace(os, maxFrames);
+  setLastWords(StringRef(words).rtrim());
+  _exit(1);
+}
+
+/// For the calling thread. The host's handlers would report a crash as their
+/// own, and LLVM's would remove the host's output files.
+static void reportCrashes() {
+  // A sanitizer's report says more.
+  if (LLVM_ADDRESS_SANITIZER_BUILD)
+    return;
+  dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+  // The thread's own stack may be what ran out.
+  static std::array<char, 256 << 10> spare;
+  stack_t stack{spare.data(), 0, spare.size()};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action = {};
+  action.sa_handler = addStackToLastWords;
+  action.sa_flags = SA_ONSTACK | SA_RESETHAND;
+  for (int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP})
+    sigaction(signal, &action, nullptr);
+}
+
+static void limitThisProcess(size_t requestBytes) {
   // Processor time, which a busy machine does not stretch. The alarm is for a
   // fork that waits on a lock.
   rlim_t seconds = 10 + (requestBytes >> 19), pages = 0;
@@ -79,10 +110,12 @@ static void limitThisProcess(size_t requestBytes) {
 
 void mlir::fp4::serveRequest(IsolatedWork work) {
   std::string request = readState(STDIN_FILENO).reply;
-  writeState(STDIN_FILENO, Outcome::Died, "");
+  isServing = true;
+  setLastWords("");
   limitThisProcess(request.size());
   constexpr std::optional<unsigned> stackBytes = 2 << 20;
   llvm::thread(stackBytes, [&] {
+    reportCrashes();
     writeState(STDIN_FILENO, Outcome::Replied, work(request));
   }).join();
   _exit(0);

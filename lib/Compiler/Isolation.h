@@ -20,6 +20,7 @@ using IsolatedWork = llvm::function_ref<std::string(llvm::StringRef request)>;
 
 struct Outcome {
   enum Kind : uint8_t { Died = 0, NotStarted, Replied } kind;
+  /// If the process died, its last words, and its stack if it crashed.
   std::string reply;
 };
 
@@ -30,6 +31,9 @@ Outcome runInFork(llvm::StringRef request, IsolatedWork work);
 /// Starts the program `fp4-helper`, from beside this shared library. It loads
 /// the library afresh and calls `symbol`, which must call `serveRequest`.
 Outcome runInHelper(llvm::StringRef request, const char *symbol);
+
+/// For the work to call: what to reply if the process dies from now on.
+void setLastWords(llvm::StringRef words);
 
 /// The other process's side. Its standard input is a file with the request.
 [[noreturn]] void serveRequest(IsolatedWork work);

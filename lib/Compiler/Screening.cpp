@@ -10,6 +10,7 @@
 #include "Source.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/AsmState.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Tools/ParseUtilities.h"
 
 using namespace mlir;
@@ -76,11 +77,20 @@ struct Rehearsal {
     llvm::raw_string_ostream stream(diagnostics);
     SourceMgrDiagnosticHandler handler(*files, &context, stream);
     FallbackAsmResourceMap resources;
+    setLastWords(isBytecode(input)
+                     ? "expected MLIR bytecode, found a damaged file"
+                     : "expected valid MLIR, found text on which the parser "
+                       "crashes or runs out of time or memory");
     OwningOpRef<Operation *> op = parseSourceFileForTool(
-        files, ParserConfig(&context, options.verify, &resources),
+        files, ParserConfig(&context, /*verifyAfterParse=*/false, &resources),
         options.implicitModule);
-    if (!op)
+    setLastWords(
+        "the input parses, but a verifier crashes on it or runs out of "
+        "time or memory");
+    if (!op || (options.verify && failed(verify(*op))))
       return createStringError(StringRef(diagnostics).rtrim());
+    setLastWords("expected valid MLIR, found text on which the printer crashes "
+                 "or runs out of time or memory");
     AsmState state(*op, flags.enableDebugInfo().assumeVerified(options.verify),
                    /*locationMap=*/nullptr, &resources);
     op->print(os, state);
@@ -129,18 +139,23 @@ struct Rehearsal {
 } // namespace
 
 static Expected<std::string> screen(StringRef input, StringRef name,
+                                    IsolatedWork work,
                                     function_ref<Outcome(StringRef)> isolate) {
   input.consume_front("\xEF\xBB\xBF"); // A byte-order mark.
-  Outcome outcome = isolate(name.str() + '\0' + input.str());
+  std::string request = name.str() + '\0' + input.str();
+  const char *inProcess = std::getenv("FP4_PARSE_IN_PROCESS");
+  Outcome outcome = StringRef(inProcess) == "1"
+                        ? Outcome{Outcome::Replied, work(request)}
+                        : isolate(request);
   if (outcome.kind == Outcome::NotStarted)
     return createStringError(
         name + ": error: could not start the process that checks the input");
   if (outcome.kind == Outcome::Died)
     return createStringError(
-        name + (isBytecode(input)
-                    ? ": error: expected MLIR bytecode, found a damaged file"
-                    : ": error: expected valid MLIR, found text on which "
-                      "MLIR's parser crashes or runs out of time or memory"));
+        name + ": error: " +
+        (outcome.reply.empty() ? "the process that checks the input was killed"
+                               : StringRef(outcome.reply)) +
+        "\nnote: FP4_PARSE_IN_PROCESS=1 repeats this where a debugger sees it");
   StringRef text = StringRef(outcome.reply).drop_front();
   if (outcome.reply.front() == '!')
     return createStringError(text);
@@ -150,11 +165,11 @@ static Expected<std::string> screen(StringRef input, StringRef name,
 Expected<std::string> fp4::screenInFork(StringRef input, StringRef name,
                                         const DialectRegistry &registry,
                                         const ParseOptions &options) {
-  return screen(input, name, [&](StringRef request) {
-    return runInFork(request, [&](StringRef received) {
-      return Rehearsal(registry, options)(received);
-    });
-  });
+  auto work = [&](StringRef request) {
+    return Rehearsal(registry, options)(request);
+  };
+  return screen(input, name, work,
+                [&](StringRef request) { return runInFork(request, work); });
 }
 
 static std::string rehearseSource(StringRef request) {
@@ -164,7 +179,7 @@ static std::string rehearseSource(StringRef request) {
 extern "C" void fp4helper_screen() { serveRequest(rehearseSource); }
 
 Expected<std::string> fp4::screenInHelper(StringRef input, StringRef name) {
-  return screen(input, name, [](StringRef request) {
+  return screen(input, name, rehearseSource, [](StringRef request) {
     Outcome outcome = runInHelper(request, "fp4helper_screen");
     return outcome.kind == Outcome::NotStarted
                ? runInFork(request, rehearseSource)

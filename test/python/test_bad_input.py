@@ -2,8 +2,10 @@
 
 import ctypes
 import json
+import os
 import re
 import shutil
+import signal
 import struct
 import subprocess
 import sys
@@ -138,6 +140,30 @@ CRASHES = {
 @pytest.mark.parametrize("source", CRASHES.values(), ids=CRASHES)
 def test_text_that_crashes_its_parser(source, tmp_path):
     assert_refused(source, "expected valid MLIR, found text on which", tmp_path)
+
+
+def test_crash_in_our_verifier_shows_its_stack(tmp_path):
+    """A library that is loaded first makes the verifier's report of an error crash."""
+    if "libMLIR" not in run("ldd", library._name):
+        pytest.skip("needs a shared MLIR")
+    code = "void _ZN4mlir7OpState11emitOpErrorERKN4llvm5TwineE(void) { __builtin_abort(); }"
+    run("cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "crash.so", stdin=code)
+    environment = os.environ | {"LD_PRELOAD": str(tmp_path / "crash.so")}
+    invalid = PRODUCT.replace("tensor<2xf32>", "tensor<3xf32>")
+    script = f"import fp4; fp4.compile({invalid!r}, 'cpu')"
+    for command in ["fp4-compile"], [sys.executable, "-c", script]:
+        text = run(*command, stdin=invalid, env=environment, status=1)
+        assert "a verifier crashes on it" in text and "parser" not in text
+        assert "Aborted, with this stack" in text and "crash.so" in text
+        if shutil.which("llvm-symbolizer"):
+            assert "ScaledMatvecOp" in text
+    environment["FP4_PARSE_IN_PROCESS"] = "1"
+    run("fp4-compile", stdin=invalid, env=environment, status=-signal.SIGABRT, cwd=tmp_path)
+
+
+def test_parsing_in_process(bytecode):
+    environment = os.environ | {"FP4_PARSE_IN_PROCESS": "1"}
+    assert run("fp4-opt", bytecode, env=environment) == run("fp4-opt", stdin=PRODUCT)
 
 
 def test_aliases_that_double():

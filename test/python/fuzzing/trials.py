@@ -44,9 +44,9 @@ class Trial:
         )
         text = result.stderr.decode(errors="replace")
         has_report = re.search(r"Sanitizer|runtime error:|^LLVM ERROR", text, re.MULTILINE)
-        if re.search("MLIR's parser crashes|found a damaged file", text):
+        if re.search("FP4_PARSE_IN_PROCESS", text):
             # The process that screens the input has died, which is a fault only in our dialect.
-            has_report = re.search(r"#\d+ .*/(?:lib/Dialect|include/fp4)/", text)
+            has_report = re.search(r"#\d+ .*(/lib/Dialect/|/include/fp4/|fp4::\w+::verify)", text)
         if has_report or (result.returncode and (result.returncode != 1 or "error" not in text)):
             raise Failure(f"status {result.returncode}\n{text[:20000]}")
         return result.returncode == 0, text
