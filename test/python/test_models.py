@@ -171,6 +171,6 @@ def test_example_generates_text(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["generate", f"--model={model}", "--tokens=12", "--windows=1"])
     runpy.run_path(str(ROOT / "examples" / "generate.py"), run_name="__main__")
     output = capsys.readouterr().out
-    assert "the same tokens" in output
+    assert "of the 12 tokens too" in output
     before, after = (float(word) for word in output.split()[-5:-2:2])
     assert before < after < 1.5 * before
