@@ -56,6 +56,12 @@ static Tensor exactScalar(int64_t value) {
   return splat({}, {static_cast<double>(value), static_cast<double>(value)});
 }
 
+/// Whether a read of `type` out of bounds gives NaN, and not the nearest
+/// element.
+static bool isPoisoned(Type type) {
+  return isa<FloatType>(getElementTypeOrSelf(type)) && !isFP4(type);
+}
+
 /// Elements of `type`, from their bits. Narrow types go through a table.
 static Tensor decoded(ArrayRef<int64_t> shape, Type type,
                       const std::function<uint64_t(int64_t)> &getBits) {
@@ -143,8 +149,17 @@ Tensor Interpreter::evaluateSlice(tensor::ExtractSliceOp op) {
   for (auto [dim, size] : llvm::enumerate(sizes))
     if (!op.getDroppedDims().test(dim))
       shape.push_back(size);
-  return {shape, [=, source = get(op.getSource()),
-                  strides = computeSuffixProduct(sizes)](int64_t flat) {
+  Tensor source = get(op.getSource());
+  for (auto [offset, size, step, extent] :
+       llvm::zip_equal(offsets, sizes, steps, source.shape)) {
+    int64_t reach = (size - 1) * step;
+    int64_t inside =
+        std::max(std::min(offset, extent - 1 - std::max<int64_t>(reach, 0)),
+                 std::max<int64_t>(-reach, 0));
+    if (std::exchange(offset, inside) != inside && isPoisoned(op.getType()))
+      return splat(shape, {NAN, NAN});
+  }
+  return {shape, [=, strides = computeSuffixProduct(sizes)](int64_t flat) {
             SmallVector<int64_t> indices = delinearize(flat, strides);
             for (auto [index, offset, step] :
                  llvm::zip_equal(indices, offsets, steps))
@@ -307,9 +322,12 @@ LogicalResult Interpreter::evaluate(Operation *op) {
             get(op.getSource()).shape[getIntegers({op.getIndex()}).front()]));
       })
       .Case([&](tensor::ExtractOp op) {
-        return define(splat({}, get(op.getTensor())
-                                    .atIndices(getIntegers(
-                                        getAsOpFoldResult(op.getIndices())))));
+        Tensor tensor = get(op.getTensor());
+        auto indices = getIntegers(getAsOpFoldResult(op.getIndices()));
+        return define(
+            splat({}, !tensor.contains(indices) && isPoisoned(op.getType())
+                          ? Interval{NAN, NAN}
+                          : tensor.atIndices(indices)));
       })
       .Case([&](tensor::ExpandShapeOp op) {
         return reshape(getIntegers(op.getMixedOutputShape()));

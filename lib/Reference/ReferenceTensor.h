@@ -18,6 +18,11 @@ struct Tensor {
   std::function<Interval(int64_t)> at;
 
   int64_t size() const { return ShapedType::getNumElements(shape); }
+  bool contains(ArrayRef<int64_t> indices) const {
+    return llvm::all_of_zip(indices, shape, [](int64_t index, int64_t extent) {
+      return index >= 0 && index < extent;
+    });
+  }
   Interval atIndices(ArrayRef<int64_t> indices) const {
     int64_t flat = 0;
     for (auto [index, extent] : llvm::zip_equal(indices, shape))

@@ -1,7 +1,9 @@
 fp4_add_library(FP4Fusion
+  CheckBounds.cpp
   CheckSizes.cpp
   ExpandFormats.cpp
   FuseEpilogues.cpp
+  IndexRanges.cpp
   SliceProducts.cpp
   PASSES
   LINK FP4TransformUtils

@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CheckBounds.h"
 #include "Dialect/IR/Ownership.h"
 #include "Dialect/IR/StorageLayout.h"
 #include "Passes.h"
 #include "Transforms/Utils/Utils.h"
-#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -23,22 +23,6 @@ namespace mlir::fp4 {
 
 using namespace mlir;
 using namespace mlir::fp4;
-
-/// Whether `index` needs neither an element of a tensor nor a float.
-static bool isKnownOnHost(OpFoldResult index) {
-  auto value = dyn_cast<Value>(index);
-  if (!value || isa<BlockArgument>(value))
-    return true;
-  BackwardSliceOptions options(
-      [](Operation *op) { return !isa<tensor::DimOp>(op); });
-  options.inclusive = options.omitBlockArguments = true;
-  SetVector<Operation *> ops;
-  return succeeded(getBackwardSlice(value, &ops, options)) &&
-         llvm::all_of(ops, [](Operation *op) {
-           return llvm::all_of(op->getOperandTypes(),
-                               llvm::IsaPred<IntegerType, IndexType>);
-         });
-}
 
 /// Our passes and upstream's follow a scalar or a view back to its sources, by
 /// recursion and for each use.
@@ -173,52 +157,7 @@ public:
     }
   }
 
-  void checkSlice(tensor::ExtractSliceOp op) {
-    for (auto [dim, offset, size, stride] : llvm::enumerate(
-             op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides()))
-      checkInside(op, dim, {offset, size, stride});
-  }
-
-  void checkExtract(tensor::ExtractOp op) {
-    OpFoldResult one = b.getIndexAttr(1);
-    for (auto [dim, index] : llvm::enumerate(op.getIndices()))
-      checkInside(op, dim, {index, one, one});
-  }
-
 private:
-  /// Checks that `range` lies in dimension `dim` of the first operand of `op`.
-  void checkInside(Operation *op, size_t dim, Range range) {
-    SmallVector<OpFoldResult> operands = {range.offset, range.size,
-                                          range.stride};
-    if (!isa<RankedTensorType>(op->getOperand(0).getType()) ||
-        !llvm::all_of(operands, isKnownOnHost))
-      return;
-    operands.push_back(getSize(op->getOperand(0), dim));
-    AffineExpr first, count, step, extent;
-    bindSymbols(b.getContext(), first, count, step, extent);
-    AffineExpr last = first + (count - 1) * step;
-    AffineMap overruns =
-        AffineMap::get(0, 4,
-                       {b.getAffineConstantExpr(0), -count, -first, -last,
-                        first + 1 - extent, last + 1 - extent},
-                       b.getContext());
-    OpFoldResult overrun =
-        affine::makeComposedFoldedAffineMax(b, loc, overruns, operands);
-    if (isZeroInteger(overrun))
-      return;
-    // An empty range may lie anywhere.
-    Value zero = arith::ConstantIndexOp::create(b, loc, 0);
-    Value isEmpty = b.createOrFold<arith::CmpIOp>(
-        loc, arith::CmpIPredicate::eq,
-        getValueOrCreateConstantIndexOp(b, loc, range.size), zero);
-    checkEqual(llvm::formatv("the overrun of dimension {0} in {1}", dim,
-                             op->getName().getStringRef()),
-               zero,
-               b.createOrFold<arith::SelectOp>(
-                   loc, isEmpty, zero,
-                   getValueOrCreateConstantIndexOp(b, loc, overrun)));
-  }
-
   void checkShape(StringRef name, ArrayRef<OpFoldResult> expected,
                   Value shaped) {
     for (auto [dim, size] : llvm::enumerate(expected))
@@ -268,7 +207,8 @@ struct CheckSizesPass : fp4::impl::CheckSizesPassBase<CheckSizesPass> {
   void runOnOperation() override {
     if (!isOwned(getOperation()))
       return;
-    if (failed(checkChains(getOperation())))
+    if (failed(checkChains(getOperation())) ||
+        failed(checkBounds(getOperation())))
       return signalPassFailure();
     for (Operation &op : getOperation().getOps()) {
       SizeChecker checker(&op);
@@ -284,8 +224,6 @@ struct CheckSizesPass : fp4::impl::CheckSizesPassBase<CheckSizesPass> {
           .Case([&](linalg::LinalgOp op) { checker.checkLinalg(op); })
           .Case([&](tensor::CastOp op) { checker.checkCast(op); })
           .Case([&](tensor::ExpandShapeOp op) { checker.checkExpandShape(op); })
-          .Case([&](tensor::ExtractSliceOp op) { checker.checkSlice(op); })
-          .Case([&](tensor::ExtractOp op) { checker.checkExtract(op); })
           .Default([&](Operation *op) {
             if (op->hasTrait<OpTrait::Elementwise>())
               checker.checkElementwise(op);

@@ -146,6 +146,7 @@ struct ExpandFormatsPass : fp4::impl::ExpandFormatsPassBase<ExpandFormatsPass> {
     func::FuncOp function = getOperation();
     if (function.isExternal() || !isOwned(function))
       return;
+    composeSlices(function);
     if (!function->hasAttr(FP4Dialect::CalledAttrHelper::getNameStr()))
       retypeScaleArguments(function);
     function.walk([](Operation *op) {

@@ -13,6 +13,8 @@ def CheckSizesPass : Pass<"fp4-check-sizes", "::mlir::func::FuncOp"> {
   let summary = "Check at run time the extents that types leave open";
   let description = [{
     Adds an `fp4.check_size` wherever an op assumes that dynamic extents agree.
+    Indexing maps, slices and `tensor.extract` are proved in bounds or checked
+    likewise, and an index that the host cannot foresee is clamped.
     It runs first, because later rewrites rely on those assumptions.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];

@@ -7,6 +7,7 @@
 #include "ArgumentViews.h"
 
 #include "Dialect/Utils/TensorUtils.h"
+#include "mlir/Dialect/Affine/ViewLikeInterfaceUtils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -19,6 +20,27 @@ using namespace mlir::fp4;
 static bool isView(Operation *op) {
   return isa_and_nonnull<tensor::CastOp, tensor::CollapseShapeOp,
                          tensor::ExpandShapeOp, tensor::ExtractSliceOp>(op);
+}
+
+void fp4::composeSlices(func::FuncOp function) {
+  for (auto op : llvm::to_vector(function.getOps<tensor::ExtractSliceOp>())) {
+    auto outer = op.getSource().getDefiningOp<tensor::ExtractSliceOp>();
+    // A product is computed again for each of its slices, unless that has a
+    // lower rank. Composing must change neither.
+    if (!outer || op.getType().getRank() != outer.getSourceType().getRank() ||
+        !(outer->hasOneUse() || isa<BlockArgument>(outer.getSource())))
+      continue;
+    IRRewriter b(op);
+    SmallVector<OpFoldResult> offsets, sizes, strides;
+    if (failed(affine::mergeOffsetsSizesAndStrides(b, op.getLoc(), outer, op,
+                                                   outer.getDroppedDims(),
+                                                   offsets, sizes, strides)))
+      continue;
+    b.replaceOpWithNewOp<tensor::ExtractSliceOp>(
+        op, op.getType(), outer.getSource(), offsets, sizes, strides);
+    if (outer->use_empty())
+      b.eraseOp(outer);
+  }
 }
 
 void fp4::retypeScaleArguments(func::FuncOp function) {

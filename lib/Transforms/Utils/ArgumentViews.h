@@ -11,6 +11,10 @@
 
 namespace mlir::fp4 {
 
+/// Makes a slice of a slice one op. Upstream's bufferization takes cubic time
+/// on a chain of them.
+void composeSlices(func::FuncOp function);
+
 /// Gives the type of scales to each argument of bytes that is cast to them. To
 /// the caller they are the same, and the cast would be a copy.
 void retypeScaleArguments(func::FuncOp function);

@@ -3,5 +3,5 @@ fp4_add_library(FP4TransformUtils
   SharedMemory.cpp
   Utils.cpp
   LINK FP4DialectUtils FP4Target
-  UPSTREAM MLIRControlFlowDialect MLIRFuncDialect MLIRGPUDialect MLIRMemRefTransforms MLIRPass
+  UPSTREAM MLIRAffineUtils MLIRControlFlowDialect MLIRFuncDialect MLIRGPUDialect MLIRMemRefTransforms MLIRPass
   MLIRSCFDialect MLIRTensorTransforms MLIRTransforms MLIRVectorDialect)

@@ -5,6 +5,7 @@ only on what `describe` returns, so it is kept, and a later call fills in its ad
 """
 
 import ctypes
+import math
 import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -93,13 +94,19 @@ class Launch:
             self._options, self._stream = {"dtype": numpy_dtype(result.dtype)}, None
 
     def __call__(self, operands: Sequence[Any], out: Array | None = None) -> Array | None:
-        """The result, or None if nothing was done because `out` overlaps an operand."""
+        """The result, or None if nothing was done.
+
+        Then `out` overlaps an operand, or a number may not fit f32, and the long way decides.
+        """
         words, address = self._words.from_buffer_copy(self._template), self._address
         for word, operand in self._arrays:
             words[word] = address(operands[operand])
         numbers = []
         for word, operand in self._numbers:
-            numbers.append(ctypes.c_float(operands[operand]))
+            number = operands[operand]
+            if not (1e-44 < abs(number) < 3e38 or number in (0, math.inf)):
+                return None
+            numbers.append(ctypes.c_float(number))
             words[word] = ctypes.addressof(numbers[-1])
         if out is None:
             out = self._allocate(self._shape, **self._options)

@@ -1,10 +1,12 @@
 """Compiled IR, and calls of its functions."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from . import arrays as _arrays
@@ -13,14 +15,39 @@ from .binary import Binary, Type, build, choose_target, is_cpu
 from .library import CompileError
 
 
+def _check_integer(number: int, element: str, name: str) -> None:
+    """MLIR's integers have no sign, so either reading of the bits will do."""
+    limits = [np.iinfo(dtype) for dtype in DTYPES[element] if "int" in dtype]
+    low = min((limit.min for limit in limits), default=0)
+    high = max((limit.max for limit in limits), default=1)
+    if not low <= number <= high:
+        raise ValueError(f"expected {name} from {low} to {high} for {element}, found {number}")
+
+
+def _round(value: Any, element: str, name: str) -> Array:
+    """A number may lose digits, but must not become zero or infinite."""
+    dtype = _arrays.numpy_dtype(DTYPES[element][0])
+    with contextlib.suppress(OverflowError), np.errstate(all="ignore"):
+        rounded = np.array(float(value)).astype(dtype)
+        if 0 < abs(float(rounded)) < math.inf or float(rounded) == value or math.isnan(rounded):
+            return rounded
+    limits = ml_dtypes.finfo(dtype)
+    raise ValueError(
+        f"expected {name} to have a magnitude from {float(limits.smallest_subnormal):.3g} to "
+        f"{float(limits.max):.3g} for {element}, found {value}"
+    )
+
+
 def scalar_view(value: Any, element: str, name: str) -> View:
     """A number in host memory, as functions take their scalars."""
     dtype = DTYPES[element][0]
     is_float = dtype in _arrays.FLOAT_ELEMENTS
     if np.ndim(value) != 0 or not hasattr(value, "__float__" if is_float else "__index__"):
         raise TypeError(f"expected {name} to be a number for {element}, found {value!r}")
-    number = float(value) if is_float else int(value)
-    return _arrays.view(np.array(number).astype(_arrays.numpy_dtype(dtype)), name)
+    if is_float:
+        return _arrays.view(_round(value, element, name), name)
+    _check_integer(int(value), element, name)
+    return _arrays.view(np.array(int(value)).astype(dtype), name)
 
 
 def _bind(value: Any, expected: Type, name: str) -> View:

@@ -14,6 +14,7 @@ from .._core.arrays import Array, View
 from .._core.binary import run_source
 from .._core.formats import CODE_LAYOUTS, FORMATS, FP4, SCALE_LAYOUTS, Layout, check_choice
 from .._core.ir import Function, Value
+from .._core.module import scalar_view
 
 
 def is_host_number(value: Any) -> bool:
@@ -301,7 +302,7 @@ def row_scales(w: BlockScaled) -> Array:
     rows = _arrays.view(w.codes, "codes").place.empty(w.shape[:-1], "float32")
     scale: Any = 1 if w.global_scale is None else w.global_scale
     if is_host_number(scale):
-        rows[...] = float(scale)
+        rows[...] = float(scalar_view(scale, "f32", "global_scale").array)
     else:
         scale = scale.detach() if _arrays.is_tensor(scale) else scale
         rows[...] = scale.reshape((*scale.shape, *[1] * (rows.ndim - scale.ndim)))

@@ -100,8 +100,8 @@ def run_dequantize(
     """`fp4.dequantize`, on real arrays."""
     operands = (w.codes, w.scales, 1.0 if w.global_scale is None else w.global_scale)
     key = ("dequantize", w._storage, dtype, target, simulate, *map(_launch.describe, operands))
-    if launch := _launch.find(key):
-        return launch(operands)
+    if (launch := _launch.find(key)) and (values := launch(operands)) is not None:
+        return values
 
     w._check()
     dtype = _arrays.dtype_name(np.float32 if dtype is None else dtype)

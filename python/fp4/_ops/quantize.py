@@ -26,7 +26,7 @@ def float_view(array: Array, name: str) -> View:
 
 
 def check_global_scale(value: Any, name: str) -> None:
-    if is_host_number(value) and not 0 < float(value) < math.inf:
+    if is_host_number(value) and not 0 < value < math.inf:
         raise ValueError(f"expected {name} to be positive and finite, found {value}")
 
 
