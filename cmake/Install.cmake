@@ -9,9 +9,9 @@ install(FILES LICENSE NOTICE TYPE DOC)
 install(DIRECTORY docs/ ${PROJECT_BINARY_DIR}/docs/ TYPE DOC)
 
 # A program that uses only these needs no MLIR to build.
-set(tools fp4-compile fp4-lsp-server fp4-opt fp4-run)
+set(tools fp4-compile fp4-lsp-server fp4-opt)
 set_target_properties(FP4 ${tools} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS FP4Runtime ${FP4_C_LIBRARY} FP4Plugin ${tools} EXPORT FP4Targets
+install(TARGETS FP4Runtime ${FP4_C_LIBRARY} FP4Plugin ${tools} fp4-run EXPORT FP4Targets
   LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(PROGRAMS $<TARGET_FILE:${FP4_C_LIBRARY}Helper> DESTINATION ${CMAKE_INSTALL_LIBDIR})
