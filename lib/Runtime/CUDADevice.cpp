@@ -90,6 +90,8 @@ private:
     return cuda.cuMemcpy(to, from, bytes);
   }
 
+  int64_t getMaxWorkgroups(int64_t) const override { return INT32_MAX; }
+
   int load(Program &program) {
     // Other threads go on launching, or load other programs.
     auto loaded = std::make_unique<CUDAProgram>(cuda);

@@ -59,6 +59,7 @@ public:
   virtual ~Device() = default;
 
   virtual std::string getName() const = 0;
+  virtual std::string getDriver() const { return "none"; }
   /// Ten times the major version plus the minor one, on a GPU.
   virtual int getComputeCapability() const { return 0; }
   virtual int getMultiprocessors() const = 0;

@@ -20,6 +20,7 @@
   X(init, cuInit, hipInit, unsigned)                                           \
   X(getErrorString, cuGetErrorString, hipDrvGetErrorString, int,               \
     const char **)                                                             \
+  X(getVersion, cuDriverGetVersion, hipDriverGetVersion, int *)                \
   X(getDeviceCount, cuDeviceGetCount, hipGetDeviceCount, int *)                \
   X(getDevice, cuDeviceGet, hipDeviceGet, int *, int)                          \
   X(getDeviceName, cuDeviceGetName, hipDeviceGetName, char *, int, int)        \
@@ -32,6 +33,9 @@
     void **)                                                                   \
   X(allocate, cuMemAllocAsync, hipMallocAsync, void **, size_t, void *)        \
   X(release, cuMemFreeAsync, hipFreeAsync, void *, void *)                     \
+  X(allocateNow, cuMemAlloc_v2, hipMalloc, void **, size_t)                    \
+  X(releaseNow, cuMemFree_v2, hipFree, void *)                                 \
+  X(awaitStream, cuStreamSynchronize, hipStreamSynchronize, void *)            \
   X(createStream, cuStreamCreate, hipStreamCreateWithFlags, void **, unsigned) \
   X(destroyStream, cuStreamDestroy_v2, hipStreamDestroy, void *)               \
   X(beginCapture, cuStreamBeginCapture_v2, hipStreamBeginCapture, void *, int) \
@@ -96,6 +100,7 @@ inline constexpr DeviceAttributes hipAttributes = {63, 23, 61};
 inline constexpr int hipCopyDefault = 4;
 // The same in both drivers.
 inline constexpr int errorOutOfMemory = 2;
+inline constexpr int errorNotSupported = 801;
 inline constexpr int captureThreadLocal = 1;
 
 #define FP4_DECLARE(name, ...) int (*name)(__VA_ARGS__) = nullptr;

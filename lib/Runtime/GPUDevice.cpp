@@ -7,7 +7,6 @@
 #include "GPUDevice.h"
 
 #include <dlfcn.h>
-#include <limits>
 
 using namespace mlir::fp4::runtime;
 
@@ -93,6 +92,12 @@ int GPUDevice::getAttribute(int attribute) const {
   return value;
 }
 
+std::string GPUDevice::getDriver() const {
+  int version = 0;
+  driver.getVersion(&version);
+  return driver.name + std::string(", version ") + std::to_string(version);
+}
+
 std::string GPUDevice::getName() const {
   std::array<char, 256> name{};
   driver.getDeviceName(name.data(), name.size() - 1, handle);
@@ -114,10 +119,13 @@ int GPUDevice::launchKernel(void *kernel, const Launch &launch, void *stream) {
 }
 
 fp4_status GPUDevice::launch(const Launch &launch, void *stream) {
-  if (launch.workgroups > std::numeric_limits<int32_t>::max())
+  if (int64_t limit = getMaxWorkgroups(launch.threads);
+      launch.workgroups > limit)
     return fail(FP4_INVALID_ARGUMENT,
-                "expected fewer than 2^31 workgroups, found " +
-                    std::to_string(launch.workgroups));
+                "expected at most " + std::to_string(limit) +
+                    " workgroups of " + std::to_string(launch.threads) +
+                    " threads, found " + std::to_string(launch.workgroups) +
+                    "; split the call");
   return onDevice([&] {
     void *kernel = nullptr;
     int result = findKernel(launch.program, launch.kernel, kernel);
@@ -132,15 +140,25 @@ fp4_status GPUDevice::launch(const Launch &launch, void *stream) {
 
 fp4_status GPUDevice::allocate(size_t bytes, void *stream, void *&memory) {
   return onDevice([&] {
-    return driver.check(driver.allocate(&memory, bytes, stream),
-                        "allocate device memory");
+    int result = hasMemoryPools ? driver.allocate(&memory, bytes, stream)
+                                : errorNotSupported;
+    if (result != errorNotSupported)
+      return driver.check(result, "allocate device memory");
+    hasMemoryPools = false;
+    return driver.check(driver.allocateNow(&memory, bytes),
+                        "allocate device memory without a pool");
   });
 }
 
 void GPUDevice::release(void *memory, void *stream) {
   // A failure here follows an earlier one, whose message says more.
   onDevice([&] {
-    driver.release(memory, stream);
+    if (hasMemoryPools) {
+      driver.release(memory, stream);
+    } else {
+      driver.awaitStream(stream);
+      driver.releaseNow(memory);
+    }
     return FP4_SUCCESS;
   });
 }

@@ -69,6 +69,7 @@ public:
       : handle(handle), driver(driver) {}
 
   std::string getName() const override;
+  std::string getDriver() const override;
   int getComputeCapability() const override;
   int getMultiprocessors() const override;
   fp4_status launch(const Launch &launch, void *stream) override;
@@ -88,6 +89,8 @@ protected:
   virtual int launchKernel(void *kernel, const Launch &launch, void *stream);
   virtual int copyMemory(void *to, const void *from, size_t bytes) = 0;
 
+  virtual int64_t getMaxWorkgroups(int64_t threads) const = 0;
+
   int handle;
 
 private:
@@ -97,6 +100,8 @@ private:
   fp4_status measureGraph(const Work &work, double &seconds);
 
   const GPUDriver &driver;
+  /// Some virtual GPUs cannot allocate in a stream's order.
+  std::atomic<bool> hasMemoryPools = true;
 };
 
 } // namespace mlir::fp4::runtime

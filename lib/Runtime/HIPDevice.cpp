@@ -53,6 +53,11 @@ private:
     return hip.hipMemcpy(to, from, bytes, hipCopyDefault);
   }
 
+  /// A dispatch counts its threads in 32 bits.
+  int64_t getMaxWorkgroups(int64_t threads) const override {
+    return UINT32_MAX / threads;
+  }
+
   const HIPDriver &hip;
 };
 } // namespace

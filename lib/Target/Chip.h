@@ -58,6 +58,10 @@ struct Chip {
     return isHost() ? 1 : backend == Backend::CUDA ? 32 : 64;
   }
   int64_t getMaxWorkgroupSize() const { return isHost() ? 1 : 1024; }
+  /// Of one launch, or 0 if no tensor that fits in memory needs as many.
+  int64_t getMaxThreads() const {
+    return backend == Backend::HIP ? UINT32_MAX : 0;
+  }
   int64_t getMaxSharedBytes() const { return int64_t{sharedKiB} * 1024; }
   /// A kernel that needs more must be given it by its launch.
   int64_t getMaxStaticSharedBytes() const {

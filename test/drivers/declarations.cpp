@@ -52,6 +52,7 @@ static_assert(cudaAttributes.majorVersion ==
 static_assert(cudaAttributes.minorVersion ==
               CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(errorOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(errorNotSupported == CUDA_ERROR_NOT_SUPPORTED);
 static_assert(cudaMaxDynamicSharedBytes ==
               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(captureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
@@ -86,5 +87,6 @@ static_assert(hipAttributes.minorVersion ==
               hipDeviceAttributeComputeCapabilityMinor);
 static_assert(errorOutOfMemory == hipErrorOutOfMemory);
 static_assert(captureThreadLocal == hipStreamCaptureModeThreadLocal);
+static_assert(errorNotSupported == hipErrorNotSupported);
 static_assert(hipCopyDefault == hipMemcpyDefault);
 #endif

@@ -5,7 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // It has two gfx950 devices and logs its calls. The function that the variable
-// STAND_IN_FAILS names returns an error.
+// STAND_IN_FAILS names returns an error, and the one that STAND_IN_LACKS names
+// is not supported.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,18 +15,25 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <dlfcn.h>
 #include <string>
 
 using namespace mlir::fp4::runtime;
 
 static int currentDevice = 1;
 static char object;
+alignas(256) static char aligned;
 
 static int finish(const char *function, const std::string &details = "") {
   std::printf("%s %s\n", function, details.c_str());
   std::fflush(stdout);
-  const char *failing = std::getenv("STAND_IN_FAILS");
-  return failing && std::strcmp(failing, function) == 0 ? errorOutOfMemory : 0;
+  auto isNamedBy = [&](const char *variable) {
+    const char *name = std::getenv(variable);
+    return name && std::strcmp(name, function) == 0;
+  };
+  return isNamedBy("STAND_IN_FAILS")   ? errorOutOfMemory
+         : isNamedBy("STAND_IN_LACKS") ? errorNotSupported
+                                       : 0;
 }
 
 static std::string describe(void *stream) {
@@ -40,7 +48,15 @@ static int create(const char *function, void **handle,
 }
 
 extern "C" {
-int hipInit(unsigned) { return finish(__func__); }
+int hipInit(unsigned) {
+  // A real one may bring an LLVM of its own, which must not meet ours.
+  bool seesLLVM = dlsym(RTLD_DEFAULT, "LLVMContextCreate") != nullptr;
+  return finish(__func__, seesLLVM ? "sees LLVM" : "alone");
+}
+int hipDriverGetVersion(int *version) {
+  *version = 7;
+  return 0;
+}
 int hipDrvGetErrorString(int, const char **text) {
   *text = "stand-in failure";
   return 0;
@@ -81,20 +97,28 @@ int hipModuleGetFunction(void **function, void *, const char *name) {
   return finish(__func__, name);
 }
 int hipModuleUnload(void *) { return finish(__func__); }
-int hipModuleLaunchKernel(void *function, unsigned, unsigned, unsigned,
-                          unsigned, unsigned, unsigned, unsigned, void *stream,
-                          void **, void **) {
+int hipModuleLaunchKernel(void *function, unsigned workgroups, unsigned,
+                          unsigned, unsigned threads, unsigned, unsigned,
+                          unsigned, void *stream, void **, void **) {
   finish("launch", static_cast<char *>(function) + (" " + describe(stream)));
-  return finish(__func__);
+  return finish(__func__,
+                std::to_string(workgroups) + " x " + std::to_string(threads));
 }
 
 // Addresses are aligned as a device's are, and nothing is stored at them.
 int hipMallocAsync(void **memory, size_t, void *stream) {
-  alignas(256) static char aligned;
   *memory = &aligned;
   return finish(__func__, describe(stream));
 }
 int hipFreeAsync(void *, void *stream) {
+  return finish(__func__, describe(stream));
+}
+int hipMalloc(void **memory, size_t) {
+  *memory = &aligned;
+  return finish(__func__);
+}
+int hipFree(void *) { return finish(__func__); }
+int hipStreamSynchronize(void *stream) {
   return finish(__func__, describe(stream));
 }
 int hipMemcpy(void *, const void *, size_t, int) { return finish(__func__); }

@@ -47,9 +47,13 @@ def stand_in(tmp_path_factory):
     ]
     subprocess.run([*command, "-o", folder / "libamdhip64.so.7"], check=True)
 
-    def call(*flags, fails="", status=0):
+    def call(*flags, fails="", lacks="", status=0):
         source = product_source((6, 65536), (65536,), "mxfp4")
-        environment = os.environ | {"LD_LIBRARY_PATH": str(folder), "STAND_IN_FAILS": fails}
+        environment = os.environ | {
+            "LD_LIBRARY_PATH": str(folder),
+            "STAND_IN_FAILS": fails,
+            "STAND_IN_LACKS": lacks,
+        }
         return run("fp4-run", "--benchmark", *flags, stdin=source, env=environment, status=status)
 
     return call
@@ -58,6 +62,7 @@ def stand_in(tmp_path_factory):
 def test_hip_calls(stand_in):
     log = stand_in("--target=hip:0")
     assert "for gfx950 on Stand-in" in log
+    assert "hipInit alone" in log
     assert log.count("hipModuleLoadData ELF") == log.count("hipModuleUnload") == 1
     # The product is split, so each call has a workspace and two kernels, all on one stream.
     for stream in "default", "created":
@@ -66,6 +71,14 @@ def test_hip_calls(stand_in):
     assert log.count("hipMallocAsync") == log.count("hipFreeAsync")
     # The thread's device is 1, and is put back.
     assert log.count("hipSetDevice 0") == log.count("hipSetDevice 1") > 0
+
+
+def test_device_without_memory_pools(stand_in):
+    calls = re.findall(r"^(\w+)", stand_in("--target=hip:0", lacks="hipMallocAsync"), re.MULTILINE)
+    assert calls.count("hipMallocAsync") == 1 and "hipFreeAsync" not in calls
+    # A workspace is freed only when its kernels have run.
+    assert calls.count("hipMalloc") == " ".join(calls).count("hipStreamSynchronize hipFree") > 0
+    assert "launch" in calls
 
 
 @pytest.mark.parametrize(

@@ -242,8 +242,9 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
   if (failed(workgroupSize) || failed(collectReads(kernel)))
     return failure();
   SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
-  int64_t maxGrid =
-      contracts.empty() ? 0 : contracts.front().getSchedule().getGrid();
+  int64_t maxGrid = contracts.empty()
+                        ? chip.getMaxThreads() / *workgroupSize
+                        : contracts.front().getSchedule().getGrid();
   bool isOverlapped = canOverlap(kernel, chip);
 
   IRRewriter b(kernel);
