@@ -274,7 +274,7 @@ NAN_SCALES = np.where(np.arange(32).reshape(8, 4) == 9, np.nan, 1).astype(E4M3)
         ({"a.weight": None}, "the codes of a beside a.weight_scale_2"),
         *[
             ({name: f32(value)}, f"{name} to be positive, finite and normal, found {found}")
-            for name in ("a.weight_scale_2", "a.input_scale")
+            for name in ["a.weight_scale_2"]
             for value, found in [(0, 0), (np.inf, "inf"), (np.nan, "nan"), (-1, -1), (1e-42, 1)]
         ],
         ({"a.weight_scale": NAN_SCALES}, r"a.weight_scale, found NaN at \(2, 1\)"),
@@ -292,12 +292,79 @@ NAN_SCALES = np.where(np.arange(32).reshape(8, 4) == 9, np.nan, 1).astype(E4M3)
             {"b.weight_packed": np.ones((8, 32), "u1"), "b.weight_scale": np.ones((8, 4), E4M3)},
             "b.weight_global_scale beside",
         ),
+        ({"b.qweight": np.ones((8, 8), "i4"), "b.scales": f32([1])}, r"b.qweight to be FP4.*I32"),
+        ({"b.up_proj": np.ones((2, 8, 8), "u1"), "b.up_proj_absmax": f32([1])}, "b.up_proj to be"),
         ({"a.weight": f32([1]), "a.weight_scale_2": None}, "expected FP4 layers .* found none"),
     ],
 )
 def test_bad_layers_are_named(tmp_path, data, change, message):
     with pytest.raises(ValueError, match=message):
         dict(fp4.load(write(tmp_path / "m.safetensors", modelopt(data) | change)))
+
+
+@pytest.mark.parametrize("value", [0, np.inf, np.nan, 1e-42])
+def test_bad_input_scale_is_left_out(tmp_path, data, value):
+    path = write(tmp_path / "m.safetensors", modelopt(data) | {"a.input_scale": f32(value)})
+    with pytest.warns(UserWarning, match=r"a\.input_scale to be positive"):
+        assert fp4.load(path)["a"].input_scale is None
+
+
+def test_other_spellings(tmp_path, rng, data):
+    mxfp4, stack = random_fp4(rng, (8, 64), "mxfp4"), random_fp4(rng, (2, 8, 64), "nvfp4")
+    tensors = {
+        "quark.weight": mxfp4.codes,
+        "quark.weight_quantizer.scale": mxfp4.scales,
+        "deepseek.weight": mxfp4.codes.view(np.int8),
+        "deepseek.scale": mxfp4.scales.view(ml_dtypes.float8_e8m0fnu),
+        "transposed.up_proj": stack.codes.swapaxes(1, 2).copy(),
+        "transposed.up_proj_weight_scale": stack.scales.swapaxes(1, 2).copy().view(E4M3),
+        "transposed.up_proj_weight_scale_2": f32(0.5),
+        "stacked.up_proj_packed": stack.codes,
+        "stacked.up_proj_scale": stack.scales.view(E4M3),
+        "stacked.up_proj_global_scale": f32(2),
+    }
+    layers = fp4.load(write(tmp_path / "m.safetensors", tensors))
+    assert not layers.tensors
+    for name in "quark", "deepseek":
+        assert_same_bytes(layers[name], mxfp4)
+    for name in "transposed.up_proj", "stacked.up_proj":
+        assert_same_bytes(layers[name], stack)
+        assert layers[name].global_scale == 0.5
+    blocks = np.hstack([np.full((8, 4), 0x38, np.uint8), data.codes])
+    write_gguf(
+        tmp_path / "m.gguf", {"a.weight": (blocks, "NVFP4"), "a.weight.scale": (f32([3]), None)}
+    )
+    assert fp4.load(tmp_path / "m.gguf")["a"].global_scale == 3
+
+
+@pytest.mark.parametrize("is_swizzled", [False, True])
+def test_layout_of_torchao(tmp_path, data, is_swizzled):
+    w = block_scaled(data, scale_layout="blocked_128x4" if is_swizzled else "plain")
+    tensors = {"a._weight_qdata": w.codes, "a._weight_scale": w.scales.view(E4M3)}
+    entry = {"_type": "NVFP4Tensor", "_data": {"is_swizzled_scales": is_swizzled}}
+    tensors["a._weight_per_tensor_scale"] = f32(3)
+    save_file(tensors, tmp_path / "m.safetensors", {"a.weight": json.dumps(entry)})
+    layers = fp4.load(tmp_path)
+    assert (layers.producer, layers["a"].global_scale) == ("torchao", 3)
+    assert_same_bytes(layers["a"], data)
+
+
+def test_descriptions_that_change_the_arithmetic(tmp_path, data):
+    def load(header=None, **description):
+        save_file(modelopt(data), tmp_path / "m.safetensors", header)
+        (tmp_path / "config.json").write_text(json.dumps({"quantization_config": description}))
+        return fp4.load(tmp_path)
+
+    swapped = load(swap_weight_nibbles=True)["a"].codes
+    np.testing.assert_array_equal(swapped, data.codes << 4 | data.codes >> 4)
+    for key in "rotation_config", "spinquant_config", "swizzled_scales":
+        assert load(**{key: None})
+        with pytest.raises(ValueError, match=f"found {key}"):
+            load(**{key: {"size": 32}})
+    with pytest.warns(UserWarning, match="'fp_quant', is unknown"):
+        load(quant_method="fp_quant")
+    with pytest.warns(UserWarning, match="swizzles"):
+        load({"_quantization_metadata": "{}"})
 
 
 def test_transforms_at_run_time_are_refused(tmp_path, data):
@@ -352,6 +419,31 @@ def test_saved_layers_load_again(tmp_path, rng, data):
         assert (found["a"].input_scale, found["c"].global_scale) == (4, 1)
         np.testing.assert_array_equal(found.tensors["norm.weight"], norm)
     assert json.loads((tmp_path / "config.json").read_text())["model_type"] == "llama"
+
+
+def test_hidden_files_are_ignored_and_cleared(tmp_path, data):
+    (tmp_path / "._model.safetensors").write_bytes(bytes(4096))
+    code = """if True:
+        import os, sys, fp4, numpy as np
+        os.fsync = lambda _: os._exit(9)
+        w = fp4.BlockScaled(np.ones((8, 16), "u1"), np.ones((8, 1), "u1"), "mxfp4")
+        fp4.save(sys.argv[1], {"b": w})"""
+    assert subprocess.run([sys.executable, "-c", code, tmp_path]).returncode == 9
+    assert len(list(tmp_path.iterdir())) == 2
+    fp4.save(tmp_path, {"a": block_scaled(data)})
+    assert sorted(os.listdir(tmp_path)) == [
+        "._model.safetensors",
+        "config.json",
+        "model.safetensors",
+    ]
+    assert list(fp4.load(tmp_path)) == ["a"]
+
+
+@pytest.mark.parametrize("name", ["a.norm.weight", "table.weight"])
+def test_what_would_not_load_is_not_saved(tmp_path, data, name):
+    with pytest.raises(ValueError, match=name):
+        fp4.save(tmp_path, {"a": block_scaled(data)}, tensors={name: np.ones((8, 8), np.uint8)})
+    assert not list(tmp_path.iterdir())
 
 
 def test_failed_save_keeps_the_old_files(tmp_path, rng, data):

@@ -1,9 +1,10 @@
 """Writing checkpoints, in the format of compressed-tensors."""
 
 import contextlib
+import fcntl
 import json
 import os
-import uuid
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ import numpy as np
 from .._core.arrays import Array, numpy_dtype, to_numpy
 from .._core.formats import FORMATS
 from .._ops.block_scaled import BlockScaled
-from .producers import check_factor, check_scales
-from .tensor_files import NDArray, read_json
+from .description import without_description
+from .producers import find_layers
+from .tensor_files import DTYPES, NDArray, Stored, Tensors, read_json, visible_files
+from .values import check_factor, check_scales
 
 
 def _as_divisor(scale: Any, name: str) -> NDArray:
@@ -86,21 +89,96 @@ def _describe(groups: dict[tuple[str, bool], list[str]], dense: set[str]) -> dic
     }
 
 
+def _check_loadable(stored: dict[str, NDArray]) -> None:
+    tensors, spellings = Tensors(), {dtype: spelling for spelling, dtype in DTYPES.items()}
+    for name, array in stored.items():
+        if array.dtype.name not in spellings:
+            raise TypeError(f"expected {name} of a dtype of safetensors, found {array.dtype}")
+        tensors[name] = Stored(spellings[array.dtype.name], array.shape, array.copy)
+    find_layers(tensors, {})
+
+
+def pack(
+    layers: Mapping[str, BlockScaled], tensors: Mapping[str, Array]
+) -> tuple[dict[str, NDArray], dict[str, Any]]:
+    """The tensors of a checkpoint that `fp4.load` accepts, and its `quantization_config`."""
+    if not layers:
+        raise ValueError("expected at least one layer, found none")
+    stored = {name: to_numpy(array) for name, array in tensors.items()}
+    groups: dict[tuple[str, bool], list[str]] = {}
+    for name, w in layers.items():
+        parts = _store_layer(name, w)
+        if twice := stored.keys() & parts.keys():
+            raise ValueError(f"expected {min(twice)} among the layers or the tensors, found both")
+        stored |= parts
+        if f"{name}.weight" not in stored:
+            groups.setdefault((w.format, w.input_scale is not None), []).append(name)
+    _check_loadable(stored)
+    # Servers expect each linear layer to be a target or to be ignored. A tied head has no tensor.
+    matrices = (name for name in stored if name.endswith(".weight") and stored[name].ndim == 2)
+    dense = ({"lm_head"} - set(layers)) | {name.removesuffix(".weight") for name in matrices}
+    stored = {name: np.require(array, requirements="C") for name, array in stored.items()}
+    return stored, _describe(groups, dense)
+
+
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary file that takes the place of `path` once it is whole and on the disk."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+def _staging(path: Path) -> Iterator[Path]:
+    """An empty folder beside `path`. It has one name, so a save clears what a killed one left."""
+    staging, lock = path.with_name(f".{path.name}.partial"), os.open(path.parent, os.O_RDONLY)
     try:
-        # `safetensors` makes its files private, whatever the umask.
-        temporary.touch()
-        mode = (path if path.exists() else temporary).stat().st_mode
-        yield temporary
-        with temporary.open("rb") as file:
-            os.fsync(file.fileno())
-        temporary.chmod(mode)
-        temporary.replace(path)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir()
+        yield staging
     finally:
-        temporary.unlink(missing_ok=True)
+        shutil.rmtree(staging, ignore_errors=True)
+        os.close(lock)
+
+
+def _write(path: Path, stored: dict[str, NDArray], texts: Mapping[str, str]) -> None:
+    """Writes the tensors, and `texts` beside them. Files are replaced when all are on the disk."""
+    import safetensors.numpy
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _staging(path) as staging:
+        modes = {}
+        for name in path.name, *texts:
+            (staging / name).write_text(texts.get(name, ""))
+            # `safetensors` makes its files private, whatever the umask.
+            folder = path.parent if path.with_name(name).exists() else staging
+            modes[name] = (folder / name).stat().st_mode
+        try:
+            safetensors.numpy.save_file(stored, staging / path.name, metadata={"format": "pt"})
+        except safetensors.SafetensorError as error:
+            raise OSError(f"could not write {path}: {error}") from None
+        for name, mode in modes.items():
+            with (staging / name).open("rb") as file:
+                os.fsync(file.fileno())
+            (staging / name).chmod(mode)
+        for name in modes:
+            (staging / name).replace(path.with_name(name))
+
+
+def write_checkpoint(
+    path: Path,
+    packed: tuple[dict[str, NDArray], dict[str, Any]],
+    config: Mapping[str, Any] | None,
+    texts: Mapping[str, str],
+) -> None:
+    """`packed` is what `pack` returns. `texts` are further files for a folder."""
+    stored, description = packed
+    if path.suffix == ".safetensors" and not path.is_dir():
+        if config is not None:
+            raise ValueError(f"expected a folder to hold the config, found {path}")
+        _write(path, stored, {})
+        return
+    others = visible_files(path, "*.safetensors*") + visible_files(path, "hf_quant_config.json")
+    if names := [other.name for other in others if other.name != "model.safetensors"]:
+        raise ValueError(f"expected no other checkpoint in {path}, found {min(names)}")
+    if config is None:
+        config = read_json(path / "config.json") if (path / "config.json").exists() else {}
+    text = json.dumps(without_description(config) | {"quantization_config": description}, indent=2)
+    _write(path / "model.safetensors", stored, {"config.json": text + "\n", **texts})
 
 
 def save(
@@ -120,43 +198,6 @@ def save(
         config: The model's configuration, to which `quantization_config` is added. By default, the
             folder's present one.
     """
-    import safetensors.numpy
-
-    path = Path(path)
-    is_folder = path.suffix != ".safetensors" or path.is_dir()
-    if not layers:
-        raise ValueError("expected at least one layer, found none")
-    if config is not None and not is_folder:
-        raise ValueError(f"expected a folder to hold the config, found {path}")
-    if is_folder:
-        others = [*path.glob("*.safetensors*"), *path.glob("hf_quant_config.json")]
-        if names := [other.name for other in others if other.name != "model.safetensors"]:
-            raise ValueError(f"expected no other checkpoint in {path}, found {min(names)}")
-
-    stored = {name: to_numpy(array) for name, array in (tensors or {}).items()}
-    groups: dict[tuple[str, bool], list[str]] = {}
-    for name, w in layers.items():
-        parts = _store_layer(name, w)
-        if twice := stored.keys() & {*parts, f"{name}.weight"}:
-            raise ValueError(f"expected {min(twice)} among the layers or the tensors, found both")
-        stored |= parts
-        groups.setdefault((w.format, w.input_scale is not None), []).append(name)
-    stored = {name: np.require(array, requirements="C") for name, array in stored.items()}
-
-    # Servers expect each linear layer to be a target or to be ignored. A tied head has no tensor.
-    matrices = (name for name in stored if name.endswith(".weight") and stored[name].ndim == 2)
-    dense = {"lm_head", *(name.removesuffix(".weight") for name in matrices)} - set(layers)
-
-    (path if is_folder else path.parent).mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as stack:
-        if is_folder:
-            file = path / "config.json"
-            if config is None:
-                config = read_json(file) if file.exists() else {}
-            text = json.dumps({**config, "quantization_config": _describe(groups, dense)}, indent=2)
-            stack.enter_context(replacing(file)).write_text(text + "\n")
-        weights = stack.enter_context(replacing(path / "model.safetensors" if is_folder else path))
-        try:
-            safetensors.numpy.save_file(stored, weights, metadata={"format": "pt"})
-        except safetensors.SafetensorError as error:
-            raise OSError(f"could not write {path}: {error}") from None
+    if twice := {f"{name}.weight" for name in layers} & set(tensors or ()):
+        raise ValueError(f"expected {min(twice)} among the layers or the tensors, found both")
+    write_checkpoint(Path(path), pack(layers, tensors or {}), config, {})

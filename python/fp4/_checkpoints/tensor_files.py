@@ -5,7 +5,7 @@ import json
 import os
 import re
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,19 +21,31 @@ class Stored(NamedTuple):
     """As the file spells it, such as "U8", "F8_E4M3" or "MXFP4"."""
     shape: tuple[int, ...]
     """Of the array that `read` returns, which for FP4 holds bytes."""
-    read: Callable[[], NDArray]
+    read: Callable[..., NDArray]
+    """Returns a new array. Its arguments, if any, index the first axes."""
 
 
-Tensors = dict[str, Stored]
+class Tensors(dict[str, Stored]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.header: dict[str, str] = {}
+        """What safetensors files say about themselves."""
 
-_READ_AS_BYTES = {
-    "F4": "uint8",
+
+DTYPES = {
+    "BOOL": "bool",
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "BF16": "bfloat16",
+    "C64": "complex64",
     "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
     "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
     "F8_E8M0": "float8_e8m0fnu",
 }
-"""The types that `safetensors` cannot hand to NumPy."""
-
+"""NumPy's names for those of safetensors."""
 
 _MAX_GGUF_ARRAY = 1 << 22
 """Several times the largest vocabulary."""
@@ -57,29 +69,36 @@ def _check_length(path: Path, size: int, what: str, end: int) -> None:
 
 
 class _SafetensorsFile:
-    def __init__(self, path: Path) -> None:
-        import safetensors
+    """The library checks the header. We read the data, since mapped pages would stay resident."""
 
+    def __init__(self, path: Path) -> None:
         self._path = path
         self._descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._descriptor)
-        try:
-            self._file = safetensors.safe_open(path, "np")
-        except safetensors.SafetensorError as error:
-            # The library does not say which tensor a short file lacks.
-            self._check_ranges(self._read_ranges())
-            raise ValueError(f"{path}: expected a safetensors file, found this: {error}") from None
         self._ranges = self._read_ranges()
 
     def tensors(self) -> Tensors:
-        tensors = {}
+        import safetensors
+
+        try:
+            file = safetensors.safe_open(self._path, "np")
+        except safetensors.SafetensorError as error:
+            # The library does not say which tensor a short file lacks.
+            self._check_ranges(self._ranges)
+            message = f"{self._path}: expected a safetensors file, found this: {error}"
+            raise ValueError(message) from None
+        tensors = Tensors()
+        tensors.header = file.metadata() or {}
         for name in self._ranges:
-            piece = self._file.get_slice(name)
+            piece = file.get_slice(name)
             dtype, shape = piece.get_dtype(), tuple(piece.get_shape())
             if dtype == "F4" and shape:
                 shape = (*shape[:-1], shape[-1] // 2)
             tensors[name] = Stored(dtype, shape, functools.partial(self._read, name, dtype, shape))
         return tensors
+
+    def _size(self) -> int:
+        return os.fstat(self._descriptor).st_size
 
     def _read_ranges(self) -> dict[str, tuple[int, int]]:
         """Empty if the header makes no sense."""
@@ -87,7 +106,7 @@ class _SafetensorsFile:
         if start[8:] != b"{":
             return {}
         data = 8 + int.from_bytes(start[:8], "little")
-        _check_length(self._path, os.fstat(self._descriptor).st_size, "the header", data)
+        _check_length(self._path, self._size(), "the header", data)
         try:
             header = json.loads(os.pread(self._descriptor, data - 8, 8))
             header.pop("__metadata__", None)
@@ -97,21 +116,23 @@ class _SafetensorsFile:
             return {}
 
     def _check_ranges(self, ranges: dict[str, tuple[int, int]]) -> None:
-        size = os.fstat(self._descriptor).st_size
+        size = self._size()
         for name in sorted(ranges, key=ranges.__getitem__):
             _check_length(self._path, size, name, ranges[name][1])
 
-    def _read(self, name: str, dtype: str, shape: tuple[int, ...]) -> NDArray:
-        # The file may have shrunk since it was mapped.
-        self._check_ranges({name: self._ranges[name]})
-        if dtype.startswith("F6_"):
+    def _read(self, name: str, dtype: str, shape: tuple[int, ...], *index: int) -> NDArray:
+        if dtype not in DTYPES and dtype != "F4":
             raise ValueError(f"expected {name} of a dtype that NumPy can hold, found {dtype}")
-        if dtype not in _READ_AS_BYTES:
-            return np.asarray(self._file.get_tensor(name))
-        start, end = self._ranges[name]
-        with open(self._descriptor, "rb", closefd=False) as file:
-            mapped = np.memmap(file, np.uint8, "r", start, end - start) if end > start else ()
-        return np.array(mapped, np.uint8).view(numpy_dtype(_READ_AS_BYTES[dtype])).reshape(shape)
+        array = np.empty(shape[len(index) :], numpy_dtype(DTYPES.get(dtype, "uint8")))
+        position, end = self._ranges[name]
+        if index:
+            position += int(np.ravel_multi_index(index, shape[: len(index)])) * array.nbytes
+        rest = array.reshape(-1).view(np.uint8)
+        while len(rest):
+            if not (count := os.preadv(self._descriptor, [rest.data], position)):
+                _check_length(self._path, min(position, self._size()), name, end)
+            rest, position = rest[count:], position + count
+        return array
 
 
 def _open_gguf(path: Path) -> Tensors:
@@ -149,14 +170,14 @@ def _open_gguf(path: Path) -> Tensors:
         raise ValueError(f"{path}: expected a GGUF file in this machine's byte order")
     size = path.stat().st_size
 
-    def read(tensor: Any, is_raw: bool) -> NDArray:
+    def read(tensor: Any, is_raw: bool, *index: int) -> NDArray:
         # A mapped file that has shrunk would be a fault. One that was replaced is still mapped.
         if (now := reader.data.base.size()) < size:
             _check_length(path, now, tensor.name, tensor.data_offset + tensor.n_bytes)
-        data = np.array(tensor.data)
+        data = np.array(tensor.data[index])
         return data if is_raw else gguf.quants.dequantize(data, tensor.tensor_type)
 
-    tensors = {}
+    tensors = Tensors()
     for tensor in reader.tensors:
         dtype = tensor.tensor_type.name
         is_raw = dtype in ("MXFP4", "NVFP4") or tensor.data.dtype != np.uint8
@@ -178,23 +199,39 @@ def _all_parts(path: Path) -> list[Path]:
     return [path.with_name(f"{stem}-{n + 1:05}-of-{count}.gguf") for n in range(int(count))]
 
 
-def _choose_in_folder(folder: Path) -> list[Path]:
+def visible_files(folder: Path, pattern: str) -> list[Path]:
+    """Hidden files are no part of a checkpoint: macOS leaves a `._` file beside each file."""
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
+def choose_in_folder(folder: Path) -> list[Path]:
     """An index, the safetensors files, or one GGUF file."""
     if (folder / "model.safetensors.index.json").exists():
         return [folder / "model.safetensors.index.json"]
-    files = sorted(folder.glob("*.safetensors.index.json"))
-    if not files and (shards := sorted(folder.glob("*.safetensors"))):
+    files = visible_files(folder, "*.safetensors.index.json")
+    if not files and (shards := visible_files(folder, "*.safetensors")):
         return shards
-    files = files or sorted({_all_parts(path)[0] for path in folder.glob("*.gguf")})
+    files = files or sorted({_all_parts(path)[0] for path in visible_files(folder, "*.gguf")})
     if len(files) != 1:
         found = ", ".join(path.name for path in files) or "none"
         raise ValueError(f"expected one safetensors or GGUF checkpoint in {folder}, found {found}")
     return files
 
 
+def open_files(files: Iterable[Path]) -> Tensors:
+    tensors = Tensors()
+    for file in files:
+        found = _open_gguf(file) if _is_gguf(file) else _SafetensorsFile(file).tensors()
+        if twice := found.keys() & tensors.keys():
+            raise ValueError(f"expected {min(twice)} in one file, found it again in {file}")
+        tensors.update(found)
+        tensors.header |= found.header
+    return tensors
+
+
 def open_tensors(path: Path) -> Tensors:
     """The tensors of a file, of the shards that an index names, or of a folder."""
-    files = _choose_in_folder(path) if path.is_dir() else [path]
+    files = choose_in_folder(path) if path.is_dir() else [path]
     index: dict[str, str] = {}
     if files[0].suffix == ".json":
         index = read_json(files[0]).get("weight_map", {})
@@ -208,12 +245,7 @@ def open_tensors(path: Path) -> Tensors:
     elif _is_gguf(files[0]):
         files = _all_parts(files[0])
 
-    tensors: Tensors = {}
-    for file in files:
-        found = _open_gguf(file) if _is_gguf(file) else _SafetensorsFile(file).tensors()
-        if twice := found.keys() & tensors.keys():
-            raise ValueError(f"expected {min(twice)} in one file, found it again in {file}")
-        tensors |= found
+    tensors = open_files(files)
     for name, shard in index.items():
         if name not in tensors:
             raise ValueError(f"expected {name} in {shard}, as the index says, found no such tensor")
