@@ -114,6 +114,7 @@ def is_traced(value: object) -> bool:
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
     )
 
 
@@ -164,6 +165,7 @@ def view(array: Array, name: str) -> View:
                 f"expected {name} to be a strided tensor on cpu or cuda, "
                 f"found a {array.layout} one on {array.device}"
             )
+        array = array.resolve_neg()  # A negated view holds the values before their negation.
         place = Place(True, array.device.index if array.is_cuda else None)
         address, strides = array.data_ptr(), array.stride()
     else:

@@ -31,7 +31,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.strides, value.flags.num
     try:
-        return value.dtype, value.shape, value.stride(), value.device
+        return value.dtype, value.shape, value.stride(), value.device, value.is_neg()
     except (AttributeError, RuntimeError):
         return type(value)
 
