@@ -1,4 +1,4 @@
-"""Hugging Face models: converted, saved, and loaded by us and by transformers."""
+"""Models that `convert` changes, from their own weights or from a checkpoint."""
 
 import copy
 import os
@@ -9,65 +9,17 @@ import fp4
 import pytest
 from commands import ROOT
 from devices import require_gpu
+from tiny_models import (
+    CONFIGS,
+    assert_same_logits,
+    converted,
+    make_model,
+    no_gradients,  # noqa: F401
+    rounded,
+    torch,
+)
 
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
 safetensors = pytest.importorskip("safetensors.torch")
-
-SIZES = {
-    "hidden_size": 64,
-    "intermediate_size": 64,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 2,
-    "num_key_value_heads": 2,
-    "vocab_size": 100,
-    "initializer_range": 0.1,
-}
-CONFIGS = {
-    "llama": {**SIZES, "tie_word_embeddings": True, "attention_bias": True},
-    "gpt2": {"n_embd": 64, "n_layer": 1, "n_head": 2, "vocab_size": 100, "eos_token_id": 0},
-    "qwen3_moe": {**SIZES, "moe_intermediate_size": 32, "num_experts": 4, "num_experts_per_tok": 2},
-    "gpt_oss": {**SIZES, "head_dim": 32, "num_local_experts": 4, "num_experts_per_tok": 2},
-}
-
-
-@pytest.fixture(autouse=True)
-def no_gradients():
-    with torch.no_grad():
-        yield
-
-
-def make_model(kind):
-    torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(kind, **CONFIGS[kind])
-    model = transformers.AutoModelForCausalLM.from_config(config).eval()
-    for name, parameter in model.named_parameters():
-        if name.endswith("bias"):
-            parameter.normal_(std=0.1)
-    return model
-
-
-def round_weights(model, format, pattern=""):
-    """Plain PyTorch, with the values that `convert` should give the layers."""
-    for name, parameter in model.named_parameters():
-        if (
-            name.endswith(("proj.weight", "c_attn.weight", "c_fc.weight", "_proj"))
-            and pattern in name
-        ):
-            is_transposed = model.config.model_type == "gpt2" or (
-                model.config.model_type == "gpt_oss" and parameter.ndim == 3
-            )
-            matrices = parameter.mT if is_transposed else parameter
-            for matrix in matrices if matrices.ndim == 3 else [matrices]:
-                matrix.copy_(fp4.dequantize(fp4.quantize(matrix, format)))
-    return model
-
-
-def assert_same_logits(model, expected, tolerance=1e-4):
-    for length in 1, 70:
-        tokens = torch.arange(length, device=model.device)[None]
-        found, wanted = (m(tokens).logits.float() for m in (model, expected))
-        torch.testing.assert_close(found, wanted, atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize("where", ["cpu", "cuda"])
@@ -76,53 +28,33 @@ def test_convert_in_place(kind, where, capsys):
     if where == "cuda":
         require_gpu()
     model = make_model(kind).to(where)
-    expected = round_weights(copy.deepcopy(model), "nvfp4")
+    expected = rounded(model)
     assert fp4.torch.convert(model) is model
     assert "100%" in capsys.readouterr().err
     assert type(model.lm_head) is torch.nn.Linear
     assert_same_logits(model, expected)
 
 
-@pytest.mark.parametrize("kind", ["llama", "gpt2", "qwen3_moe"])
-def test_saved_model_loads_again(tmp_path, kind):
-    model = fp4.torch.convert(make_model(kind), progress=False)
-    model.generation_config.eos_token_id = [3, 4]
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "mixtral", "gpt_oss"])
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.filterwarnings("ignore:load this checkpoint")
+def test_checkpoint_fills_a_model(tmp_path, kind, device):
+    model, other = converted(kind), make_model(kind)
     fp4.torch.save(tmp_path, model)
-    loaded = fp4.torch.from_pretrained(tmp_path, progress=False)
-    assert loaded.generation_config.eos_token_id == [3, 4]
-    assert not any(parameter.is_meta for parameter in loaded.parameters())
-    assert_same_logits(loaded, model)
-    other = make_model(kind)
     for parameter in other.parameters():
-        parameter.zero_()
-    assert_same_logits(fp4.torch.convert(other, tmp_path, skip=["*c_proj", "*o_proj"]), model)
+        empty = torch.nn.Parameter(torch.zeros_like(parameter, device=device))
+        torch.utils.swap_tensors(parameter, empty)
+    skip = {"gpt2": "*c_proj", "gpt_oss": "*experts"}.get(kind, "*o_proj")
+    assert_same_logits(fp4.torch.convert(other, tmp_path, skip=[skip], progress=False), model)
 
 
-@pytest.mark.parametrize("format", ["nvfp4", "mxfp4"])
-def test_transformers_reads_what_we_save(tmp_path, format):
-    pytest.importorskip("compressed_tensors")
-    model = fp4.torch.convert(make_model("llama").bfloat16(), format, progress=False)
-    fp4.torch.save(tmp_path, model)
-    theirs = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
-    assert_same_logits(model, theirs, tolerance=0.08)
-    name = "model.layers.0.mlp.up_proj"
-    values = fp4.dequantize(model.get_submodule(name).weight)
-    torch.testing.assert_close(
-        theirs.get_submodule(name).weight.float(), values, rtol=2**-7, atol=0
+def test_checkpoint_fills_a_plain_module(tmp_path):
+    first, second = (
+        torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.LayerNorm(32)) for _ in range(2)
     )
-
-
-def test_gpt_oss_checkpoint(tmp_path):
-    model = make_model("gpt_oss")
-    state = model.state_dict()
-    for name in [name for name in state if name.endswith("_proj")]:
-        w = fp4.quantize(state.pop(name).mT, "mxfp4")
-        state |= {f"{name}_blocks": w.codes.unflatten(-1, (-1, 16)), f"{name}_scales": w.scales}
-    safetensors.save_file(state, tmp_path / "model.safetensors")
-    model.config.quantization_config = {"quant_method": "mxfp4"}
-    model.config.save_pretrained(tmp_path)
-    loaded = fp4.torch.from_pretrained(tmp_path, dtype=torch.float32, progress=False)
-    assert_same_logits(loaded, round_weights(model, "mxfp4", "experts"))
+    fp4.torch.save(tmp_path, fp4.torch.convert(first, progress=False))
+    x = torch.randn(64)
+    torch.testing.assert_close(fp4.torch.convert(second, tmp_path, progress=False)(x), first(x))
 
 
 @pytest.mark.parametrize(
@@ -130,7 +62,7 @@ def test_gpt_oss_checkpoint(tmp_path):
     [
         ({"model.norm.weight": None}, r"expected model\.norm\.weight in <Checkpoint"),
         ({"model.norm.weight": torch.ones(3)}, r"norm\.weight of shape \(64,\), found \(3,\)"),
-        ({"model.norm.weight_scale": torch.ones(())}, "to be FP4 or unscaled"),
+        ({"model.norm.weight_scale": torch.ones(())}, "to be FP4, FP8 or unscaled"),
         ({"model.layers.0.mlp.up_proj.weight_global_scale": torch.zeros(1)}, "up_proj.* positive"),
     ],
 )
@@ -158,11 +90,64 @@ def test_layers_that_cannot_be_converted():
         fp4.torch.convert(model, "int4")
 
 
-@pytest.mark.parametrize("kind", ["llama", "gpt_oss"])
-def test_converted_model_is_one_graph(kind):
-    model, tokens = fp4.torch.convert(make_model(kind), progress=False), torch.tensor([[5]])
-    compiled = torch.compile(model, fullgraph=True, backend="eager")
-    torch.testing.assert_close(compiled(tokens, use_cache=False).logits, model(tokens).logits)
+def test_what_stays_dense_is_reported():
+    with pytest.warns(UserWarning, match="'down_proj' to match .* found only .*mlp.down_proj"):
+        fp4.torch.convert(make_model("llama"), skip=["lm_head", "down_proj"], progress=False)
+    with pytest.warns(UserWarning, match="left lm_head dense: a shared weight"):
+        fp4.torch.convert(make_model("llama"), skip=[], progress=False)
+    model = make_model("mixtral")
+    model.model.layers[0].mlp.experts.temperature = torch.nn.Parameter(torch.ones(()))
+    with pytest.warns(UserWarning, match="mlp.experts dense: MixtralExperts is no plain"):
+        fp4.torch.convert(model, progress=False)
+
+
+def test_pytorchs_encoder_layer():
+    dense = torch.nn.TransformerEncoderLayer(64, 2, 128, batch_first=True).eval()
+    with pytest.warns(UserWarning, match="left self_attn.out_proj dense"):
+        layer = fp4.torch.convert(copy.deepcopy(dense), progress=False)
+    for name in "linear1", "linear2":
+        getattr(dense, name).weight.copy_(fp4.dequantize(getattr(layer, name).weight))
+    x = torch.randn(1, 4, 64)
+    torch.testing.assert_close(layer(x), dense(x))
+
+
+@pytest.mark.parametrize("kind", ["llama", "mixtral"])
+@pytest.mark.parametrize("is_converted_first", [True, False])
+def test_lora_trains_as_on_dense_layers(tmp_path, kind, is_converted_first):
+    peft = pytest.importorskip("peft")
+
+    def adapt(model):
+        torch.manual_seed(0)
+        targets = ["q_proj", "v_proj", *["up_proj"] * (kind == "llama")]
+        config = peft.LoraConfig(r=16, target_modules=targets, init_lora_weights=False)
+        return peft.get_peft_model(model, config)
+
+    dense, tokens = adapt(rounded(make_model(kind))), torch.arange(4)[None]
+    if is_converted_first:
+        model = adapt(converted(kind))
+    else:
+        model = fp4.torch.convert(adapt(make_model(kind)), progress=False)
+    with torch.enable_grad():
+        for each in model, dense:
+            each(tokens, labels=tokens).loss.backward()
+    found, expected = (
+        {name: p.grad for name, p in each.named_parameters() if p.requires_grad}
+        for each in (model, dense)
+    )
+    assert found
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    assert_same_logits(model, dense)
+
+    model.save_pretrained(tmp_path / "adapter")
+    if kind == "llama":
+        fp4.torch.save(tmp_path / "base", converted(kind))
+        loaded = fp4.torch.from_pretrained(tmp_path / "base", progress=False)
+        loaded.load_adapter(str(tmp_path / "adapter"))
+        assert_same_logits(loaded, dense)
+    with pytest.raises(ValueError, match="without adapters"):
+        fp4.torch.save(tmp_path, model)
+    with pytest.raises(TypeError, match="adapter is merged"):
+        model.merge_and_unload()
 
 
 def test_example_generates_text(monkeypatch, capsys):

@@ -106,7 +106,7 @@ def test_linear_takes_any_leading_shape(where, rng, monkeypatch, format, dtype):
     assert layer.global_scale.dtype == torch.float32
     # Pieces of 128 rows, for the second long prompt.
     for leading, piece in ((), 0), ((3, 1, 2), 0), ((2, 0), 0), ((5, 40), 1 << 26), ((200,), 1):
-        monkeypatch.setattr(fp4.torch._linear, "_PIECE_ELEMENTS", piece)
+        monkeypatch.setattr(fp4.torch._products, "_PIECE_ELEMENTS", piece)
         x = torch.randn(*leading, 96, device=where, dtype=dtype)
         with torch.no_grad():
             y = layer(x)
@@ -128,6 +128,57 @@ def test_linear_has_gradients_and_follows_autocast(where, rng):
     torch.testing.assert_close(layer.bias.grad, gradient.sum((0, 1)))
     with torch.autocast(where, torch.bfloat16):
         assert torch.equal(layer(x), layer(x.bfloat16()))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_linear_under_transforms(rng):
+    (layer, weights), x = make_layer(rng, "cpu"), torch.randn(2, 3, 96)
+
+    def dense(x):
+        return x @ weights.float().T + layer.bias
+
+    def forward_mode(f):
+        with torch.autograd.forward_ad.dual_level():
+            dual = f(torch.autograd.forward_ad.make_dual(x, 2 * x))
+            return torch.autograd.forward_ad.unpack_dual(dual).tangent
+
+    for transform in (
+        forward_mode,
+        lambda f: torch.func.grad(lambda x: f(x).square().sum())(x),
+        lambda f: torch.func.vmap(f, 1)(x),
+        lambda f: torch.func.jacfwd(f)(x[0, 0]),
+        lambda f: (f(x[0]), f(torch._neg_view(x[0]))),
+    ):
+        torch.testing.assert_close(transform(layer), transform(dense), atol=1e-3, rtol=1e-4)
+    torch.nn.utils.parametrize.register_parametrization(layer, "bias", torch.nn.Tanh())
+    torch.testing.assert_close(layer(x), dense(x))
+
+
+def test_weight_passes_for_a_constant_tensor(rng):
+    (layer, weights), x = make_layer(rng, "cpu"), torch.randn(96)
+    w, dense = layer.weight, weights.float()
+    assert isinstance(layer, torch.nn.Linear)
+    assert (w.dtype, w.device, w.shape, w.ndim) == (x.dtype, x.device, (300, 96), 2)
+    for use in (
+        lambda w: w @ x,
+        lambda w: x @ w.T,
+        lambda w: 2 * w[3],
+        lambda w: 1 - w,
+        lambda w: torch.nn.functional.linear(x, weight=w),
+        lambda w: torch.cat([w, w.data]),
+        lambda w: w.to(torch.float64).sum(0),
+    ):
+        torch.testing.assert_close(use(w), use(dense), atol=1e-5, rtol=1e-5)
+    assert layer.bfloat16().weight.dtype == torch.bfloat16
+    for write in (
+        lambda: w.add_(1),
+        lambda: setattr(w, "data", dense),
+        lambda: setattr(layer, "weight", torch.nn.Parameter(dense)),
+        lambda: torch.nn.init.normal_(w),
+        lambda: torch.add(dense, 1, out=w),
+    ):
+        with pytest.raises(TypeError, match="only read, found a write"):
+            write()
 
 
 def test_linear_copies_and_loads_its_state(rng):

@@ -95,6 +95,13 @@ def _model_count(count: int) -> int:
     return next((model for model in (8, 16, 32) if count <= model), 128)
 
 
+@functools.cache
+def distinct_counts() -> list[int]:
+    """The smallest number of vectors that each of a product's kernels serves."""
+    kernels = {(n in _STATIC_VECTORS and n, _model_count(n)): n for n in range(1 << 14, 0, -1)}
+    return sorted(kernels.values())
+
+
 def _check_shape(name: str, found: tuple[int, ...], *allowed: tuple[int, ...]) -> None:
     if found not in allowed:
         expected = " or ".join(map(str, dict.fromkeys(allowed)))

@@ -1,5 +1,6 @@
 """The experts of a Hugging Face mixture, which holds them as two stacks of matrices."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,38 +8,43 @@ import torch
 
 from .._ops.block_scaled import BlockScaled, row_scales
 from .._ops.functions import matvec
-from ._linear import Weights, linear
+from ._activations import identify, identify_gate
+from ._linear import Weights
+from ._products import autocast, linear, needs_derivative, plain
 
-STACKS = ("gate_up_proj", "down_proj")
+
+def _is_llama4(module: torch.nn.Module) -> bool:
+    """Llama 4 does not use the interface of transformers. It gives each expert all the tokens."""
+    return type(module).__name__ == "Llama4TextExperts"
 
 
-def is_experts(module: torch.nn.Module) -> bool:
-    """Whether `module` is two products around `_apply_gate`, and nothing more."""
+def stack_names(module: torch.nn.Module) -> tuple[str, ...]:
+    """Empty unless `module` is two products around an activation, and nothing more."""
+    if not _is_llama4(module) and not hasattr(module, "is_transposed"):
+        return ()
+    stacks = "gate_up_proj" if getattr(module, "has_gate", True) else "up_proj", "down_proj"
     names = {name.removesuffix("_bias") for name, _ in module.named_parameters()}
-    return (
-        hasattr(module, "_apply_gate")
-        and hasattr(module, "is_transposed")
-        and not getattr(module, "has_post_expert_norm", False)
-        and names == set(STACKS)
-    )
+    is_plain = names == set(stacks) and not getattr(module, "has_post_expert_norm", False)
+    return stacks if is_plain else ()
 
 
-def dense_stack(module: torch.nn.Module, name: str) -> torch.Tensor:
-    """With the shape (E, M, K)."""
-    weights = getattr(module, name)
-    return weights.mT if module.is_transposed else weights
+def is_transposed(module: torch.nn.Module) -> bool:
+    """Whether the dense stacks have the shape (E, K, M)."""
+    return _is_llama4(module) or bool(module.is_transposed)
+
+
+def is_interleaved(module: torch.nn.Module) -> bool:
+    return not getattr(module, "is_concatenated", True)
 
 
 def stack(matrices: Sequence[BlockScaled]) -> BlockScaled:
     """Of plain tensors. Each keeps its global scales."""
     has_global_scale = any(w.global_scale is not None for w in matrices)
-    input_scales = [float(w.input_scale) for w in matrices if w.input_scale is not None]
     return BlockScaled(
         torch.stack([w.codes for w in matrices]),
         torch.stack([w.scales for w in matrices]),
         matrices[0].format,
         global_scale=torch.stack([row_scales(w) for w in matrices]) if has_global_scale else None,
-        input_scale=torch.tensor(input_scales) if len(input_scales) == len(matrices) else None,
     )
 
 
@@ -47,52 +53,117 @@ def unstack(weights: Weights, expert: int) -> BlockScaled:
         scale if scale is None or scale.ndim == 0 else scale[expert]
         for scale in (weights.global_scale, weights.input_scale)
     )
-    storage = weights.format, "plain", "plain"
-    w = BlockScaled._unchecked(weights.codes[expert], weights.scales[expert], global_scale, storage)
+    w = plain(weights.codes[expert], weights.scales[expert], global_scale, weights.format)
     w._input_scale = input_scale
     return w
+
+
+def _matrix(weights: Weights) -> BlockScaled:
+    return plain(weights.codes, weights.scales, weights.global_scale, weights.format)
+
+
+def _halves(weights: Weights) -> tuple[BlockScaled, BlockScaled]:
+    codes, scales, factors = (
+        (t, t) if t is None or t.ndim < 2 else t.chunk(2, 1)
+        for t in (weights.codes, weights.scales, weights.global_scale)
+    )
+    gate, up = (plain(codes[i], scales[i], factors[i], weights.format) for i in (0, 1))
+    return gate, up
 
 
 class Experts(torch.nn.Module):
     """Takes the place of `original`, whose parameters it removes and whose activation it keeps."""
 
-    def __init__(self, original: torch.nn.Module, gate_up: Weights, down: Weights) -> None:
+    _is_hf_initialized = True
+    _first = "gate_up_proj"
+    _activation: str | None = None
+    """The kernels' name for the activation, if they have it."""
+    _limit = 0.0
+
+    def __init__(self, original: torch.nn.Module, first: Weights, down: Weights) -> None:
         super().__init__()
+        self._first = stack_names(original)[0]
         for name, _ in list(original.named_parameters()):
             delattr(original, name)
-        self.original, self.gate_up_proj, self.down_proj = original, gate_up, down
-        self.num_experts = len(down.codes)
+        original._is_hf_initialized = True
+        self.original = original
+        self.add_module(self._first, first)
+        self.down_proj, self.num_experts = down, len(down.codes)
+        self._limit = float(getattr(original, "limit", None) or 0)
+        if self._first == "up_proj":
+            self._activation = identify(original.act_fn)
+        else:
+            activation = identify_gate(self._activate, self._limit)
+            # The kernel has no bias for a second matrix.
+            if first.bias is None or activation == "gpt_oss_swiglu":
+                self._activation = activation
+
+    @property
+    def choices(self) -> int:
+        """How many experts each token goes to."""
+        config = getattr(self.original, "config", None)
+        names = "num_experts_per_tok", "top_k_experts", "moe_topk", "moe_k"
+        counts = (getattr(config, name, None) for name in names)
+        return next((count for count in counts if isinstance(count, int)), 1)
+
+    def _activate(self, x: torch.Tensor) -> torch.Tensor:
+        if self._first == "up_proj":
+            return self.original.act_fn(x)
+        if not _is_llama4(self.original):
+            return self.original._apply_gate(x)
+        gate, up = x.chunk(2, -1)
+        return self.original.act_fn(gate) * up
 
     def forward(
-        self, hidden_states: torch.Tensor, indices: torch.Tensor, weights: torch.Tensor
+        self,
+        hidden_states: torch.Tensor,
+        top_k_index: torch.Tensor | None = None,
+        top_k_weights: torch.Tensor | None = None,
     ) -> torch.Tensor:
-        # One launch reads a matrix for each choice, which beats a loop while choices are few. It is
-        # also the only form that a graph can hold, but it has no gradient.
+        if top_k_index is None or top_k_weights is None:
+            return self._forward_all(hidden_states)
+        results = self._run(autocast(hidden_states), top_k_index)
+        return (results * top_k_weights[..., None]).sum(1).to(hidden_states.dtype)
+
+    def _forward_all(self, x: torch.Tensor) -> torch.Tensor:
+        """Llama 4's router zeroes a token for the experts that it did not choose."""
+        indices = torch.arange(len(x), device=x.device) // (len(x) // self.num_experts)
+        return self._run(autocast(x), indices.where(x.ne(0).any(-1), -1)[:, None])[:, 0]
+
+    def _run(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+        """The result of each choice of an expert, with the shape (tokens, choices, features)."""
+        first, down = self._modules[self._first], self._modules["down_proj"]
         is_graph = torch.compiler.is_compiling() or (
             indices.is_cuda and torch.cuda.is_current_stream_capturing()
         )
-        needs_gradient = torch.is_grad_enabled() and hidden_states.requires_grad
-        if not needs_gradient and (is_graph or indices.numel() <= 4 * self.num_experts):
-            gate_up = self._multiply(self.gate_up_proj, hidden_states, indices)
-            results = self._multiply(self.down_proj, self.original._apply_gate(gate_up), indices)
-        else:
-            results = hidden_states.new_zeros((*indices.shape, self.down_proj.codes.shape[1]))
-            for expert in indices.unique().tolist():
-                if 0 <= expert < self.num_experts:
-                    tokens, choices = torch.where(indices == expert)
-                    gate_up = self._multiply_one(self.gate_up_proj, hidden_states[tokens], expert)
-                    results[tokens, choices] = self._multiply_one(
-                        self.down_proj, self.original._apply_gate(gate_up), expert
-                    )
-        return (results * weights[..., None]).sum(1).to(hidden_states.dtype)
+        if needs_derivative(x, first.bias) or needs_derivative(x, down.bias):
+            return self._run_in_turn(x, indices)
+        if not is_graph and indices.numel() > 4 * self.num_experts:
+            return self._run_in_turn(x, indices)
+        return self._run_together(x, indices)
 
-    @staticmethod
-    def _multiply(weights: Weights, x: torch.Tensor, indices: torch.Tensor) -> Any:
-        options = {"bias": weights.bias, "constant_matrix": weights.constant_matrix}
-        return matvec(weights.weight, x, experts=indices, **options)
+    def _run_together(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+        first, down = self._modules[self._first], self._modules["down_proj"]
+        multiply = functools.partial(matvec, experts=indices, constant_matrix=down.constant_matrix)
+        activation = self._activation
+        is_gated = self._first == "gate_up_proj" and activation not in (None, "gpt_oss_swiglu")
+        w, up = _halves(first) if is_gated else (_matrix(first), None)
+        x = multiply(w, x, up=up, bias=first.bias, activation=activation, limit=self._limit)
+        return multiply(_matrix(down), x if activation else self._activate(x), bias=down.bias)
 
-    @staticmethod
-    def _multiply_one(weights: Weights, x: torch.Tensor, expert: int) -> torch.Tensor:
-        w = unstack(weights, expert)
-        bias = None if weights.bias is None else weights.bias[expert]
-        return linear(x, w.codes, w.scales, w.global_scale, bias, w.format, weights.constant_matrix)
+    def _run_in_turn(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+        """Slower, but it has derivatives."""
+        first, down = self._modules[self._first], self._modules["down_proj"]
+        results = x.new_zeros((*indices.shape, down.codes.shape[1]))
+        for expert in indices.unique().tolist():
+            if 0 <= expert < self.num_experts:
+                tokens, choices = torch.where(indices == expert)
+                hidden = self._activate(linear(x[tokens], *expert_operands(first, expert)))
+                results[tokens, choices] = linear(hidden, *expert_operands(down, expert))
+        return results
+
+
+def expert_operands(weights: Weights, expert: int) -> tuple[Any, ...]:
+    w = unstack(weights, expert)
+    bias = None if weights.bias is None else weights.bias[expert]
+    return w.codes, w.scales, w.global_scale, bias, w.format, weights.constant_matrix

@@ -1,6 +1,5 @@
 """A linear layer with FP4 weights."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,126 +7,26 @@ import torch
 
 from .._core import arrays as _arrays
 from .._ops.block_scaled import BlockScaled
-from .._ops.dequantize import run_dequantize
-from .._ops.functions import dequantize, quantize
-from .._ops.matvec import run_matvec
-from .._ops.torch_ops import define
-
-_PIECE_ELEMENTS = 1 << 26
-"""A long prompt dequantizes so much of the matrix at a time, which bounds its extra memory."""
-
-
-def _max_kernel_tokens(x: torch.Tensor) -> int:
-    """The kernels read the matrix again for every few tokens, so dense products overtake them."""
-    if x.is_cuda:
-        return 8 if x.dtype == torch.float32 else 160
-    return 48
-
-
-def _dense_product(w: BlockScaled, x: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    rows, k = w.shape
-    step = max(_PIECE_ELEMENTS // max(k, 1) // 128, 1) * 128
-    bias = None if bias is None else bias.to(x.dtype)
-    if rows <= step:
-        return torch.nn.functional.linear(x, run_dequantize(w, x.dtype), bias)
-    y = x.new_empty(len(x), rows)
-    for start in range(0, rows, step):
-        piece = run_dequantize(w._slice(0, start, start + step), x.dtype).T
-        if bias is None:
-            torch.mm(x, piece, out=y[:, start : start + step])
-        else:
-            torch.addmm(bias[start : start + step], x, piece, out=y[:, start : start + step])
-    return y
-
-
-def _check_input(x: torch.Tensor, codes: torch.Tensor) -> None:
-    if x.ndim == 0 or x.shape[-1] != 2 * codes.shape[-1]:
-        raise ValueError(
-            f"expected an input of shape (..., {2 * codes.shape[-1]}), found {tuple(x.shape)}"
-        )
-
-
-def _run_linear(
-    x: torch.Tensor,
-    codes: torch.Tensor,
-    scales: torch.Tensor,
-    global_scale: torch.Tensor | None,
-    bias: torch.Tensor | None,
-    format: str,
-    constant_matrix: bool,
-) -> torch.Tensor:
-    _check_input(x, codes)
-    w = BlockScaled._unchecked(codes, scales, global_scale, (format, "plain", "plain"))
-    *outer, k = x.shape
-    tokens = math.prod(outer)
-    rows = x if len(outer) == 1 else x.reshape(tokens, k)
-    if tokens <= 8 or tokens <= _max_kernel_tokens(x) or x.dtype == torch.float64:
-        options = None, False, None, None, False, constant_matrix, None, False
-        y = run_matvec(w, rows, None, bias, None, None, None, 0.0, None, options)
-    else:
-        with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
-            y = _dense_product(w, rows, bias)
-    return y if len(outer) == 1 else y.view(*outer, y.shape[1])
-
-
-def _fake_linear(x: torch.Tensor, codes: torch.Tensor, *_: Any) -> torch.Tensor:
-    _check_input(x, codes)
-    return x.new_empty((*x.shape[:-1], codes.shape[0]))
-
-
-def _save_weights(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
-    ctx.save_for_backward(*inputs[1:4])
-    ctx.format = inputs[5]
-
-
-def _backward(ctx: Any, gradient: torch.Tensor) -> tuple[Any, ...]:
-    codes, scales, global_scale = ctx.saved_tensors
-    w = BlockScaled._unchecked(codes, scales, global_scale, (ctx.format, "plain", "plain"))
-    for_x = for_bias = None
-    if ctx.needs_input_grad[0]:
-        dtype = torch.float32 if gradient.dtype == torch.float64 else gradient.dtype
-        for_x = gradient @ dequantize(w, out_dtype=dtype).to(gradient.dtype)
-    if ctx.needs_input_grad[4]:
-        for_bias = gradient.sum_to_size(codes.shape[0])
-    return for_x, None, None, None, for_bias, None, None
-
-
-# The choice of product is inside the operator, so that one traced graph serves every token count.
-define(
-    "linear(Tensor x, Tensor codes, Tensor scales, Tensor? global_scale, Tensor? bias, "
-    "str format, bool constant_matrix) -> Tensor",
-    _run_linear,
-    _fake_linear,
-)
-torch.library.register_autograd("fp4::linear", _backward, setup_context=_save_weights)
-
-
-def linear(
-    x: torch.Tensor,
-    codes: torch.Tensor,
-    scales: torch.Tensor,
-    global_scale: torch.Tensor | None,
-    bias: torch.Tensor | None,
-    format: str,
-    constant_matrix: bool,
-) -> torch.Tensor:
-    needs_gradient = torch.is_grad_enabled() and (
-        x.requires_grad or (bias is not None and bias.requires_grad)
-    )
-    run = torch.ops.fp4.linear.default if needs_gradient or _arrays.is_traced(x) else _run_linear
-    return run(x, codes, scales, global_scale, bias, format, constant_matrix)
+from .._ops.functions import quantize
+from ._products import autocast, linear
+from ._siblings import Siblings
+from ._weight import make_weight, refuse_write
 
 
 class Weights(torch.nn.Module):
     """A matrix or a stack of them, as buffers, with a bias."""
 
+    _dtype = torch.float32
+    """That of the dense weights, had the model kept them."""
+    _is_hf_initialized = True
+
     def __init__(
         self, weight: BlockScaled, bias: Any = None, *, constant_matrix: bool = False
     ) -> None:
-        super().__init__()
-        weight = weight.to_layout()
+        torch.nn.Module.__init__(self)
         device = weight.codes.device if _arrays.is_tensor(weight.codes) else "cpu"
-        weight = weight.to(device)
+        if str(device) != "meta":
+            weight = weight.to_layout().to(device)
         self.format, self.constant_matrix = weight.format, constant_matrix
         # As bytes, which `Module.to(dtype)` leaves alone.
         self.register_buffer("codes", _arrays.as_bytes(weight.codes))
@@ -144,19 +43,24 @@ class Weights(torch.nn.Module):
                 raise ValueError(f"expected bias of shape {weight.shape[:-1]}, found {found}")
             bias = _arrays.to_torch(bias, device)
             bias = torch.nn.Parameter(bias, requires_grad=bias.requires_grad)
+            self._dtype = bias.dtype
         self.register_parameter("bias", bias)
 
     @property
     def weight(self) -> BlockScaled:
-        """A view of the buffers."""
-        storage = self.format, "plain", "plain"
-        weight = BlockScaled._unchecked(self.codes, self.scales, self.global_scale, storage)
-        weight._input_scale = self.input_scale
-        return weight
+        """A view of the buffers. Code that takes it for a tensor gets its dequantized values."""
+        buffers = self.codes, self.scales, self.global_scale, self.input_scale
+        return make_weight(*buffers, self.format, self._dtype)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            refuse_write()
+        super().__setattr__(name, value)
 
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Any:
         """Moves the global scales with the rest, but never rounds them to a model's dtype."""
         before = {name: self._buffers[name] for name in ("global_scale", "input_scale")}
+        self._dtype = fn(self.codes.new_empty(0, dtype=self._dtype)).dtype
         super()._apply(fn, recurse)
         for name, scale in before.items():
             if scale is not None and self._buffers[name].dtype != scale.dtype:
@@ -164,11 +68,10 @@ class Weights(torch.nn.Module):
         return self
 
 
-class Linear(Weights):
+class Linear(Weights, torch.nn.Linear):
     """`torch.nn.Linear` with FP4 weights, for inputs of any leading shape.
 
-    A few tokens go through `fp4.matvec`. More go through PyTorch's dense product, on pieces of the
-    matrix that are dequantized to the input's dtype. Gradients reach the input and the bias.
+    Gradients reach the input and the bias.
 
     Args:
         weight: Shape (out_features, in_features). Plain tensors are used in place.
@@ -176,6 +79,11 @@ class Linear(Weights):
         constant_matrix: Promise that no kernel still queued on the stream writes the weights. From
             Hopper on, the layer then starts reading them while the kernel before it runs.
     """
+
+    _was_conv1d = False
+    _siblings: Siblings | None = None
+    _position = 0
+    """Among the siblings."""
 
     def __init__(
         self, weight: BlockScaled, bias: Any = None, *, constant_matrix: bool = False
@@ -192,22 +100,41 @@ class Linear(Weights):
         cls, layer: torch.nn.Linear, format: str = "nvfp4", *, rule: str | None = None
     ) -> "Linear":
         """Quantizes a `torch.nn.Linear`, as `fp4.quantize` does."""
-        return cls(quantize(layer.weight, format, rule=rule), layer.bias)
+        new = cls(quantize(layer.weight, format, rule=rule), layer.bias)
+        new._dtype = layer.weight.dtype
+        return new
+
+    def reset_parameters(self) -> None:
+        refuse_write()
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if torch.is_autocast_enabled(device := "cuda" if input.is_cuda else "cpu"):
-            input = input.to(torch.get_autocast_dtype(device))
+        siblings = self._siblings
+        if siblings is not None and (y := siblings.take(self._position, input)) is not None:
+            return y
+        return linear(autocast(input), *self._operands())
+
+    def _operands(self) -> tuple[Any, Any, Any, Any, str, bool]:
         # `Module.__getattr__` would add a tenth to the time of a call.
-        buffers = self._buffers
-        return linear(
-            input,
+        buffers, parameters = self._buffers, self._parameters
+        return (
             buffers["codes"],
             buffers["scales"],
             buffers["global_scale"],
-            self._parameters["bias"],
+            parameters["bias"] if "bias" in parameters else self.bias,  # noqa: SIM401
             self.format,
             self.constant_matrix,
         )
+
+    def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Any:
+        super()._apply(fn, recurse)
+        if self._siblings is not None:
+            self._siblings.refresh()
+        return self
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        super()._load_from_state_dict(*arguments)
+        if self._siblings is not None:
+            self._siblings.refresh()
 
     def shard(self, rank: int, world_size: int, axis: int) -> "Linear":
         """A copy of one process's part of the layer, cut as `BlockScaled.split` does.
@@ -225,6 +152,7 @@ class Linear(Weights):
         elif rank != 0:
             bias = None
         layer = Linear(parts[rank], bias, constant_matrix=self.constant_matrix)
+        layer._dtype = self._dtype
         layer._apply(lambda tensor: tensor.clone(memory_format=torch.contiguous_format))
         if layer.codes.is_cuda:
             torch.cuda.current_stream(layer.codes.device).synchronize()  # For `constant_matrix`.
