@@ -159,6 +159,7 @@ def test_weight_passes_for_a_constant_tensor(rng):
     w, dense = layer.weight, weights.float()
     assert isinstance(layer, torch.nn.Linear)
     assert (w.dtype, w.device, w.shape, w.ndim) == (x.dtype, x.device, (300, 96), 2)
+    assert (w.size(1), w.is_cuda) == (96, False)
     for use in (
         lambda w: w @ x,
         lambda w: x @ w.T,

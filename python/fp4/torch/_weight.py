@@ -53,6 +53,8 @@ class Weight(BlockScaled):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "dtype" or not hasattr(torch.Tensor, name):
             raise AttributeError(f"an FP4 layer's weight has no attribute {name!r}")
+        if name in ("size", "dim", "numel", "is_floating_point"):
+            return getattr(torch.empty(self.shape, dtype=self.dtype, device="meta"), name)
         if name.startswith("is_") and not callable(getattr(torch.Tensor, name)):
             return getattr(self.codes, name)
         return refuse_write if _writes(name) else getattr(self._dense(), name)
