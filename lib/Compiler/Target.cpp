@@ -23,7 +23,7 @@ static fp4_status describeDevice(Backend backend, int index, Target &target) {
           runtime::getDevice(getPlatform(backend), index, device))
     return status;
   int capability = device->getComputeCapability();
-  target.chip = findChipForCapability(backend, capability);
+  target.chip = findChipForVersion(backend, {capability / 10, capability % 10});
   if (!target.chip)
     return runtime::fail(FP4_DEVICE_ERROR,
                          llvm::formatv("expected a GPU that runs one of the "

@@ -10,9 +10,11 @@ fp4_add_library(FP4Conversion
   FP4ToX86.cpp
   HostToLLVM.cpp
   HostToStandard.cpp
+  InlinePTX.cpp
   KernelsToLLVM.cpp
   MathFunctions.cpp
   SoftFloat.cpp
+  WarpgroupsToNVVM.cpp
   PASSES
   LINK FP4Target
   HEADERS Runtime/ABI.h

@@ -71,6 +71,14 @@ Value fp4::getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer,
                              offset);
 }
 
+LaunchAttr fp4::getLaunchFacts(Operation *op) {
+  auto facts =
+      op->getAttrOfType<LaunchAttr>(FP4Dialect::LaunchAttrHelper::getNameStr());
+  return facts ? facts
+               : LaunchAttr::get(op->getContext(), /*resident=*/0,
+                                 /*overlapped=*/false);
+}
+
 Value fp4::divideByScale(BitBuilder &b, EncodeOp op) {
   Value values = b.toF32(op.getValues());
   if (!op.getScale())

@@ -18,6 +18,9 @@ namespace mlir::fp4 {
 Value getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer,
                  ValueRange indices);
 
+/// What is known of an outlined kernel or of its launch; by default, nothing.
+LaunchAttr getLaunchFacts(Operation *op);
+
 /// The f32 values that `op` rounds.
 Value divideByScale(BitBuilder &b, EncodeOp op);
 

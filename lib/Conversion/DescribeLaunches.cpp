@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Common.h"
 #include "Passes.h"
 #include "Support/ElementBytes.h"
 #include "Target/Chip.h"
@@ -217,8 +218,7 @@ json::Object Describer::describeLaunch(gpu::LaunchFuncOp op) {
       {"block", describe(op.getBlockSizeX())},
       {"dynamic_shared_bytes", shared ? describe(shared) : json::Value(0)},
       {"may_overlap",
-       chip.has(Chip::OverlapLaunches) &&
-           op->hasAttr(FP4Dialect::OverlappedAttrHelper::getNameStr())},
+       chip.has(Chip::OverlapLaunches) && getLaunchFacts(op).getOverlapped()},
       {"arguments", std::move(arguments)}};
 }
 

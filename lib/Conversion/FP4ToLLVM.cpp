@@ -8,6 +8,7 @@
 #include "Dialect/IR/Ownership.h"
 #include "Passes.h"
 #include "Support/BitBuilder.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -180,6 +181,23 @@ static LogicalResult lowerStore(vector::StoreOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Each round doubles the lanes that a lane has heard from.
+static LogicalResult lowerAnyLane(AnyLaneOp op, PatternRewriter &rewriter) {
+  const Chip *chip = findChipOf(op);
+  if (!chip)
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  auto lanes = static_cast<int32_t>(chip->getSubgroupSize());
+  Value any = arith::ExtUIOp::create(b, b.getI32Type(), op.getCondition());
+  for (int32_t distance = 1; distance < lanes; distance *= 2)
+    any = arith::OrIOp::create(
+        b, any,
+        gpu::ShuffleOp::create(b, any, distance, lanes, gpu::ShuffleMode::XOR)
+            .getShuffleResult());
+  rewriter.replaceOp(op, b.compare(arith::CmpIPredicate::ne, any, 0));
+  return success();
+}
+
 /// What is left of these has nothing to wait for.
 template <typename OpT>
 static LogicalResult erase(OpT op, PatternRewriter &rewriter) {
@@ -249,6 +267,7 @@ struct ConvertFP4ToLLVMPass
         .add(lowerLoad)
         .add(lowerLoadToShared)
         .add(lowerStore)
+        .add(lowerAnyLane)
         .add(erase<AwaitLoadsOp>)
         .add(erase<SyncSubgroupOp>)
         .add(lowerAtomic)

@@ -6,9 +6,11 @@
 
 #include "Common.h"
 #include "Dialect/IR/Ownership.h"
+#include "InlinePTX.h"
 #include "Passes.h"
 #include "Support/BitBuilder.h"
 #include "Target/Chip.h"
+#include "WarpgroupsToNVVM.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -19,28 +21,6 @@ namespace mlir::fp4 {
 
 using namespace mlir;
 using namespace mlir::fp4;
-
-/// Runs inline PTX with `count` results of one `type`, and returns them.
-static SmallVector<Value> inlinePTX(BitBuilder &b, const Twine &text,
-                                    const Twine &constraints,
-                                    ValueRange operands, Type type,
-                                    int64_t count, bool hasEffects) {
-  Type resultType = count <= 1
-                        ? type
-                        : LLVM::LLVMStructType::getLiteral(
-                              b.getContext(), SmallVector<Type>(count, type));
-  Value result =
-      LLVM::InlineAsmOp::create(
-          b, resultType, operands, text.str(), constraints.str(), hasEffects,
-          /*is_align_stack=*/false, LLVM::TailCallKind::None,
-          /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
-          .getRes();
-  if (count == 1)
-    return {result};
-  return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) -> Value {
-    return LLVM::ExtractValueOp::create(b, result, index);
-  });
-}
 
 /// `prmt` takes each nibble as an index into a table of eight bytes, here the
 /// doubled magnitudes. A nibble with its top bit set gives the sign of that
@@ -116,13 +96,6 @@ static LogicalResult lowerE2M1(arith::ExtFOp op, PatternRewriter &rewriter) {
     pair = b.reinterpret(pair, b.getF16Type());
   rewriter.replaceOp(op, b.concatenate(pairs));
   return success();
-}
-
-template <typename OpT>
-static Value getGlobalAddress(BitBuilder &b, OpT op) {
-  return LLVM::AddrSpaceCastOp::create(
-      b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/1),
-      getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices()));
 }
 
 /// LLVM has no way to say a cache hint, and turns a condition into a branch,
@@ -237,7 +210,7 @@ static LogicalResult lowerAnyLane(AnyLaneOp op, PatternRewriter &rewriter) {
 
 static LogicalResult lowerMultiplyTiles(MultiplyTilesOp op,
                                         PatternRewriter &rewriter) {
-  if (op.getMatrix().getType().getNumElements() != 8)
+  if (op.getInstruction() != Instruction::MMA)
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
   bool isF16 = op.getMatrix().getType().getElementType().isF16();
@@ -288,10 +261,13 @@ static LogicalResult lowerEncode(EncodeOp op, PatternRewriter &rewriter) {
 
 static LogicalResult lowerAwaitInputs(AwaitInputsOp op,
                                       PatternRewriter &rewriter) {
-  NVVM::GriddepcontrolOp::create(rewriter, op.getLoc(),
-                                 NVVM::GridDepActionKind::launch_dependents);
-  rewriter.replaceOpWithNewOp<NVVM::GriddepcontrolOp>(
-      op, NVVM::GridDepActionKind::wait);
+  std::array actions = {NVVM::GridDepActionKind::launch_dependents,
+                        NVVM::GridDepActionKind::wait};
+  if (op.getInOrder())
+    std::swap(actions[0], actions[1]);
+  for (NVVM::GridDepActionKind action : actions)
+    NVVM::GriddepcontrolOp::create(rewriter, op.getLoc(), action);
+  rewriter.eraseOp(op);
   return success();
 }
 
@@ -317,6 +293,8 @@ struct ConvertFP4ToNVVMPass
         .add(lowerAnyLane);
     if (chip->has(Chip::OverlapLaunches))
       patterns.add(lowerAwaitInputs);
+    if (chip->has(Instruction::WGMMA))
+      populateWarpgroupPatterns(patterns);
     if (chip->has(Chip::ConvertE4M3))
       patterns.add(lowerE4M3);
     if (chip->has(Chip::ConvertE2M1))

@@ -65,7 +65,7 @@ static LogicalResult lowerDotBytes(DotBytesOp op, PatternRewriter &rewriter) {
 }
 
 static LogicalResult lowerMFMA(MultiplyTilesOp op, PatternRewriter &rewriter) {
-  if (op.getMatrix().getType().getNumElements() != 4)
+  if (op.getInstruction() != Instruction::MFMA)
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
   Value zero = i32(b, 0);
@@ -90,15 +90,16 @@ static Value getScaleCode(BitBuilder &b, Value scale) {
 
 static LogicalResult lowerScaledMFMA(MultiplyTilesOp op,
                                      PatternRewriter &rewriter) {
-  if (!op.getMatrixScale())
+  if (op.getInstruction() != Instruction::ScaledMFMA)
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
   Value lhs = b.reinterpret(op.getMatrix(), b.getI32Type());
   Value rhs = b.reinterpret(op.getVectors(), b.getI32Type());
   // LLVM takes two constant zeros to mean no scaling, and not 2^-127 each. A
   // bit in an unused byte keeps that from happening.
-  Value matrixScale = b.bitOr(getScaleCode(b, op.getMatrixScale()), 0x100);
-  Value vectorScale = getScaleCode(b, op.getVectorScale());
+  Value matrixScale =
+      b.bitOr(getScaleCode(b, b.extract(op.getMatrixScales(), 0)), 0x100);
+  Value vectorScale = getScaleCode(b, b.extract(op.getVectorScales(), 0));
   Value e2m1 = i32(b, 4), firstByte = i32(b, 0);
   rewriter.replaceOpWithNewOp<ROCDL::mfma_scale_f32_16x16x128_f8f6f4>(
       op, op.getType(),
@@ -317,7 +318,7 @@ struct ConvertFP4ToROCDLPass
         .add(lowerDotBytes)
         .add(lowerMFMA)
         .add(lowerSyncSubgroup);
-    if (chip->has(Chip::ScaledMFMA))
+    if (chip->has(Instruction::ScaledMFMA))
       patterns.add(lowerScaledMFMA);
     if (chip->has(Chip::ConvertE2M1BF16))
       patterns.add(lowerDecode).add(lowerEncode);

@@ -240,12 +240,11 @@ void HostLowering::lowerLaunch(gpu::LaunchFuncOp op) {
   Value sharedBytes = constant(0);
   if (Value bytes = op.getDynamicSharedMemorySize())
     sharedBytes = LLVM::ZExtOp::create(b, i64, bytes);
-  callRuntime(
-      "fp4rt_launch", {},
-      {call, constant(kernelNumbers.lookup(op.getKernelName())),
-       toLLVM(op.getGridSizeX()), toLLVM(op.getBlockSizeX()), sharedBytes,
-       pointers,
-       constant(op->hasAttr(FP4Dialect::OverlappedAttrHelper::getNameStr()))});
+  callRuntime("fp4rt_launch", {},
+              {call, constant(kernelNumbers.lookup(op.getKernelName())),
+               toLLVM(op.getGridSizeX()), toLLVM(op.getBlockSizeX()),
+               sharedBytes, pointers,
+               constant(getLaunchFacts(op).getOverlapped())});
 }
 
 LogicalResult HostLowering::lowerOp(Operation *op) {

@@ -118,6 +118,9 @@ struct ConvertHostToStandardPass
       // It is the host's now.
       op.removeAttr(FP4Dialect::OwnedAttrHelper::getNameStr());
       op.removeAttr(called);
+      op.walk([](gpu::LaunchFuncOp launch) {
+        launch->removeAttr(FP4Dialect::LaunchAttrHelper::getNameStr());
+      });
     }
   }
 };

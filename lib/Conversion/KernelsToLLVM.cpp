@@ -85,13 +85,12 @@ static int64_t countThreads(gpu::GPUFuncOp kernel) {
 /// Tells ptxas its register budget. Left to guess, it may spill for the sake
 /// of more resident threads than the schedule counts on.
 static void setOccupancy(gpu::GPUFuncOp kernel) {
-  auto resident = kernel->getAttrOfType<IntegerAttr>(
-      FP4Dialect::ResidentAttrHelper::getNameStr());
+  int64_t resident = getLaunchFacts(kernel).getResident();
   if (!resident)
     return;
   // Some chips hold no more than 16 workgroups.
   auto workgroups = static_cast<int32_t>(
-      std::clamp<int64_t>(resident.getInt() / countThreads(kernel), 1, 16));
+      std::clamp<int64_t>(resident / countThreads(kernel), 1, 16));
   kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                   Builder(kernel).getI32IntegerAttr(workgroups));
 }
@@ -147,6 +146,9 @@ static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
                           *amdgpu::Chipset::parse(chip.name));
     break;
   }
+  // The target's own attributes have taken its place.
+  for (auto kernel : module.getOps<gpu::GPUFuncOp>())
+    kernel->removeAttr(FP4Dialect::LaunchAttrHelper::getNameStr());
   if (failed(convertToLLVM(
           llvm::to_vector(llvm::make_pointer_range(module.getOps())), converter,
           std::move(patterns))))

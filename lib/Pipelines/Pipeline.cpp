@@ -35,11 +35,10 @@ void fp4::buildFusionPipeline(OpPassManager &pm, bool standalone) {
 static void buildKernelPipeline(OpPassManager &pm,
                                 const PipelineOptions &options) {
   buildFusionPipeline(pm, options.standalone);
-  if (const Chip *chip = lookupChip(options.target); chip && !chip->isHost())
-    pm.addPass(createCopyForOneVectorPass());
-  pm.addPass(createSelectSchedulePass(
-      {options.target, options.multiprocessors, options.explain}));
+  pm.addPass(createSelectSchedulePass({options.target, options.multiprocessors,
+                                       options.explain, /*ranges=*/true}));
   OpPassManager &tensors = pm.nest<func::FuncOp>();
+  tensors.addPass(createPrepareVectorsPass());
   tensors.addPass(createSplitKPass());
   tensors.addPass(createTileWorkgroupsPass());
   tensors.addPass(createGatherExpertsPass());
@@ -54,6 +53,7 @@ static void buildKernelPipeline(OpPassManager &pm,
   pm.addPass(createDispatchVariantsPass());
   OpPassManager &buffers = pm.nest<func::FuncOp>();
   buffers.addPass(createSpecializeStridesPass());
+  buffers.addPass(createStageStepsPass());
   buffers.addPass(createDistributePass());
   buffers.addPass(createPrefetchPass());
   buffers.addPass(createExpandAtomsPass());

@@ -1,5 +1,6 @@
 fp4_add_library(FP4Simulator
   AMDModels.cpp
+  HopperModels.cpp
   Memory.cpp
   NVIDIAModels.cpp
   Simulator.cpp

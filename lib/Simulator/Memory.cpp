@@ -8,6 +8,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir::fp4;
 using namespace mlir::fp4::simulator;
@@ -96,8 +97,63 @@ std::string Memory::describeStray(const Access &access) const {
 }
 
 bool Memory::precedes(const Touch &touch, const Access &access) const {
-  return touch.time < barrier || touch.thread == access.thread ||
-         (touch.subgroup == access.subgroup && touch.time < now);
+  // A workgroup's barrier does not wait for the copy engine.
+  return touch.time <
+             (touch.thread == Touch::copyEngine ? workgroupStart : barrier) ||
+         touch.thread == access.thread ||
+         (touch.subgroup == access.subgroup &&
+          touch.time < subgroupBarriers.lookup(access.subgroup)) ||
+         touch.time < clocks[access.thread].lookup(touch.subgroup);
+}
+
+void Memory::startWorkgroup(size_t threads) {
+  workgroupStart = barrier = ++now;
+  clocks.assign(threads, Clock());
+  asyncReads.clear();
+}
+
+Clock Memory::getClock(int thread, int subgroup) const {
+  Clock clock = clocks[thread];
+  merge(clock, {{subgroup, subgroupBarriers.lookup(subgroup)}});
+  return clock;
+}
+
+std::string Memory::startAsyncRead(const Access &access, size_t &ticket) {
+  ticket = tickets++;
+  asyncReads[ticket] = {access.address, access.bytes, access.subgroup};
+  for (auto [index, global] : llvm::enumerate(globals)) {
+    if (!global.isShared || access.address < global.address ||
+        access.address + access.bytes > global.address + global.bytes)
+      continue;
+    history[index].resize(global.bytes);
+    for (const SharedByte &byte :
+         llvm::ArrayRef(history[index])
+             .slice(access.address - global.address, access.bytes))
+      if (byte.write.time < workgroupStart ||
+          byte.write.thread != Touch::copyEngine ||
+          !precedes(byte.write, access))
+        return "the matrix unit reads shared memory that no awaited bulk copy "
+               "has "
+               "written; a wait may be missing";
+    return {};
+  }
+  return describeStray(access);
+}
+
+std::string Memory::writeAsync(const Access &access, int source,
+                               Clock &landed) {
+  llvm::SaveAndRestore writer(asyncWriter, std::optional(source));
+  std::string error = check(access);
+  landed[source] = ++now;
+  return error;
+}
+
+uintptr_t Memory::findShared(uintptr_t low, uintptr_t mask) const {
+  for (const Global &global : globals)
+    if (uintptr_t offset = (low - global.address) & mask;
+        global.isShared && offset < global.bytes)
+      return global.address + offset;
+  return 0;
 }
 
 std::string Memory::checkShared(const Access &access, size_t index) {
@@ -107,6 +163,18 @@ std::string Memory::checkShared(const Access &access, size_t index) {
                          "{1} have no barrier between them",
                          describe(access), other);
   };
+  if (access.isWrite())
+    for (auto next = asyncReads.begin(); next != asyncReads.end();) {
+      auto entry = next++;
+      const AsyncRead &read = entry->second;
+      if (read.address >= access.address + access.bytes ||
+          access.address >= read.address + read.bytes)
+        continue;
+      if (!precedes({read.end, Touch::several, read.subgroup}, access))
+        return "race in shared memory: a " + describe(access) +
+               " may overtake a read by the matrix unit; a wait may be missing";
+      asyncReads.erase(entry);
+    }
   for (SharedByte &byte :
        llvm::MutableArrayRef(history[index])
            .slice(access.address - globals[index].address, access.bytes)) {
@@ -116,7 +184,8 @@ std::string Memory::checkShared(const Access &access, size_t index) {
     if (access.isWrite()) {
       if (!precedes(byte.read, access))
         return race("read");
-      byte.write = touch;
+      byte.write =
+          asyncWriter ? Touch{now, Touch::copyEngine, *asyncWriter} : touch;
       byte.isClaimed = access.kind == Access::Claim;
       continue;
     }

@@ -28,7 +28,8 @@ namespace mlir::fp4::simulator {
 struct alignas(64) Slot {
   std::array<char, 64> bytes;
 };
-inline constexpr size_t maxSlots = 16;
+/// A result may take this many slots. The operands follow.
+inline constexpr size_t resultSlots = 16;
 
 /// A load into shared memory that no wait has covered yet.
 struct PendingLoad {
@@ -46,13 +47,14 @@ struct Thread {
   T get(size_t index, size_t element = 0) const {
     T value;
     std::memcpy(static_cast<void *>(&value),
-                &slots[index + 1].bytes[element * sizeof(T)], sizeof(T));
+                &slots[index + resultSlots].bytes[element * sizeof(T)],
+                sizeof(T));
     return value;
   }
   /// Sets an element of the result.
   template <typename T>
   void set(T value, size_t element = 0) {
-    std::memcpy(&slots[0].bytes[element * sizeof(T)],
+    std::memcpy(reinterpret_cast<char *>(slots) + element * sizeof(T),
                 static_cast<const void *>(&value), sizeof(T));
   }
   /// Checked copies from and to the device's memory.
@@ -80,7 +82,8 @@ struct Thread {
 
 struct Model {
   /// Which threads must all arrive before the instruction runs.
-  enum class Scope : uint8_t { Thread, Subgroup, Workgroup };
+  /// A warpgroup is four consecutive subgroups.
+  enum class Scope : uint8_t { Thread, Subgroup, Warpgroup, Workgroup };
   using Threads = llvm::MutableArrayRef<Thread>;
 
   static Model perThread(std::function<void(Thread &)> body) {
@@ -99,11 +102,14 @@ struct Model {
 
   Scope scope;
   std::function<void(Threads)> run;
+  /// If there is one, a thread on its own waits until it holds.
+  std::function<bool(Thread &)> isReady = nullptr;
 };
 
 /// `name` is an intrinsic's name or the text of inline assembly. `version` is
 /// ten times the chip's major version plus its minor one.
 std::optional<Model> findNVIDIAModel(llvm::StringRef name, int version);
+std::optional<Model> findHopperModel(llvm::StringRef name);
 std::optional<Model> findAMDModel(llvm::StringRef name, int version);
 
 //===----------------------------------------------------------------------===//

@@ -225,6 +225,9 @@ std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name,
        "cvt.rn.f16x2.e2m1x2 $2, b2; cvt.rn.f16x2.e2m1x2 $3, b3; }",
        {100, Model::perThread(convertE2M1)}},
   };
+  if (std::optional<Model> model =
+          version == 90 ? findHopperModel(name) : std::nullopt)
+    return model;
   auto found = models.find(name);
   if (unsigned table = 0; name.consume_front("lop3.b32 $0, $1, $2, $3, ") &&
                           !name.consumeInteger(0, table) && name == ";")

@@ -93,7 +93,7 @@ void Simulator::callModel(CallInst &call, Model model, Value *slots) {
     b.CreateStore(value->getType()->isIntegerTy(1)
                       ? b.CreateZExt(value, b.getInt8Ty())
                       : value,
-                  getSlot(index + 1));
+                  getSlot(index + resultSlots));
   }
   FunctionCallee dispatch = call.getModule()->getOrInsertFunction(
       "fp4sim_call", b.getVoidTy(), b.getInt64Ty(), b.getPtrTy(),
@@ -124,9 +124,16 @@ Error Simulator::instrument(Function &function) {
   function.setAttributes({});
   SmallVector<Instruction *> original(
       make_pointer_range(instructions(function)));
+  size_t maxOperands = 0;
+  for (Instruction *instruction : original)
+    if (auto *call = dyn_cast<CallInst>(instruction)) {
+      maxOperands = std::max<size_t>(maxOperands, call->arg_size());
+      if (const char *fault = checkWgmmaRegisters(*call))
+        return createStringError(fault);
+    }
   IRBuilder<> b(&*function.getEntryBlock().getFirstInsertionPt());
-  AllocaInst *slots =
-      b.CreateAlloca(b.getInt8Ty(), b.getInt64(maxSlots * sizeof(Slot)));
+  AllocaInst *slots = b.CreateAlloca(
+      b.getInt8Ty(), b.getInt64((resultSlots + maxOperands) * sizeof(Slot)));
   slots->setAlignment(Align(alignof(Slot)));
 
   for (Instruction *instruction : original) {
@@ -137,11 +144,11 @@ Error Simulator::instrument(Function &function) {
         call->eraseFromParent();
       if (name.empty())
         continue;
-      std::optional<Model> model =
-          chip.backend == fp4::Backend::CUDA
-              ? findNVIDIAModel(name, chip.computeCapability)
-              : findAMDModel(name, chip.computeCapability);
-      if (!model || call->arg_size() >= maxSlots)
+      int version = 10 * chip.version.major + chip.version.minor;
+      std::optional<Model> model = chip.backend == fp4::Backend::CUDA
+                                       ? findNVIDIAModel(name, version)
+                                       : findAMDModel(name, version);
+      if (!model)
         return createStringError("the simulator knows no such instruction on " +
                                  chip.name + ": " + name);
       callModel(*call, std::move(*model), slots);

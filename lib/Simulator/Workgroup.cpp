@@ -40,8 +40,9 @@ void Thread::landLoads(size_t pending) {
 }
 
 Model Model::subgroupBarrier() {
-  return perSubgroup(
-      [](Threads lanes) { lanes.front().workgroup->passSubgroupBarrier(); });
+  return perSubgroup([](Threads lanes) {
+    lanes.front().workgroup->passSubgroupBarrier(lanes.front());
+  });
 }
 
 void Thread::fail(const std::string &message) {
@@ -70,9 +71,9 @@ bool Workgroup::check(const Thread &thread, uintptr_t address, size_t bytes,
   if (address - reinterpret_cast<uintptr_t>(fibers[thread.id].stack.get()) <
       stackBytes)
     return true;
-  std::string error = memory.check(
-      {address, bytes, alignment, kind, static_cast<int>(thread.id),
-       static_cast<int>(thread.id / subgroupSize)});
+  std::string error =
+      memory.check({address, bytes, alignment, kind,
+                    static_cast<int>(thread.id), getSubgroup(thread)});
   if (!error.empty())
     fail(thread, error);
   return error.empty();
@@ -90,6 +91,10 @@ void Workgroup::callModel(const Model *site, Slot *slots, size_t numOperands) {
   Thread &thread = self.threads[self.current];
   thread.slots = slots;
   thread.numOperands = numOperands;
+  while (site->isReady && !site->isReady(thread)) {
+    self.fibers[self.current].waitsAt = site;
+    self.yield();
+  }
   if (site->scope == Model::Scope::Thread)
     site->run(thread);
   else
@@ -118,23 +123,48 @@ bool Workgroup::release(size_t first, size_t count, Model::Scope scope) {
   return true;
 }
 
+bool Workgroup::advance(size_t first) {
+  size_t count = std::min(subgroupSize, threads.size() - first);
+  bool hasRun = false;
+  do {
+    for (current = first; current < first + count && fault.empty(); ++current) {
+      Fiber &fiber = fibers[current];
+      if (fiber.waitsAt && fiber.waitsAt->isReady &&
+          fiber.waitsAt->isReady(threads[current]))
+        fiber.waitsAt = nullptr;
+      if (fiber.waitsAt || fiber.hasEnded)
+        continue;
+      swapcontext(&scheduler, &fiber.context);
+      hasRun = true;
+    }
+  } while (fault.empty() && count == subgroupSize &&
+           release(first, count, Model::Scope::Subgroup));
+  return hasRun;
+}
+
 void Workgroup::reportDeadlock() {
-  // Blame a subgroup's instruction before the barrier that waits behind it.
-  for (Model::Scope scope : {Model::Scope::Subgroup, Model::Scope::Workgroup})
+  // Blame the narrowest wait, since the wider ones wait for it.
+  static constexpr std::pair<Model::Scope, const char *> faults[] = {
+      {Model::Scope::Thread,
+       "deadlock: it waits for a phase of an mbarrier that never completes"},
+      {Model::Scope::Subgroup,
+       "divergent shuffle or matrix instruction: some lanes never reach it"},
+      {Model::Scope::Warpgroup,
+       "divergent wgmma: some warps of the warpgroup never reach it"},
+      {Model::Scope::Workgroup,
+       "divergent barrier: some threads of the workgroup never reach it"}};
+  for (auto [scope, message] : faults)
     for (auto [thread, fiber] : llvm::zip_equal(threads, fibers))
       if (fiber.waitsAt && fiber.waitsAt->scope == scope)
-        return fail(thread, scope == Model::Scope::Workgroup
-                                ? "divergent barrier: some threads of the "
-                                  "workgroup never reach it"
-                                : "divergent shuffle or matrix instruction: "
-                                  "some lanes never reach it");
+        return fail(thread, message);
 }
 
 bool Workgroup::run(runtime::HostKernel entry, void **values, int64_t index) {
   running = this;
   kernel = entry;
   arguments = values;
-  memory.startWorkgroup();
+  memory.startWorkgroup(threads.size());
+  asyncUnits = {};
   for (auto [thread, fiber] : llvm::zip_equal(threads, fibers)) {
     thread.workgroupId = index;
     thread.pendingLoads.clear();
@@ -148,18 +178,21 @@ bool Workgroup::run(runtime::HostKernel entry, void **values, int64_t index) {
 
   do {
     memory.passBarrier();
-    for (size_t first = 0; first < threads.size(); first += subgroupSize) {
-      size_t count = std::min(subgroupSize, threads.size() - first);
-      do {
-        for (current = first; current < first + count && fault.empty();
-             ++current)
-          if (!fibers[current].waitsAt && !fibers[current].hasEnded)
-            swapcontext(&scheduler, &fibers[current].context);
-      } while (fault.empty() && count == subgroupSize &&
-               release(first, count, Model::Scope::Subgroup));
-    }
+    // Each warpgroup runs as far ahead of the others as it can.
+    size_t warpgroup = 4 * subgroupSize;
+    for (bool hasRun = true; std::exchange(hasRun, false);)
+      for (size_t group = 0; group < threads.size(); group += warpgroup) {
+        size_t end = std::min(group + warpgroup, threads.size());
+        do {
+          for (size_t first = group; first < end; first += subgroupSize)
+            hasRun |= advance(first);
+        } while (fault.empty() && end - group == warpgroup &&
+                 release(group, warpgroup, Model::Scope::Warpgroup));
+      }
   } while (fault.empty() &&
            release(0, threads.size(), Model::Scope::Workgroup));
   reportDeadlock();
+  if (const char *unfinished = asyncUnits.findUnfinished())
+    fail(threads.front(), unfinished);
   return fault.empty();
 }

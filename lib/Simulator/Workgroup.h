@@ -7,6 +7,7 @@
 #ifndef FP4_LIB_SIMULATOR_WORKGROUP_H
 #define FP4_LIB_SIMULATOR_WORKGROUP_H
 
+#include "HopperModels.h"
 #include "Memory.h"
 #include "Model.h"
 
@@ -27,7 +28,14 @@ public:
   void fail(const Thread &thread, const std::string &message);
   bool check(const Thread &thread, uintptr_t address, size_t bytes,
              size_t alignment, Access::Kind kind);
-  void passSubgroupBarrier() { memory.passSubgroupBarrier(); }
+  void passSubgroupBarrier(const Thread &thread) {
+    memory.passSubgroupBarrier(getSubgroup(thread));
+  }
+  int getSubgroup(const Thread &thread) const {
+    return static_cast<int>(thread.id / subgroupSize);
+  }
+  Memory &getMemory() { return memory; }
+  AsyncUnits &getAsyncUnits() { return asyncUnits; }
 
   // What simulated code calls.
   static void callModel(const Model *site, Slot *slots, size_t numOperands);
@@ -49,9 +57,12 @@ private:
   void yield();
   /// Runs the instruction at which `count` threads from `first` all wait.
   bool release(size_t first, size_t count, Model::Scope scope);
+  /// Runs a subgroup until it needs others. Returns whether it got any further.
+  bool advance(size_t first);
   void reportDeadlock();
 
   Memory &memory;
+  AsyncUnits asyncUnits;
   size_t subgroupSize;
   std::vector<Thread> threads;
   std::vector<Fiber> fibers;

@@ -7,40 +7,69 @@
 #include "Chip.h"
 
 #include "CPU.h"
-#include "fp4/Dialect/IR/FP4.h"
+#include "Dialect/IR/AtomTable.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
-static constexpr unsigned ampere = Chip::IntegerDot | Chip::MMA |
-                                   Chip::LoadToShared |
-                                   Chip::NarrowLoadToShared;
+static constexpr Chip::Limits cpu = {
+    /*subgroupSize=*/1,
+    /*maxWorkgroupSize=*/1,
+    /*elementsPerWorkgroup=*/16384,
+    /*maxLoadBytes=*/64,
+    /*needsAlignedLoads=*/false,
+    /*staticSharedKiB=*/1024,
+    /*registers=*/0,
+    /*threadRegisters=*/0};
+static constexpr Chip::Limits nvidia = {32,   1024, 256,   16,
+                                        true, 48,   65536, 255};
+static constexpr Chip::Limits cdna = {64,   1024, 256,    16,
+                                      true, 1024, 131072, 512, UINT32_MAX};
+
+static constexpr unsigned ampere =
+    Chip::LoadToShared | Chip::NarrowLoadToShared;
 static constexpr unsigned ada = ampere | Chip::ConvertE4M3;
 static constexpr unsigned hopper = ada | Chip::OverlapLaunches;
 static constexpr unsigned blackwell =
-    hopper | Chip::ConvertE2M1 | Chip::ExactCapability;
+    hopper | Chip::ConvertE2M1 | Chip::ExactVersion;
 // CDNA 3 converts a different E4M3, with another bias and no negative zero.
-static constexpr unsigned cdna3 =
-    Chip::IntegerDot | Chip::MFMA | Chip::ExactCapability;
+static constexpr unsigned cdna3 = Chip::ExactVersion;
 static constexpr unsigned cdna4 =
-    cdna3 | Chip::ConvertE2M1BF16 | Chip::ScaledMFMA | Chip::LoadToShared;
+    cdna3 | Chip::ConvertE2M1BF16 | Chip::LoadToShared;
+
+static constexpr unsigned bit(Instruction instruction) {
+  return 1U << static_cast<unsigned>(instruction);
+}
+static constexpr unsigned mma = bit(Instruction::MMA),
+                          wgmma = bit(Instruction::WGMMA),
+                          mfma = bit(Instruction::MFMA),
+                          scaledMFMA = bit(Instruction::ScaledMFMA);
 
 ArrayRef<Chip> fp4::getChips() {
+  constexpr Backend cuda = Backend::CUDA, hip = Backend::HIP;
+  // clang-format off
   static constexpr Chip chips[] = {
-      {"cpu", Backend::Host, 0, 1, 64, Chip::None},
-      {"sm_80", Backend::CUDA, 80, 108, 99, ampere},
-      {"sm_86", Backend::CUDA, 86, 82, 99, ampere},
-      {"sm_89", Backend::CUDA, 89, 128, 99, ada},
-      {"sm_90", Backend::CUDA, 90, 132, 227, hopper},
-      {"sm_100a", Backend::CUDA, 100, 148, 227, blackwell},
-      {"sm_103a", Backend::CUDA, 103, 148, 227, blackwell},
-      {"sm_120a", Backend::CUDA, 120, 170, 99, blackwell},
-      {"sm_121a", Backend::CUDA, 121, 48, 99, blackwell},
-      {"gfx942", Backend::HIP, 94, 304, 64, cdna3},
-      {"gfx950", Backend::HIP, 95, 256, 160, cdna4},
+      {"cpu", Backend::Host, {0, 0}, cpu, 1, 64, 64, Chip::None, 0},
+      {"sm_80",   cuda, {8, 0},  nvidia, 108,  99,  99, ampere, mma},
+      {"sm_86",   cuda, {8, 6},  nvidia,  82,  99,  99, ampere, mma},
+      {"sm_89",   cuda, {8, 9},  nvidia, 128,  99,  99, ada, mma},
+      {"sm_90",   cuda, {9, 0},  nvidia, 132, 227,  99, hopper, mma},
+      {"sm_90a",  cuda, {9, 0},  nvidia, 132, 227, 227, hopper | Chip::ExactVersion, mma | wgmma},
+      {"sm_100a", cuda, {10, 0}, nvidia, 148, 227, 227, blackwell, mma},
+      {"sm_103a", cuda, {10, 3}, nvidia, 148, 227, 227, blackwell, mma},
+      {"sm_120a", cuda, {12, 0}, nvidia, 170,  99,  99, blackwell, mma},
+      {"sm_121a", cuda, {12, 1}, nvidia,  48,  99,  99, blackwell, mma},
+      {"gfx942",  hip,  {9, 4},  cdna,   304,  64,  64, cdna3, mfma},
+      {"gfx950",  hip,  {9, 5},  cdna,   256, 160, 160, cdna4, mfma | scaledMFMA},
   };
+  // clang-format on
   return chips;
+}
+
+bool Chip::has(AtomKind atom) const {
+  std::optional<InstructionInfo> instruction = describe(atom).instruction;
+  return !instruction || has(instruction->name);
 }
 
 const Chip *fp4::lookupChip(StringRef name) {
@@ -76,15 +105,15 @@ const Chip *fp4::findChipOf(Operation *op) {
   return nullptr;
 }
 
-bool fp4::runsOnCapability(const Chip &chip, int computeCapability) {
-  return chip.has(Chip::ExactCapability)
-             ? chip.computeCapability == computeCapability
-             : chip.computeCapability <= computeCapability;
+bool fp4::runsOnVersion(const Chip &chip, Chip::Version version) {
+  std::pair oldest(chip.version.major, chip.version.minor),
+      found(version.major, version.minor);
+  return chip.has(Chip::ExactVersion) ? oldest == found : oldest <= found;
 }
 
-const Chip *fp4::findChipForCapability(Backend backend, int computeCapability) {
+const Chip *fp4::findChipForVersion(Backend backend, Chip::Version version) {
   for (const Chip &chip : llvm::reverse(getChips()))
-    if (chip.backend == backend && runsOnCapability(chip, computeCapability))
+    if (chip.backend == backend && runsOnVersion(chip, version))
       return &chip;
   return nullptr;
 }

@@ -11,6 +11,7 @@
 #ifndef FP4_LIB_TARGET_CHIP_H
 #define FP4_LIB_TARGET_CHIP_H
 
+#include "fp4/Dialect/IR/FP4.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/Support/LLVM.h"
 
@@ -21,57 +22,71 @@ enum class Backend : uint8_t { Host, CUDA, HIP };
 struct Chip {
   enum Feature : uint16_t {
     None = 0,
-    /// A byte permute and a four-way integer dot.
-    IntegerDot = 1 << 0,
-    ConvertE4M3 = 1 << 1,
+    ConvertE4M3 = 1 << 0,
     /// Conversions between FP4 and f16.
-    ConvertE2M1 = 1 << 2,
+    ConvertE2M1 = 1 << 1,
     /// Conversions between FP4 and bf16.
-    ConvertE2M1BF16 = 1 << 3,
-    MMA = 1 << 4,
-    MFMA = 1 << 5,
-    ScaledMFMA = 1 << 6,
+    ConvertE2M1BF16 = 1 << 2,
     /// Loads of 16 bytes into shared memory, which pass through no register.
-    LoadToShared = 1 << 7,
-    /// A kernel can start before the one before it ends.
-    OverlapLaunches = 1 << 8,
-    /// The chip's code runs on this compute capability alone.
-    ExactCapability = 1 << 9,
+    LoadToShared = 1 << 3,
     /// Loads into shared memory of 4 and 8 bytes too.
-    NarrowLoadToShared = 1 << 10,
+    NarrowLoadToShared = 1 << 4,
+    /// A kernel can start before the one before it ends.
+    OverlapLaunches = 1 << 5,
+    /// The chip's code runs on this version of the hardware alone.
+    ExactVersion = 1 << 6,
+  };
+
+  /// What a line of chips has in common.
+  struct Limits {
+    /// A CPU is a subgroup of one lane.
+    int64_t subgroupSize;
+    int64_t maxWorkgroupSize;
+    /// Elements of an elementwise op that are worth a workgroup.
+    int64_t elementsPerWorkgroup;
+    int64_t maxLoadBytes;
+    /// Whether a load's address must be a multiple of its size.
+    bool needsAlignedLoads;
+    /// A kernel that needs more shared memory must be given it by its launch.
+    int64_t staticSharedKiB;
+    /// The 32-bit registers of a multiprocessor, and the most for one thread.
+    int64_t registers, threadRegisters;
+    /// Of one launch, or 0 if no tensor that fits in memory needs as many.
+    int64_t maxThreads = 0;
+  };
+
+  /// As the driver reports it.
+  struct Version {
+    int major, minor;
   };
 
   StringRef name;
   Backend backend;
-  /// Ten times the driver's major version of the chip, plus the minor one.
-  int computeCapability;
+  Version version;
+  Limits limits;
   /// Of the chip's most common product.
   int multiprocessors;
-  /// Shared memory that a kernel can have, on every GPU that runs its code.
-  int sharedKiB;
+  /// The shared memory that a kernel can have on this chip, and on every later
+  /// GPU that runs its code. Default schedules keep to the second.
+  int sharedKiB, portableSharedKiB;
   unsigned features;
+  /// A bit for each `Instruction` of its matrix unit.
+  unsigned instructions;
 
   bool has(Feature feature) const { return (features & feature) != 0; }
+  bool has(Instruction instruction) const {
+    return (instructions >> static_cast<unsigned>(instruction) & 1) != 0;
+  }
+  bool has(AtomKind atom) const;
   bool isHost() const { return backend == Backend::Host; }
-  /// A CPU is a subgroup of one lane.
-  int64_t getSubgroupSize() const {
-    return isHost() ? 1 : backend == Backend::CUDA ? 32 : 64;
-  }
-  int64_t getMaxWorkgroupSize() const { return isHost() ? 1 : 1024; }
-  /// Of one launch, or 0 if no tensor that fits in memory needs as many.
-  int64_t getMaxThreads() const {
-    return backend == Backend::HIP ? UINT32_MAX : 0;
-  }
+  int64_t getSubgroupSize() const { return limits.subgroupSize; }
   int64_t getMaxSharedBytes() const { return int64_t{sharedKiB} * 1024; }
-  /// A kernel that needs more must be given it by its launch.
-  int64_t getMaxStaticSharedBytes() const {
-    return backend == Backend::CUDA ? int64_t{48} * 1024 : getMaxSharedBytes();
+  int64_t getPortableSharedBytes() const {
+    return int64_t{portableSharedKiB} * 1024;
   }
-  /// Elements of an elementwise op that are worth a workgroup.
-  int64_t getElementsPerWorkgroup() const { return isHost() ? 16384 : 256; }
-  int64_t getMaxLoadBytes() const { return isHost() ? 64 : 16; }
-  /// Whether a load's address must be a multiple of its size.
-  bool needsAlignedLoads() const { return !isHost(); }
+  int64_t getMaxStaticSharedBytes() const {
+    return std::min(limits.staticSharedKiB * 1024, getMaxSharedBytes());
+  }
 };
 
 ArrayRef<Chip> getChips();
@@ -89,10 +104,10 @@ const Chip *findChip(StringRef name, Location loc);
 const Chip *findChipOf(Operation *op);
 
 /// The newest chip whose code runs on a GPU, or null.
-const Chip *findChipForCapability(Backend backend, int computeCapability);
+const Chip *findChipForVersion(Backend backend, Chip::Version version);
 
 /// Whether `chip`'s code runs on a GPU of its vendor.
-bool runsOnCapability(const Chip &chip, int computeCapability);
+bool runsOnVersion(const Chip &chip, Chip::Version version);
 
 } // namespace mlir::fp4
 

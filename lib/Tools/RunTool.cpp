@@ -54,7 +54,8 @@ static Expected<runtime::Device &> findDevice(const Chip &chip, bool simulate) {
                              " here: " + fp4_last_error() +
                              "; --simulate runs it on the CPU");
   if (!simulate && !chip.isHost() &&
-      !runsOnCapability(chip, device->getComputeCapability()))
+      !runsOnVersion(chip, {device->getComputeCapability() / 10,
+                            device->getComputeCapability() % 10}))
     return createStringError("expected a device that runs " + chip.name +
                              ", found " + device->getName());
   return *device;

@@ -19,7 +19,7 @@ func.func @interleaved(
 }
 
 // CHECK-LABEL: func.func @any_n
-// CHECK: %[[SINGLE:.*]] = arith.cmpi eq, %{{.*}}, %c1
+// CHECK: %[[SINGLE:.*]] = arith.cmpi sle, %{{.*}}, %c1
 // CHECK: scf.if %[[SINGLE]]
 func.func @any_n(
     %a: tensor<64x1024xf4E2M1FN>, %sa: tensor<64x64xf8E4M3FN>,
@@ -33,7 +33,7 @@ func.func @any_n(
 
 // Only the matrix is read before the wait, and only it as unchanging memory.
 // CHECK-LABEL: func.func @overlapped
-// CHECK: gpu.launch_func {{.*}} {fp4.overlapped}
+// CHECK: gpu.launch_func {{.*}} #fp4.launch<{{.*}}overlapped = true>
 // CHECK: gpu.func @fp4_overlapped(
 // CHECK-NOT: coherent
 // CHECK: fp4.load {{.*}} streaming

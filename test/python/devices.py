@@ -53,7 +53,8 @@ class Device:
             pytest.skip(f"needs a CPU that runs {target}")
         if self.is_gpu:
             require_gpu()
-            if compute_capability() < divmod(int(target[3:]), 10):
+            found, needed = compute_capability(), divmod(int(target[3:].rstrip("a")), 10)
+            if found != needed if target.endswith("a") else found < needed:
                 pytest.skip(f"needs a GPU that runs {target}")
 
     def put(self, array, offset=0, padding=0):

@@ -32,11 +32,11 @@ from fuzzing.programs import generate
 from fuzzing.schedules import REFUSAL
 from fuzzing.workers import CrashError, Worker
 
-SIMULATED = ["sm_80", "sm_89", "sm_90", "sm_100a", "sm_120a", "gfx942", "gfx950"]
+SIMULATED = ["sm_80", "sm_89", "sm_90", "sm_90a", "sm_100a", "sm_120a", "gfx942", "gfx950"]
 DEFAULT_DEVICES = [
     "cpu",
     *runnable_levels(),
-    *(f"sim:{t}" for t in [*SIMULATED, "sm_90", "gfx950"]),
+    *(f"sim:{t}" for t in [*SIMULATED, "sm_90a", "gfx950"]),
 ]
 
 

@@ -10,9 +10,11 @@ from fuzzing.choices import Choices
 CPUS = ",".join(["cpu", *runnable_levels()])
 
 
-@pytest.mark.parametrize("devices", [CPUS, "sim:sm_90,sim:gfx950,sim:sm_100a,sim:gfx942", "sm_90"])
+@pytest.mark.parametrize(
+    "devices", [CPUS, "sim:sm_90a,sim:gfx950,sim:sm_100a,sim:gfx942", "sm_90a"]
+)
 def test_random_programs(tmp_path, devices):
-    if devices == "sm_90":
+    if devices == "sm_90a":
         require_gpu()
     flags = [f"--devices={devices}", "--seed=ci", "--cases=64", f"--output={tmp_path}"]
     assert differential.main([*flags, "--shrink-seconds=20"]) == 0

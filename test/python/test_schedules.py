@@ -4,6 +4,7 @@ import fp4
 import numpy as np
 import pytest
 from commands import run
+from devices import Device
 from reference import FORMATS, assert_within_bound, product, quantize, random_fp4, random_vector
 from sources import operand, product_source, tensor
 from test_shapes import check_function
@@ -36,6 +37,18 @@ TILE_SCHEDULES = {
     "everything": "vectors = 16, rows = 32, k_subgroups = 2, step_rows = 16, step_k = 256, "
     "prefetch = 2, split_k = 3, grid = 4, stage_vector = true, "
     "prefetch_to_shared = true",
+}
+
+# Subgroups own tiles of the result.
+OWNED_SCHEDULES = {
+    "registers": "vectors = 64, rows = 64, row_subgroups = 4, vector_subgroups = 2, "
+    "step_rows = 16, step_k = 128",
+    "shared": "vectors = 64, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, "
+    "prefetch = 1, prefetch_to_shared = true, share_vectors = true",
+    "shared, split": "vectors = 32, rows = 64, row_subgroups = 4, vector_subgroups = 2, "
+    "step_rows = 16, step_k = 256, prefetch = 2, split_k = 3, share_vectors = true",
+    "shared, no prefetch": "vectors = 96, rows = 64, row_subgroups = 4, step_rows = 16, "
+    "step_k = 128, share_vectors = true",
 }
 
 
@@ -78,6 +91,32 @@ def test_matrix_units(device, rng, format, kind, name):
     if device.target == "gfx950" and kind == "fp4":
         atom = f"scaled_{atom}"
     check_schedule(device, rng, f"atom = <{atom}>, {TILE_SCHEDULES[name]}", format, kind)
+
+
+def check_many_vectors(device, rng, atom, name, format, kind):
+    matrix, vectors = (150, 1184), (70, 1184)
+    schedule = f"atom = <{atom}>, {OWNED_SCHEDULES[name]}, epilogue_in_registers = true"
+    function = device.compile(product_source(matrix, vectors, format, kind, schedule))
+    check_function(function, rng, matrix, vectors, format, kind)
+
+
+@pytest.mark.parametrize("name", OWNED_SCHEDULES)
+@pytest.mark.parametrize(("format", "kind"), [("nvfp4", "bf16"), ("mxfp4", "fp4")])
+def test_many_vectors(device, rng, format, kind, name):
+    require_gpu_target(device)
+    atom = "mma, lanes = 8 x 4" if device.lanes == 32 else "mfma, lanes = 16 x 4"
+    if device.target == "gfx950" and kind == "fp4":
+        atom = f"scaled_{atom}"
+    check_many_vectors(device, rng, atom, name, format, kind)
+
+
+@pytest.mark.parametrize("name", [name for name in OWNED_SCHEDULES if "shared" in name])
+@pytest.mark.parametrize("kind", ["bf16", "f16", "fp4"])
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("simulate", [False, True], ids=["sm_90a", "simulated sm_90a"])
+def test_warpgroups(simulate, rng, format, kind, name):
+    device = Device("sm_90a", simulate)
+    check_many_vectors(device, rng, "wgmma, lanes = 8 x 4", name, format, kind)
 
 
 def test_more_shared_memory_than_a_kernel_can_declare(device, rng):
@@ -123,7 +162,7 @@ def test_vector_too_long_to_quantize_in_shared_memory(gpu, rng):
     assert_within_bound(y, *product(w, quantize(x, "mxfp4")))
 
 
-@pytest.mark.parametrize("target", ["sm_86", "gfx942", "gfx950"])
+@pytest.mark.parametrize("target", ["sm_86", "sm_90", "gfx942", "gfx950"])
 @pytest.mark.parametrize(("rows", "vectors"), [(5120, 16), ("?", 1), (8192, "?")])
 def test_defaults_fit_shared_memory(target, rows, vectors):
     """With quantized vectors, and more products in one sum than a kernel has room for."""
@@ -143,5 +182,6 @@ def test_defaults_fit_shared_memory(target, rows, vectors):
     passes = "fuse-epilogues", "copy-for-one-vector", f"select-schedule=target={target}"
     passes += "split-k", "tile-workgroups", "stage-vectors", "tile-subgroups", "tile-steps"
     passes += "vectorize", "pack", "bufferize", "tile-elementwise", "dispatch-variants"
-    flags = [f"--fp4-{name}" for name in (*passes, "specialize-strides", "distribute")]
+    flags = [f"--fp4-{name}" for name in (*passes, "specialize-strides")]
+    flags += ["--fp4-stage-steps", "--fp4-distribute"]
     assert run("fp4-opt", *flags, stdin=source).count("fp4.lane_contract") >= 5

@@ -14,6 +14,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Transforms/InliningUtils.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -57,7 +58,43 @@ void FP4Dialect::initialize() {
   addInterfaces<FP4InlinerInterface>();
   declarePromisedInterfaces<bufferization::BufferizableOpInterface,
                             ScaledMatvecOp, FromBytesOp, UnswizzleOp,
-                            StoreBlocksOp>();
+                            StoreBlocksOp, PrepareVectorsOp, ViewImageOp,
+                            KernelOp, YieldOp>();
+}
+
+LogicalResult FP4Dialect::verifyOperationAttribute(Operation *op,
+                                                   NamedAttribute attribute) {
+  Attribute value = attribute.getValue();
+  std::optional<bool> hasItsType =
+      llvm::StringSwitch<std::optional<bool>>(attribute.getName())
+          .Cases({TargetAttrHelper::getNameStr(), AbiAttrHelper::getNameStr()},
+                 isa<StringAttr>(value))
+          .Cases(
+              {OwnedAttrHelper::getNameStr(), CalledAttrHelper::getNameStr()},
+              isa<UnitAttr>(value))
+          .Case(SignaturesAttrHelper::getNameStr(), isa<DictionaryAttr>(value))
+          .Case(LaunchAttrHelper::getNameStr(), isa<LaunchAttr>(value))
+          .Default(std::nullopt);
+  if (!hasItsType)
+    return op->emitOpError(
+               "expected an attribute that the fp4 dialect defines, "
+               "found ")
+           << attribute.getName();
+  if (!*hasItsType)
+    return op->emitOpError("expected ")
+           << attribute.getName() << " as the passes write it, found " << value;
+  return success();
+}
+
+LogicalResult FP4Dialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                   unsigned,
+                                                   NamedAttribute attribute) {
+  if (attribute.getName() == resultAttrName &&
+      isa<UnitAttr>(attribute.getValue()))
+    return success();
+  return op->emitOpError("expected the unit attribute \"")
+         << resultAttrName << "\" on an argument, found " << attribute.getName()
+         << " = " << attribute.getValue();
 }
 
 int64_t fp4::getBlockSize(Type scaleType) {

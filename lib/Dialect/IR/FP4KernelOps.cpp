@@ -1,132 +1,149 @@
-//===- FP4KernelOps.cpp - Vector, lane and host ops -----------------------===//
+//===- FP4KernelOps.cpp - Kernels, and what comes before products ---------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 
-#include "fp4/Dialect/IR/FP4.h"
+#include "Schedule.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
-static LogicalResult verifyShape(Operation *op, StringRef name, Value value,
-                                 ArrayRef<int64_t> expected) {
-  auto type = cast<VectorType>(value.getType());
-  if (type.getShape() == expected)
+//===----------------------------------------------------------------------===//
+// KernelOp
+//===----------------------------------------------------------------------===//
+
+static bool hasRegion(Operation &op) { return op.getNumRegions() != 0; }
+
+Operation *KernelOp::getWorkgroups() {
+  auto found = llvm::find_if(*getBody(), hasRegion);
+  return found == getBody()->end() ? nullptr : &*found;
+}
+
+KernelOp KernelOp::wrap(RewriterBase &rewriter, Operation *workgroups,
+                        const Properties &properties) {
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(workgroups);
+  Location loc = workgroups->getLoc();
+  auto kernel = KernelOp::create(rewriter, loc, workgroups->getResultTypes(),
+                                 ValueRange(), properties);
+  rewriter.replaceAllOpUsesWith(workgroups, kernel);
+  rewriter.createBlock(&kernel.getRegion());
+  rewriter.moveOpBefore(
+      workgroups, YieldOp::create(rewriter, loc, workgroups->getResults()));
+  return kernel;
+}
+
+void KernelOp::trim(RewriterBase &rewriter) {
+  Operation *workgroups = getWorkgroups(), *yield = getBody()->getTerminator();
+  Properties properties = getProperties();
+  rewriter.inlineBlockBefore(getBody(), *this);
+  rewriter.replaceOp(*this, yield->getOperands());
+  rewriter.eraseOp(yield);
+  if (workgroups)
+    wrap(rewriter, workgroups, properties);
+}
+
+/// Checks that `op`, somewhere in `kernel`, does what its schedule says.
+static LogicalResult verifyFollowsSchedule(KernelOp kernel, Operation *op) {
+  ScheduleAttr schedule = kernel.getScheduleAttr();
+  if (isa<KernelOp>(op))
+    return op->emitOpError("expected to be launched by a function, found it "
+                           "in another kernel");
+  if (!isa<ScaledMatvecOp, ContractOp, LaneContractOp, SharedContractOp>(op))
     return success();
-  return op->emitOpError("expected ")
-         << name << " of type "
-         << VectorType::get(expected, type.getElementType()) << ", found "
-         << type;
-}
-
-/// Checks the operands of a contraction whose inputs end in the extents `k`.
-template <typename OpT>
-static LogicalResult verifyContraction(OpT op, int64_t rows, int64_t vectors,
-                                       ArrayRef<int64_t> k,
-                                       ArrayRef<int64_t> partials) {
-  Type scale = op.getMatrixScales().getType().getElementType();
-  bool isScaled = isFP4(op.getVector().getType());
-  if (isScaled != static_cast<bool>(op.getVectorScales()) ||
-      (isScaled && op.getVectorScales().getType().getElementType() != scale))
-    return op.emitOpError("expected vector scales of ")
-           << scale << " with an FP4 vector, and none with any other";
-  if (const char *need = op.getSchedule().getAtom().getUnmetNeed(
-          op.getVector().getType().getElementType(), scale))
-    return op.emitOpError("expected ")
-           << need << " for the atom, found " << op.getVector().getType();
-
-  auto verifyInput = [&](StringRef name, Value value, int64_t count,
-                         int64_t group) {
-    SmallVector<int64_t> shape = {count};
-    llvm::append_range(shape, k);
-    shape.back() /= group;
-    return !value || succeeded(verifyShape(op, name, value, shape));
+  if (!schedule)
+    return op->emitOpError(
+        "expected its kernel to have a schedule, found none");
+  auto expect = [&](StringRef what, auto expected, auto found) {
+    if (expected == found)
+      return success();
+    return LogicalResult(op->emitOpError("expected ")
+                         << what << " of its kernel's schedule, " << expected
+                         << ", found " << found);
   };
-  int64_t block = getBlockSize(scale);
-  return success(
-      verifyInput("matrix", op.getMatrix(), rows, 1) &&
-      verifyInput("matrix scales", op.getMatrixScales(), rows, block) &&
-      verifyInput("vector", op.getVector(), vectors, 1) &&
-      verifyInput("vector scales", op.getVectorScales(), vectors, block) &&
-      succeeded(verifyShape(op, "partial sums", op.getPartials(), partials)));
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](ScaledMatvecOp product) {
+        return expect("a copy", Attribute(schedule),
+                      product.getSchedule()
+                          ? Attribute(product.getScheduleAttr())
+                          : UnitAttr::get(op->getContext()));
+      })
+      .Case([&](ContractOp contract) {
+        VectorType matrix = contract.getMatrix().getType();
+        return failure(failed(expect("the atom", schedule.getAtom(),
+                                     contract.getAtom())) ||
+                       failed(expect("the step",
+                                     VectorType::get({schedule.getStepRows(),
+                                                      schedule.getStepK()},
+                                                     matrix.getElementType()),
+                                     matrix)) ||
+                       failed(expect("a subgroup's vectors",
+                                     Schedule(schedule).getSubgroupVectors(),
+                                     contract.getType().getDimSize(0))));
+      })
+      .Case<LaneContractOp, SharedContractOp>([&](auto contract) {
+        return expect("the atom", schedule.getAtom(), contract.getAtom());
+      });
 }
 
-LogicalResult ContractOp::verify() {
-  ScheduleAttr schedule = getSchedule();
-  int64_t rows = schedule.getStepRows(), vectors = schedule.getVectors();
-  return verifyContraction(
-      *this, rows, vectors, schedule.getStepK(),
-      {vectors, rows, schedule.getAtom().getLayout().partials.getSpan()});
+LogicalResult KernelOp::verifyRegions() {
+  if (int64_t count = llvm::count_if(*getBody(), hasRegion); count > 1)
+    return emitOpError("expected one op with a region, for the workgroups, "
+                       "found ")
+           << count;
+  Operation *yield = getBody()->getTerminator();
+  if (yield->getOperandTypes() != getResultTypes())
+    return emitOpError("expected to yield (")
+           << getResultTypes() << "), found (" << yield->getOperandTypes()
+           << ")";
+  return failure(getBody()
+                     ->walk([&](Operation *op) {
+                       return WalkResult(verifyFollowsSchedule(*this, op));
+                     })
+                     .wasInterrupted());
 }
 
-LogicalResult LaneContractOp::verify() {
-  ScheduleAttr schedule = getSchedule();
-  AtomLayout layout = schedule.getAtom().getLayout();
-  int64_t rows = schedule.getStepRows(), vectors = schedule.getVectors();
-  return verifyContraction(
-      *this, rows / layout.rows.lanes, vectors / layout.vectors.lanes,
-      {schedule.getStepK() / layout.k.getSpan(), layout.k.run},
-      {vectors / layout.sumVectors.lanes, rows / layout.sumRows.lanes,
-       layout.partials.run});
-}
-
-LogicalResult SumPartialsOp::verify() {
-  ArrayRef<int64_t> shape = getPartials().getType().getShape();
-  int64_t partials = getAtom().getLayout().partials.getSpan();
-  if (failed(verifyShape(*this, "partial sums", getPartials(),
-                         {shape[0], shape[1], partials})))
+/// Casts and sizes that other patterns leave around the workgroups can only
+/// fold with their neighbours outside.
+static LogicalResult trimKernel(KernelOp kernel, PatternRewriter &rewriter) {
+  Operation *workgroups = kernel.getWorkgroups();
+  if (workgroups && workgroups == &kernel.getBody()->front() &&
+      workgroups->getNextNode() == kernel.getBody()->getTerminator() &&
+      workgroups->getResults() == workgroups->getNextNode()->getOperands())
     return failure();
-  bool dropsVectors = getType().getRank() == 1;
-  return verifyShape(*this, "a result", getResult(),
-                     shape.drop_back().drop_front(dropsVectors ? 1 : 0));
-}
-
-template <typename OpT>
-static LogicalResult verifyIndices(OpT op) {
-  size_t rank = op.getBuffer().getType().getRank();
-  if (op.getIndices().size() != rank)
-    return op.emitOpError("expected ")
-           << rank << " indices, found " << op.getIndices().size();
+  kernel.trim(rewriter);
   return success();
 }
 
-template <typename OpT>
-static LogicalResult verifyLoad(OpT op) {
-  size_t rank = op.getBuffer().getType().getRank();
-  if (failed(verifyIndices(op)))
+/// A result has the extents of the tensor that the workgroups write it to.
+static LogicalResult resolveDimOfKernel(tensor::DimOp dim,
+                                        PatternRewriter &rewriter) {
+  auto kernel = dim.getSource().getDefiningOp<KernelOp>();
+  if (!kernel)
     return failure();
-  if (op.getUniformDims() >= rank)
-    return op.emitOpError("expected fewer than ")
-           << rank << " uniform dimensions, found " << op.getUniformDims();
+  Value result = kernel.getBody()->getTerminator()->getOperand(
+      cast<OpResult>(dim.getSource()).getResultNumber());
+  auto writer = result.getDefiningOp<DestinationStyleOpInterface>();
+  Value init =
+      writer ? writer.getTiedOpOperand(cast<OpResult>(result))->get() : Value();
+  if (!init || init.getParentBlock() == kernel.getBody())
+    return failure();
+  rewriter.modifyOpInPlace(dim, [&] { dim.getSourceMutable().assign(init); });
   return success();
 }
 
-LogicalResult LoadOp::verify() { return verifyLoad(*this); }
-
-LogicalResult LoadToSharedOp::verify() {
-  if (!llvm::is_contained({4, 8, 16}, getBytes()))
-    return emitOpError("expected slots of 4, 8 or 16 bytes, found ")
-           << getSlots().getType();
-  return verifyLoad(*this);
+void KernelOp::getCanonicalizationPatterns(RewritePatternSet &patterns,
+                                           MLIRContext *) {
+  patterns.add(trimKernel).add(resolveDimOfKernel);
 }
 
-LogicalResult LoadToCacheOp::verify() { return verifyIndices(*this); }
-
-LogicalResult MultiplyTilesOp::verify() {
-  VectorType matrix = getMatrix().getType(), vectors = getVectors().getType();
-  bool isScaled = isFP4(matrix);
-  if (matrix.getElementType() != vectors.getElementType() ||
-      isScaled != (matrix.getNumElements() == 32) ||
-      isScaled != (vectors.getNumElements() == 32) ||
-      isScaled != static_cast<bool>(getMatrixScale()))
-    return emitOpError(
-               "expected 16-bit fragments of one type, or 32 FP4 elements "
-               "with a scale on each side; found ")
-           << getOperandTypes();
-  return success();
-}
+//===----------------------------------------------------------------------===//
+// StoreBlocksOp
+//===----------------------------------------------------------------------===//
 
 LogicalResult StoreBlocksOp::verify() {
   ShapedType source = getSource().getType();
@@ -163,10 +180,62 @@ void StoreBlocksOp::getEffects(
     effects.emplace_back(MemoryEffects::Write::get(), &output);
 }
 
-LogicalResult CheckSizeOp::canonicalize(CheckSizeOp op,
-                                        PatternRewriter &rewriter) {
-  if (!isEqualConstantIntOrValue(op.getExpected(), op.getFound()))
-    return failure();
-  rewriter.eraseOp(op);
+//===----------------------------------------------------------------------===//
+// Images
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyImage(Operation *op, ShapedType image,
+                                 int64_t vectorRank) {
+  constexpr int64_t tile =
+      PrepareVectorsOp::tileK * PrepareVectorsOp::tileVectors;
+  if (vectorRank >= 1 && vectorRank <= image.getRank() - 2 &&
+      vectorRank >= image.getRank() - 3 && image.getRank() <= 5 &&
+      image.getShape().back() == tile &&
+      llvm::is_contained({1, 2}, image.getShape().end()[-3]) &&
+      isa<Float16Type, BFloat16Type>(image.getElementType()) &&
+      image.getRank() >= 4)
+    return success();
+  return op->emitOpError("expected an image of [L x] K/128 x pieces x N/8 x ")
+         << tile << " 16-bit floats for vectors of rank " << vectorRank
+         << ", found " << image;
+}
+
+LogicalResult PrepareVectorsOp::verify() {
+  ShapedType source = getSource().getType();
+  Type element = source.getElementType();
+  bool isValid = getScales()
+                     ? element.isInteger(8) &&
+                           getBlockSize(getElementTypeOrSelf(getScales())) &&
+                           getScales().getType().getRank() == source.getRank()
+                     : isa<Float16Type, BFloat16Type>(element);
+  if (!isValid)
+    return emitOpError("expected 16-bit floats, or bytes with their scales; "
+                       "found ")
+           << getOperandTypes();
+  return verifyImage(*this, getImage().getType(), source.getRank());
+}
+
+void PrepareVectorsOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (hasPureTensorSemantics())
+    return;
+  for (OpOperand *input : getDpsInputOperands())
+    effects.emplace_back(MemoryEffects::Read::get(), input);
+  effects.emplace_back(MemoryEffects::Write::get(), &getImageMutable());
+}
+
+LogicalResult ViewImageOp::verify() {
+  if (getSizes().size() != getType().getNumDynamicDims())
+    return emitOpError("expected ")
+           << getType().getNumDynamicDims() << " dynamic sizes, found "
+           << getSizes().size();
+  return verifyImage(*this, getImage().getType(), getType().getRank());
+}
+
+LogicalResult
+ViewImageOp::reifyResultShapes(OpBuilder &,
+                               ReifiedRankedShapedTypeDims &shapes) {
+  shapes.push_back(
+      getMixedValues(getType().getShape(), getSizes(), getContext()));
   return success();
 }

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "AtomTable.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -159,12 +160,17 @@ static LogicalResult verifySchedule(ScaledMatvecOp op) {
   if (!schedule)
     return success();
   AtomAttr atom = schedule.getAtom();
-  Type vector = op.getVector().getType().getElementType();
-  if (const char *need = atom.getUnmetNeed(
-          vector, op.getMatrixScales().getType().getElementType()))
+  const AtomInfo &info = describe(atom.getKind());
+  if (!info.vectors.contains(Formats::of(op).vector))
     return op.emitOpError("expected ")
-           << need << " for the " << stringifyAtomKind(atom.getKind())
-           << " atom, found " << vector;
+           << info.vectors.words << " for the "
+           << stringifyAtomKind(atom.getKind()) << " atom, found "
+           << op.getVector().getType().getElementType();
+  if (info.readsSharedMemory() && op.getExperts() &&
+      op.getExperts().getType().getRank() == 2)
+    return op.emitOpError("expected one expert for each batch with the ")
+           << stringifyAtomKind(atom.getKind())
+           << " atom, found one for each vector";
   int64_t fewest = atom.getLayout().sumVectors.getSpan();
   if (!op.hasVectorLoop() && schedule.getVectors() != fewest)
     return op.emitOpError("expected vectors = ")

@@ -107,6 +107,65 @@ struct OpaqueViewModel
     return success();
   }
 };
+/// A kernel's result is the buffer of what it yields.
+struct KernelModel
+    : BufferizableOpInterface::ExternalModel<KernelModel, KernelOp> {
+  static OpOperand &getYielded(Operation *op, Value result) {
+    return cast<KernelOp>(op).getBody()->getTerminator()->getOpOperand(
+        cast<OpResult>(result).getResultNumber());
+  }
+
+  AliasingOpOperandList getAliasingOpOperands(Operation *op, Value result,
+                                              const AnalysisState &) const {
+    return {{&getYielded(op, result), BufferRelation::Equivalent}};
+  }
+
+  FailureOr<BufferLikeType>
+  getBufferType(Operation *op, Value result,
+                const BufferizationOptions &options,
+                const BufferizationState &state,
+                SmallVector<Value> &invocationStack) const {
+    return bufferization::getBufferType(getYielded(op, result).get(), options,
+                                        state, invocationStack);
+  }
+
+  /// The workgroups are bufferized by now, so they have no results, and their
+  /// buffers are among the ops that leave.
+  LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
+                          const BufferizationOptions &,
+                          BufferizationState &) const {
+    cast<KernelOp>(op).trim(rewriter);
+    return success();
+  }
+};
+
+struct YieldModel
+    : BufferizableOpInterface::ExternalModel<YieldModel, YieldOp> {
+  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+                              const AnalysisState &) const {
+    return true;
+  }
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+                               const AnalysisState &) const {
+    return false;
+  }
+  bool mustBufferizeInPlace(Operation *, OpOperand &,
+                            const AnalysisState &) const {
+    return true;
+  }
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &value,
+                                      const AnalysisState &) const {
+    return {{op->getParentOp()->getResult(value.getOperandNumber()),
+             BufferRelation::Equivalent}};
+  }
+  /// The kernel replaces it.
+  LogicalResult bufferize(Operation *, RewriterBase &,
+                          const BufferizationOptions &,
+                          BufferizationState &) const {
+    return success();
+  }
+};
+
 } // namespace
 
 void fp4::registerBufferizableOpInterfaceExternalModels(
@@ -114,6 +173,10 @@ void fp4::registerBufferizableOpInterfaceExternalModels(
   registry.addExtension(+[](MLIRContext *context, FP4Dialect *) {
     ScaledMatvecOp::attachInterface<InPlaceModel<ScaledMatvecOp>>(*context);
     StoreBlocksOp::attachInterface<InPlaceModel<StoreBlocksOp>>(*context);
+    PrepareVectorsOp::attachInterface<InPlaceModel<PrepareVectorsOp>>(*context);
+    ViewImageOp::attachInterface<OpaqueViewModel<ViewImageOp>>(*context);
+    KernelOp::attachInterface<KernelModel>(*context);
+    YieldOp::attachInterface<YieldModel>(*context);
     FromBytesOp::attachInterface<OpaqueViewModel<FromBytesOp>>(*context);
     UnswizzleOp::attachInterface<OpaqueViewModel<UnswizzleOp>>(*context);
   });

@@ -1,6 +1,11 @@
 fp4_add_library(FP4Atoms
+  DecodedTiles.cpp
+  Decoder.cpp
+  Dots.cpp
   ExpandAtoms.cpp
-  ExpandMatrixAtoms.cpp
+  ScaledTiles.cpp
+  SharedTiles.cpp
+  SumTiles.cpp
   PASSES
   LINK FP4TransformUtils
   UPSTREAM MLIRMathDialect)

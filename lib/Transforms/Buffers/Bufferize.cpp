@@ -55,6 +55,9 @@ static OpOperand *findEmptyDestination(Value result) {
   Operation *op = value.getOwner();
   if (auto cast = dyn_cast<tensor::CastOp>(op))
     return findEmptyDestination(cast.getSource());
+  if (auto kernel = dyn_cast<KernelOp>(op))
+    return findEmptyDestination(
+        kernel.getBody()->getTerminator()->getOperand(value.getResultNumber()));
   auto writer = dyn_cast<DestinationStyleOpInterface>(op);
   OpOperand *init = writer ? writer.getTiedOpOperand(value) : nullptr;
   return init && init->get().getDefiningOp<tensor::EmptyOp>() ? init : nullptr;
@@ -136,9 +139,8 @@ static FailureOr<Value> allocate(tensor::EmptyOp empty, Operation *user) {
              << type;
     shape.push_back(*extent);
   }
-  // Staged rows are aligned for wide loads, and start in different banks.
-  if (int64_t line = 16 / getElementBytes(type); isa<StoreBlocksOp>(user))
-    shape.back() = (llvm::divideCeil(shape.back(), line) | 1) * line;
+  if (isa<StoreBlocksOp>(user))
+    shape.back() = padStagedRow(shape.back(), getElementBytes(type));
   else if (isForallOver<gpu::GPUBlockMappingAttr>(scope))
     padSums(shape);
   auto space = gpu::AddressSpaceAttr::get(

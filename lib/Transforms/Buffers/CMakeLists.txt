@@ -2,6 +2,7 @@ fp4_add_library(FP4Buffers
   Bufferize.cpp
   HostCalls.cpp
   Pack.cpp
+  PrepareImage.cpp
   QuantizeBlock.cpp
   TileElementwise.cpp
   Views.cpp

@@ -162,7 +162,10 @@ LogicalResult fp4::bufferizeCalls(func::FuncOp function) {
         return call.getCallee() == function.getName() &&
                call->getParentOfType<ModuleOp>() == function->getParentOp();
       });
-  if (!isCalled(function) && (!calls.empty() || (uses && !uses->empty())))
+  bool hasUsers = uses && llvm::any_of(*uses, [](SymbolTable::SymbolUse use) {
+                    return !isa<VariantOp>(use.getUser());
+                  });
+  if (!isCalled(function) && (!calls.empty() || hasUsers))
     return function.emitOpError(
         "expected no callers; run --fp4-partition first");
   return success(llvm::all_of(calls, [&](func::CallOp call) {

@@ -38,7 +38,7 @@ def TileElementwisePass : Pass<"fp4-tile-elementwise", "::mlir::func::FuncOp"> {
   let summary = "Give a thread to each element or block of the other ops";
   let description = [{
     Makes kernels of the elementwise ops that are no epilogue, and of
-    `fp4.store_blocks`, unless that is already in one.
+    `fp4.prepare_vectors` and `fp4.store_blocks`, unless that is already in one.
   }];
   let dependentDialects = ["::mlir::math::MathDialect", "::mlir::ub::UBDialect",
                            "::mlir::vector::VectorDialect","::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",

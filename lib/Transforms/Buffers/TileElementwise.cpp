@@ -6,6 +6,7 @@
 
 #include "Dialect/IR/Ownership.h"
 #include "Passes.h"
+#include "PrepareImage.h"
 #include "QuantizeBlock.h"
 #include "Target/Chip.h"
 #include "Transforms/Utils/Utils.h"
@@ -33,6 +34,14 @@ static Value enterForall(OpBuilder &b, Location loc, OpFoldResult count) {
   return forall.getInductionVar(0);
 }
 
+/// A kernel that was launched in the usual way would break the chain of
+/// overlapped launches around such a product.
+static bool hasOverlappedProduct(func::FuncOp function) {
+  return llvm::any_of(function.getOps<KernelOp>(), [](KernelOp kernel) {
+    return kernel.getConstantMatrix();
+  });
+}
+
 using BodyFn = function_ref<LogicalResult(OpBuilder &, ValueRange indices)>;
 
 /// Replaces `op` by a thread for each index below `sizes`. They are numbered in
@@ -51,12 +60,14 @@ static LogicalResult tile(Operation *op, ArrayRef<OpFoldResult> sizes,
     total =
         affine::makeComposedFoldedAffineApply(b, loc, s0 * s1, {total, size});
 
+  Operation *workgroups = nullptr;
   auto enterKernel = [&]() -> Value {
-    int64_t perWorkgroup = chip->getElementsPerWorkgroup();
+    int64_t perWorkgroup = chip->limits.elementsPerWorkgroup;
     Value workgroup = enterForall<gpu::GPUBlockMappingAttr>(
         b, loc,
         affine::makeComposedFoldedAffineApply(b, loc, s0.ceilDiv(perWorkgroup),
                                               {total}));
+    workgroups = b.getBlock()->getParentOp();
     AffineMap remaining = AffineMap::get(
         0, 2, {b.getAffineConstantExpr(perWorkgroup), s0 - s1 * perWorkgroup},
         b.getContext());
@@ -73,6 +84,12 @@ static LogicalResult tile(Operation *op, ArrayRef<OpFoldResult> sizes,
                       : enterKernel();
     if (failed(body(b, delinearize(b, loc, index, sizes))))
       return failure();
+  }
+  if (workgroups) {
+    KernelOp::Properties properties;
+    if (hasOverlappedProduct(op->getParentOfType<func::FuncOp>()))
+      properties.chained = b.getUnitAttr();
+    KernelOp::wrap(b, workgroups, properties);
   }
   b.eraseOp(op);
   return success();
@@ -132,6 +149,16 @@ static LogicalResult tileBlocks(StoreBlocksOp op) {
   });
 }
 
+static LogicalResult tileImage(PrepareVectorsOp op) {
+  OpBuilder b(op);
+  return tile(op, getImageThreads(b, op),
+              [&](OpBuilder &builder, ValueRange indices) {
+                BitBuilder b(op.getLoc(), builder);
+                writeImagePart(b, op, indices);
+                return success();
+              });
+}
+
 namespace {
 struct TileElementwisePass
     : fp4::impl::TileElementwisePassBase<TileElementwisePass> {
@@ -144,6 +171,9 @@ struct TileElementwisePass
         return signalPassFailure();
     for (StoreBlocksOp op : collectOps<StoreBlocksOp>(getOperation()))
       if (op.hasPureBufferSemantics() && failed(tileBlocks(op)))
+        return signalPassFailure();
+    for (PrepareVectorsOp op : collectOps<PrepareVectorsOp>(getOperation()))
+      if (op.hasPureBufferSemantics() && failed(tileImage(op)))
         return signalPassFailure();
   }
 };

@@ -23,24 +23,21 @@ static bool isParallel(linalg::LinalgOp op) {
   return op.hasPureTensorSemantics() && op.getNumReductionLoops() == 0;
 }
 
-/// Routes every use of `op` through a generic that adds `addend`, or else zero:
-/// a generic that only copied would be canonicalized away.
+/// Routes every use of `op` through a generic that adds `addend`, or else
+/// through a copy.
 static void insertEpilogue(RewriterBase &rewriter, ScaledMatvecOp op,
                            Value addend) {
   rewriter.setInsertionPointAfter(op);
-  Value sum = op.getResult();
-  SmallVector<Value> inputs = {sum};
-  if (addend)
-    inputs.push_back(addend);
   Location loc = op.getLoc();
-  Value result = createElementwise(
-      rewriter, loc, inputs, createEmptyLike(rewriter, loc, op.getInit()),
-      [&](OpBuilder &b, ValueRange args) -> Value {
-        Value term =
-            addend ? args[1]
-                   : arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
-        return arith::AddFOp::create(b, loc, args[0], term);
-      });
+  Value sum = op.getResult(),
+        empty = createEmptyLike(rewriter, loc, op.getInit());
+  Value result =
+      addend ? createElementwise(rewriter, loc, {sum, addend}, empty,
+                                 [&](OpBuilder &b, ValueRange args) -> Value {
+                                   return arith::AddFOp::create(b, loc, args[0],
+                                                                args[1]);
+                                 })
+             : linalg::CopyOp::create(rewriter, loc, sum, empty).getResult(0);
   rewriter.replaceAllUsesExcept(sum, result, result.getDefiningOp());
 }
 
@@ -56,16 +53,12 @@ static void moveInitToEpilogue(RewriterBase &rewriter, ScaledMatvecOp op) {
     insertEpilogue(rewriter, op, init);
 }
 
-/// A default schedule also depends on quantization and layouts.
+/// A default schedule also depends on whether the vectors are quantized here.
 static bool haveSameSchedule(ScaledMatvecOp lhs, ScaledMatvecOp rhs) {
-  auto describe = [](ScaledMatvecOp op) {
-    return std::pair(op.getVector().getDefiningOp<QuantizeOp>(),
-                     op.getMatrix().getDefiningOp<UnswizzleOp>() ||
-                         op.getMatrixScales().getDefiningOp<UnswizzleOp>());
-  };
   return lhs.getProperties() == rhs.getProperties() &&
          llvm::equal(lhs->getOperandTypes(), rhs->getOperandTypes()) &&
-         (lhs.getSchedule() || describe(lhs) == describe(rhs));
+         (lhs.getSchedule() || lhs.getVector().getDefiningOp<QuantizeOp>() ==
+                                   rhs.getVector().getDefiningOp<QuantizeOp>());
 }
 
 /// Whether the one use of `op` can share its kernel.

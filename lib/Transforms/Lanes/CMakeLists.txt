@@ -3,11 +3,14 @@ fp4_add_library(FP4Lanes
   DistributeVectors.cpp
   IssueEarly.cpp
   LaneAccess.cpp
+  LaneEpilogue.cpp
   OperandReads.cpp
   OutlineKernels.cpp
   Prefetch.cpp
   SharedTile.cpp
   SpecializeStrides.cpp
+  StageSteps.cpp
+  StepLoads.cpp
   PASSES
   LINK FP4TransformUtils
-  UPSTREAM MLIRGPUTransforms MLIRGPUUtils MLIRSCFTransforms)
+  UPSTREAM MLIRAffineUtils MLIRGPUTransforms MLIRGPUUtils MLIRSCFTransforms)

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "DistributeVectors.h"
+#include "LaneEpilogue.h"
 #include "OperandReads.h"
 #include "Passes.h"
 #include "Transforms/Utils/SharedMemory.h"
@@ -91,7 +92,11 @@ static LogicalResult verifyPlacement(Operation *op) {
           vector::TransferReadOp>(op) ||
       isMemoryEffectFree(op))
     return success();
-  if (isa<vector::TransferWriteOp>(op) &&
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  if ((isa<vector::TransferWriteOp, FillStageOp, ReadStageOp, AwaitLoadsOp,
+           SyncSubgroupOp, gpu::BarrierOp, InitStagesOp, AcquireStageOp,
+           ReleaseStageOp>(op) ||
+       (generic && !getSums(generic).empty())) &&
       isForallOver<gpu::GPUWarpMappingAttr>(
           op->getParentOfType<scf::ForallOp>()))
     return success();
@@ -103,21 +108,15 @@ static LogicalResult verifyPlacement(Operation *op) {
   }));
 }
 
-static FailureOr<int64_t> getWorkgroupSize(scf::ForallOp kernel,
-                                           const Chip &chip) {
-  SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
-  if (contracts.empty())
-    return std::min(chip.getElementsPerWorkgroup(), chip.getMaxWorkgroupSize());
-  int64_t size = contracts.front().getSchedule().getWorkgroupSize();
-  for (ContractOp contract : contracts) {
-    ScheduleAttr schedule = contract.getSchedule();
-    if (schedule.getWorkgroupSize() != size ||
-        schedule.getAtom().getSubgroupSize() != chip.getSubgroupSize())
-      return contract.emitOpError("expected a schedule for ")
-             << size << " threads in subgroups of " << chip.getSubgroupSize()
-             << ", found " << schedule;
-  }
-  return size;
+static FailureOr<int64_t> getWorkgroupSize(KernelOp kernel, const Chip &chip) {
+  ScheduleAttr schedule = kernel.getScheduleAttr();
+  if (!schedule)
+    return std::min(chip.limits.elementsPerWorkgroup,
+                    chip.limits.maxWorkgroupSize);
+  if (schedule.getAtom().getSubgroupSize() != chip.getSubgroupSize())
+    return kernel.emitOpError("expected a schedule for subgroups of ")
+           << chip.getSubgroupSize() << " lanes, found " << schedule;
+  return Schedule(schedule).getThreads();
 }
 
 /// Each level of nested foralls takes its digit of `subgroup`.
@@ -192,15 +191,10 @@ static LogicalResult makeAtomic(AtomicAddOp add) {
   return success();
 }
 
-/// Whether the kernel may start early: its matrices are declared constant, and
-/// no earlier kernel of the function makes them.
-static bool canOverlap(scf::ForallOp kernel, const Chip &chip) {
-  SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
-  if (!chip.has(Chip::OverlapLaunches) || contracts.empty() ||
-      !llvm::all_of(contracts, [](ContractOp contract) {
-        return contract->hasAttr(
-            FP4Dialect::ConstantMatrixAttrHelper::getNameStr());
-      }))
+/// Whether the kernel may read its matrices early: they are declared constant,
+/// and no earlier kernel of the function makes them.
+static bool canOverlap(KernelOp kernel, const Chip &chip) {
+  if (!chip.has(Chip::OverlapLaunches) || !kernel.getConstantMatrix())
     return false;
   FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
   return succeeded(reads) &&
@@ -231,26 +225,23 @@ static Value enterPersistentLoop(RewriterBase &b, Location loc, Value first,
   return loop.getInductionVar();
 }
 
-static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
-  if (kernel.getNumResults() != 0)
-    return kernel.emitOpError("expected memrefs, found tensors; run "
-                              "--fp4-bufferize first");
-  for (Operation &op : kernel.getOps())
+static LogicalResult distribute(KernelOp kernel, const Chip &chip) {
+  scf::ForallOp forall = requireWorkgroups(kernel);
+  if (!forall)
+    return failure();
+  for (Operation &op : forall.getOps())
     if (failed(verifyPlacement(&op)))
       return failure();
   FailureOr<int64_t> workgroupSize = getWorkgroupSize(kernel, chip);
   if (failed(workgroupSize) || failed(collectReads(kernel)))
     return failure();
-  SmallVector<ContractOp> contracts = collectOps<ContractOp>(kernel);
-  int64_t maxGrid = contracts.empty()
-                        ? chip.getMaxThreads() / *workgroupSize
-                        : contracts.front().getSchedule().getGrid();
+  int64_t maxGrid = kernel.getSchedule() ? kernel.getSchedule()->getGrid() : chip.limits.maxThreads / *workgroupSize;
   bool isOverlapped = canOverlap(kernel, chip);
 
-  IRRewriter b(kernel);
+  IRRewriter b(forall);
   Location loc = kernel.getLoc();
-  auto phases = llvm::to_vector(kernel.getOps<scf::ForallOp>());
-  Iterations workgroups(b, kernel);
+  auto phases = llvm::to_vector(forall.getOps<scf::ForallOp>());
+  Iterations workgroups(b, forall);
   Value one = arith::ConstantIndexOp::create(b, loc, 1);
   Value threads = arith::ConstantIndexOp::create(b, loc, *workgroupSize);
   Value tiles = getValueOrCreateConstantIndexOp(b, loc, workgroups.getCount());
@@ -260,17 +251,14 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
               : tiles;
   auto launch =
       gpu::LaunchOp::create(b, loc, grid, one, one, threads, one, one);
-  if (!contracts.empty())
-    launch->setAttr(
-        FP4Dialect::ResidentAttrHelper::getNameStr(),
-        b.getI64IntegerAttr(contracts.front().getSchedule().getResident()));
   b.setInsertionPointToEnd(&launch.getBody().front());
   b.setInsertionPoint(gpu::TerminatorOp::create(b, loc));
   Value thread = launch.getThreadIds().x;
   SmallVector<Value> ids = delinearize(
       b, loc, thread, {OpFoldResult(), b.getIndexAttr(chip.getSubgroupSize())});
-  if (isOverlapped)
-    AwaitInputsOp::create(b, loc);
+  bool isChained = kernel.getChained() && chip.has(Chip::OverlapLaunches);
+  if (isOverlapped || isChained)
+    AwaitInputsOp::create(b, loc, /*in_order=*/isChained);
   Value tile = launch.getBlockIds().x;
   workgroups.inlineIteration(
       isEqualConstantIntOrValue(grid, tiles)
@@ -293,6 +281,9 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
   }
 
   for (auto op : collectOps<linalg::LinalgOp>(launch)) {
+    if (auto generic = dyn_cast<linalg::GenericOp>(*op);
+        generic && !getSums(generic).empty())
+      continue;
     b.setInsertionPoint(op);
     if (failed(lowerToLoops(b, op)))
       return op.emitOpError("could not be lowered to loops");
@@ -300,15 +291,15 @@ static LogicalResult distribute(scf::ForallOp kernel, const Chip &chip) {
   for (AtomicAddOp add : collectOps<AtomicAddOp>(launch))
     if (failed(makeAtomic(add)))
       return failure();
-  return failure(
-      failed(distributeVectors({launch, ids[0], ids[1], chip, isOverlapped})) ||
-      failed(allocateMemory(launch)));
+  return failure(failed(distributeVectors({kernel, ids[0], ids[1], chip,
+                                           isOverlapped || isChained})) ||
+                 failed(allocateMemory(launch)));
 }
 
 namespace {
 struct DistributePass : fp4::impl::DistributePassBase<DistributePass> {
   void runOnOperation() override {
-    for (scf::ForallOp kernel : collectKernels(getOperation())) {
+    for (KernelOp kernel : collectOps<KernelOp>(getOperation())) {
       const Chip *chip = findChipOf(kernel);
       if (!chip || failed(distribute(kernel, *chip)))
         return signalPassFailure();

@@ -6,9 +6,12 @@
 
 #include "DistributeVectors.h"
 
+#include "LaneEpilogue.h"
 #include "SharedTile.h"
+#include "Support/BitBuilder.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -20,6 +23,8 @@ public:
   using LaneAccess::LaneAccess;
 
   LogicalResult distributeWrite(vector::TransferWriteOp write);
+  /// The lane's `vectors x rows x partials` of `op`, or null after an error.
+  Value distributeSums(SumPartialsOp op);
 
 private:
   /// Sums that the lanes hold after a reduction, each in one place.
@@ -35,53 +40,88 @@ private:
   Value distributePartials(Value partials, VectorType fragment);
   ScatteredSums reduce(Location loc, Value partials, AtomAttr atom);
 
-  /// By input and type. Products run one after another, so they share them.
-  DenseMap<std::pair<size_t, Type>, Value> slots;
+  Value copyImage(const OperandRead &operand);
+  /// Whether the matrix unit adds to the sums in place, over all of K.
+  bool leavesSumsUnfinished() const {
+    return KernelOp(context.kernel).getScheduleAttr().getShareVectors();
+  }
 };
 } // namespace
 
+/// Starts the copies of a step of an image, and returns the stage that gets it.
+Value VectorDistributor::copyImage(const OperandRead &operand) {
+  FillStageOp fill = ReadStageOp(operand.staged).getFill();
+  b.setInsertionPoint(fill);
+  AffineExpr zero = b.getAffineConstantExpr(0);
+  Access access = locate(operand.read, {zero, zero});
+  BitBuilder bits(fill.getLoc(), b);
+  CopyToStageOp::create(bits, access.buffer, access.indices,
+                        /*condition=*/Value(), fill.getStages(), fill.getStep(),
+                        fill.getBarriers(), fill.getSharers());
+
+  bits.setInsertionPoint(operand.staged);
+  auto type = cast<MemRefType>(fill.getStages().getType());
+  SmallVector<OpFoldResult> offsets(type.getRank(), b.getIndexAttr(0)),
+      sizes = getAsIndexOpFoldResult(b.getContext(), type.getShape()),
+      strides(type.getRank(), b.getIndexAttr(1));
+  offsets[0] = bits.createOrFold<arith::IndexCastUIOp>(
+      b.getIndexType(),
+      bits.with<arith::RemUIOp>(fill.getStep(), type.getDimSize(0)));
+  if (type.getDimSize(1) > 1)
+    offsets[1] = bits.with<arith::DivUIOp>(context.subgroup, fill.getSharers());
+  sizes[0] = sizes[1] = b.getIndexAttr(1);
+  return memref::SubViewOp::create(
+      bits,
+      memref::SubViewOp::inferRankReducedResultType(
+          type.getShape().drop_front(2), type, offsets, sizes, strides),
+      fill.getStages(), offsets, sizes, strides);
+}
+
 Value VectorDistributor::distributeContract(ContractOp op, Value partials) {
-  FailureOr<SmallVector<OperandRead>> operands =
-      getOperandReads(op, context.kernel);
+  FailureOr<SmallVector<OperandRead>> operands = getOperandReads(op);
   if (failed(operands))
     return {};
   std::array<Value, 4> inputs;
-  std::array<std::optional<SharedTile>, 4> tiles;
-  auto getElement = [&](size_t index) {
-    return getElementTypeOrSelf(op->getOperand(index + 1));
-  };
   for (auto [index, operand] : llvm::enumerate(*operands)) {
-    LoadPlan plan = operand.planLoads(context.chip);
-    bool isAligned = operand.getKnownAlignment() >= plan.bytes;
-    if (plan.kind == LoadPlan::Shared && isAligned)
-      tiles[index].emplace(context, operand, plan.bytes, op);
-    else
-      inputs[index] = loadFragment(operand, getElement(index));
+    Type element = getElementTypeOrSelf(op->getOperand(index + 1));
+    if (operand.getImage() && !operand.staged) {
+      op.emitOpError(
+          "expected its vectors in a stage; run --fp4-stage-steps first");
+      return {};
+    }
+    if (operand.getImage()) {
+      inputs[index] = copyImage(operand);
+    } else if (operand.staged) {
+      SharedTile tile(context, operand);
+      tile.startLoads();
+      inputs[index] = tile.readFragment(element);
+    } else {
+      inputs[index] = loadFragment(operand, element);
+    }
   }
 
   b.setInsertionPoint(op);
-  auto getSlots = [&](size_t index, const SharedTile &tile) {
-    Value &memory = slots[{index, tile.getSlotsType()}];
-    if (!memory)
-      memory = gpu::LaunchOp(context.kernel)
-                   .addWorkgroupAttribution(tile.getSlotsType(), op.getLoc());
-    return memory;
-  };
-  if (llvm::any_of(tiles, [](const auto &tile) { return tile.has_value(); })) {
-    // Other lanes may still be reading the step before.
-    SyncSubgroupOp::create(b, op.getLoc());
-    int64_t loads = 0;
-    for (auto [index, tile] : llvm::enumerate(tiles))
-      loads += tile ? tile->startLoads(getSlots(index, *tile)) : 0;
-    AwaitLoadsOp::create(b, op.getLoc(), /*pending=*/0, loads);
-    SyncSubgroupOp::create(b, op.getLoc());
-    for (auto [index, tile] : llvm::enumerate(tiles))
-      if (tile)
-        inputs[index] =
-            tile->readFragment(getSlots(index, *tile), getElement(index));
-  }
+  if (isa<MemRefType>(inputs[2].getType()))
+    return SharedContractOp::create(b, op.getLoc(), partials, inputs[0],
+                                    inputs[1], inputs[2], op.getAtom());
   return LaneContractOp::create(b, op.getLoc(), partials, inputs[0], inputs[1],
-                                inputs[2], inputs[3], op.getSchedule());
+                                inputs[2], inputs[3], op.getAtom(),
+                                leavesSumsUnfinished());
+}
+
+Value VectorDistributor::distributeSums(SumPartialsOp op) {
+  AtomLayout layout = op.getAtom().getLayout();
+  VectorType type = op.getPartials().getType();
+  Value partials = distributePartials(
+      op.getPartials(),
+      VectorType::get({type.getDimSize(0) / layout.sumVectors.getLanes(),
+                       type.getDimSize(1) / layout.sumRows.getLanes(),
+                       layout.partials.run},
+                      b.getF32Type()));
+  b.setInsertionPoint(op);
+  return partials && leavesSumsUnfinished()
+             ? FinishSumsOp::create(b, op.getLoc(), partials)
+             : partials;
 }
 
 /// The lane's fragment of `partials`, or null after an error.
@@ -136,24 +176,31 @@ VectorDistributor::reduce(Location loc, Value partials, AtomAttr atom) {
           vector::ExtractOp::create(b, loc, partials, ArrayRef{vector, row}),
           arith::FastMathFlags::reassoc));
   DimLayout layout = atom.getLayout().partials;
-  if (layout.lanes == 1)
+  if (layout.getLanes() == 1)
     return sums;
-  bool isDiagonal = atom.getLayout().isDiagonal;
-  if (isDiagonal)
-    sums.copy = (laneExpr + laneExpr.floorDiv(8) * 3) % 4;
   Value zero = arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0));
   values.resize(llvm::PowerOf2Ceil(values.size()), zero);
 
-  for (int64_t half = layout.lanes / 2; half > 0; half /= 2) {
-    int64_t distance = half * layout.laneStride;
-    auto partner = static_cast<int32_t>(distance + (isDiagonal ? half / 2 : 0));
+  // Each round pairs the lanes that differ in one bit of one digit.
+  SmallVector<int32_t> partners;
+  for (LaneDigit digit : layout.digits) {
+    for (int64_t half = digit.radix / 2; half > 0; half /= 2)
+      partners.push_back(static_cast<int32_t>(half * digit.laneStride));
+    // A lane off the diagonal holds nothing, so it must not store.
+    if (int64_t low = digit.laneStride & -digit.laneStride;
+        low != digit.laneStride)
+      sums.copy = sums.copy + (laneExpr.floorDiv(low) +
+                               getDigit(digit, laneExpr) * (digit.radix - 1)) %
+                                  digit.radix;
+  }
+  for (int32_t partner : partners) {
     auto exchange = [&](Value kept, Value given) -> Value {
       auto shuffle = gpu::ShuffleOp::create(
           b, loc, given, partner, static_cast<int32_t>(atom.getSubgroupSize()),
           gpu::ShuffleMode::XOR);
       return arith::AddFOp::create(b, loc, kept, shuffle.getShuffleResult());
     };
-    AffineExpr side = laneExpr.floorDiv(distance) % 2;
+    AffineExpr side = getDigit({2, partner}, laneExpr);
     if (values.size() == 1) {
       values[0] = exchange(values[0], values[0]);
       sums.copy = sums.copy + side;
@@ -181,14 +228,11 @@ VectorDistributor::distributeWrite(vector::TransferWriteOp write) {
     return write.emitOpError(
         "expected an unmasked write of 'fp4.sum_partials' to a memref");
   AtomLayout layout = sum.getAtom().getLayout();
-  VectorType type = sum.getPartials().getType();
-  int64_t vectors = type.getDimSize(0) / layout.sumVectors.lanes;
-  int64_t rows = type.getDimSize(1) / layout.sumRows.lanes;
-  Value partials = distributePartials(
-      sum.getPartials(),
-      VectorType::get({vectors, rows, layout.partials.run}, b.getF32Type()));
+  Value partials = distributeSums(sum);
   if (!partials)
     return failure();
+  int64_t vectors = cast<VectorType>(partials.getType()).getDimSize(0),
+          rows = cast<VectorType>(partials.getType()).getDimSize(1);
 
   Location loc = write.getLoc();
   b.setInsertionPoint(write);
@@ -222,7 +266,7 @@ LogicalResult fp4::distributeVectors(const LaneContext &context) {
   // A thread's own vectors are 1-D, and involve no contraction.
   LaneAccess thread(context);
   for (auto read : collectOps<vector::TransferReadOp>(context.kernel))
-    if (std::optional<OperandRead> block = getBlockRead(read, context.kernel))
+    if (std::optional<OperandRead> block = getBlockRead(read))
       thread.lowerBlockRead(*block);
 
   VectorDistributor distributor(context);
@@ -232,5 +276,23 @@ LogicalResult fp4::distributeVectors(const LaneContext &context) {
       thread.lowerBlockWrite(write);
     else if (failed(distributor.distributeWrite(write)))
       return failure();
+
+  for (linalg::GenericOp epilogue : collectRegisterEpilogues(context.kernel)) {
+    IRMapping fragments;
+    for (SumPartialsOp sums : getSums(epilogue)) {
+      fragments.map(sums.getResult(), distributor.distributeSums(sums));
+      if (!fragments.lookup(sums.getResult()))
+        return failure();
+    }
+    distributeEpilogue(context, epilogue, fragments);
+  }
+
+  // The lanes have done what these stood for, and they have effects.
+  context.kernel->walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (op->use_empty() && isa<SumPartialsOp, ContractOp, vector::BitCastOp,
+                                   ReadStageOp, FillStageOp>(op))
+          op->erase();
+      });
   return success();
 }

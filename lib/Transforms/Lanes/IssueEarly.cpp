@@ -19,7 +19,7 @@ using namespace mlir::fp4;
 bool fp4::isGlobalLoad(Operation *op) {
   auto load = dyn_cast<LoadOp>(op);
   return load ? !isSharedMemory(load.getBuffer())
-              : isa<LoadToSharedOp, LoadToCacheOp>(op);
+              : isa<LoadToSharedOp, LoadToCacheOp, CopyToStageOp>(op);
 }
 
 /// As `collectAddress`, for the loads that `mayMove` takes and any `scope`.
@@ -43,7 +43,11 @@ bool fp4::collectAddress(Operation *load, SetVector<Operation *> &slice) {
 }
 
 static bool multiplies(Operation &op) {
-  return op.walk([](LaneContractOp) { return WalkResult::interrupt(); })
+  return op
+      .walk([](Operation *inner) {
+        return WalkResult(
+            failure(isa<LaneContractOp, SharedContractOp>(inner)));
+      })
       .wasInterrupted();
 }
 
@@ -53,7 +57,23 @@ static bool mayOvertake(Operation *op, Operation *wait) {
   if (auto load = dyn_cast<LoadToSharedOp>(op))
     return !load.getCoherent() && isa<AwaitInputsOp>(wait);
   auto load = dyn_cast<LoadOp>(op);
-  return isGlobalLoad(op) && !(load && load.getCoherent());
+  return isGlobalLoad(op) && !isa<CopyToStageOp>(op) &&
+         !(load && load.getCoherent());
+}
+
+/// Whether `value` comes from a load outside the kernel. Outlining will move
+/// that load into the kernel, behind the wait for the kernel before.
+static bool comesFromLoad(Value value) {
+  Operation *op = value.getDefiningOp();
+  return op && !isa<memref::DimOp, memref::AllocOp>(op) &&
+         (isa<memref::LoadOp>(op) ||
+          llvm::any_of(op->getOperands(), comesFromLoad));
+}
+
+static bool usesHostLoad(Operation *op) {
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    return operand.getParentBlock() != op->getBlock() && comesFromLoad(operand);
+  });
 }
 
 void fp4::issueFirstStepsEarly(gpu::LaunchOp kernel) {
@@ -65,7 +85,9 @@ void fp4::issueFirstStepsEarly(gpu::LaunchOp kernel) {
         !isa<LoadOp, LoadToSharedOp, AwaitLoadsOp, SyncSubgroupOp>(op))
       firstWait = &op;
     SetVector<Operation *> slice;
-    if (firstWait && mayOvertake(&op, firstWait) && collectAddress(&op, slice))
+    if (firstWait && mayOvertake(&op, firstWait) &&
+        collectAddress(&op, slice) &&
+        !(isa<AwaitInputsOp>(firstWait) && llvm::any_of(slice, usesHostLoad)))
       for (Operation *needed : slice)
         if (firstWait->isBeforeInBlock(needed))
           needed->moveBefore(firstWait);

@@ -21,10 +21,18 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
+AffineExpr fp4::getDigit(LaneDigit digit, AffineExpr lane) {
+  return lane.floorDiv(llvm::bit_floor<uint64_t>(digit.laneStride)) %
+         digit.radix;
+}
+
 AffineExpr fp4::getTileIndex(DimLayout layout, AffineExpr lane,
                              AffineExpr element) {
-  AffineExpr position = lane.floorDiv(layout.laneStride) % layout.lanes;
-  return (element.floorDiv(layout.run) * layout.lanes + position) * layout.run +
+  auto [slow, fast] = layout.digits;
+  AffineExpr position =
+      getDigit(slow, lane) * fast.radix + getDigit(fast, lane);
+  return (element.floorDiv(layout.run) * layout.getLanes() + position) *
+             layout.run +
          element % layout.run;
 }
 
@@ -63,7 +71,7 @@ Value LaneAccess::both(Location loc, Value maybeFirst, Value second) {
 LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
                                       ArrayRef<AffineExpr> position) {
   Location loc = transfer.getLoc();
-  Access access{transfer.getBase(), transfer.getIndices(), {}};
+  Access access{skipPromises(transfer.getBase()), transfer.getIndices(), {}};
   for (auto [vectorDim, result] :
        llvm::enumerate(transfer.getPermutationMap().getResults())) {
     auto dim = dyn_cast<AffineDimExpr>(result);
@@ -102,6 +110,20 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
     access.indices.push_back(StorageLayout::get(swizzle.getLayout())
                                  .getOffset(b, loc, row, column, columns));
     access.buffer = swizzle.getStorage();
+  }
+  if (auto view = root.getDefiningOp<ViewImageOp>()) {
+    // Only the start of a tile is ever asked for.
+    BitBuilder bits(loc, b);
+    Value zero = bits.integer(b.getIndexType(), 0);
+    Value k = access.indices.pop_back_val();
+    size_t batches = view.getImage().getType().getRank() - 4;
+    Value vector =
+        access.indices.size() > batches ? access.indices.pop_back_val() : zero;
+    access.indices.append(
+        {bits.with<arith::DivUIOp>(k, PrepareVectorsOp::tileK), zero,
+         bits.with<arith::DivUIOp>(vector, PrepareVectorsOp::tileVectors),
+         zero});
+    access.buffer = view.getImage();
   }
   return access;
 }
@@ -144,7 +166,7 @@ Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
                           int64_t run) {
   MemRefType buffer = operand.buffer.getType();
   int64_t elementBytes = getElementBytes(buffer),
-          widest = context.chip.getMaxLoadBytes();
+          widest = context.chip.limits.maxLoadBytes;
 
   // A piece is loaded whole or not at all, so it must not span a row's end.
   int64_t bytes = operand.getWidestPiece(operand.inner.run, widest),
@@ -159,7 +181,7 @@ Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
   constexpr int64_t sectorBytes = 32;
   bool takesSectors = !operand.getSwizzle() &&
                       alignment == operand.inner.run * elementBytes &&
-                      alignment * operand.inner.lanes >= sectorBytes;
+                      alignment * operand.inner.getLanes() >= sectorBytes;
   bool streaming = operand.isStreamed && (alignment == widest || takesSectors);
 
   auto [row, column] = getPosition(operand, index, run);
@@ -214,7 +236,7 @@ Value LaneAccess::buildFragment(const OperandRead &operand, Type element,
   vector::TransferReadOp read = operand.read;
   Location loc = read.getLoc();
   VectorType tile = read.getVectorType();
-  int64_t count = tile.getDimSize(0) / operand.outer.lanes;
+  int64_t count = tile.getDimSize(0) / operand.outer.getLanes();
   int64_t runs = tile.getDimSize(1) / operand.inner.getSpan();
   int64_t length = operand.inner.run * tile.getElementTypeBitWidth() /
                    element.getIntOrFloatBitWidth();

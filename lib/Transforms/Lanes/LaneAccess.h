@@ -14,12 +14,15 @@
 namespace mlir::fp4 {
 
 struct LaneContext {
-  gpu::LaunchOp kernel;
+  KernelOp kernel;
   Value subgroup, lane;
   const Chip &chip;
   /// Whether the kernel may start before the one that writes its vectors ends.
   bool isOverlapped;
 };
+
+/// The value of `digit` in `lane`.
+AffineExpr getDigit(LaneDigit digit, AffineExpr lane);
 
 /// The index in a tile of element `element` of `lane`'s fragment.
 AffineExpr getTileIndex(DimLayout layout, AffineExpr lane, AffineExpr element);

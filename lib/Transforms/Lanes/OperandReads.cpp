@@ -17,7 +17,7 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 static bool isView(Value value) {
-  return isa_and_nonnull<memref::SubViewOp, memref::CastOp>(
+  return isa_and_nonnull<memref::SubViewOp, memref::CastOp, AssumeAlignedOp>(
       value.getDefiningOp());
 }
 
@@ -29,9 +29,23 @@ static Buffer skipViews(Value view, Operation *scope) {
   return cast<Buffer>(view);
 }
 
-Buffer fp4::getKernelBuffer(Value view, Operation *kernel) {
+Buffer fp4::getKernelBuffer(Value view, KernelOp kernel) {
   Buffer whole = skipViews(view, nullptr);
-  return whole.getDefiningOp<UnswizzleOp>() ? whole : skipViews(view, kernel);
+  return isa_and_nonnull<UnswizzleOp, ViewImageOp>(whole.getDefiningOp())
+             ? whole
+             : skipViews(view, kernel);
+}
+
+int64_t fp4::getKnownAlignment(Value view) {
+  auto promise = view.getDefiningOp<AssumeAlignedOp>();
+  return promise ? std::max(promise.getBytesAttr().getInt(),
+                            getKnownAlignment(promise.getView()))
+                 : 0;
+}
+
+Buffer fp4::skipPromises(Value view) {
+  auto promise = view.getDefiningOp<AssumeAlignedOp>();
+  return promise ? skipPromises(promise.getView()) : cast<Buffer>(view);
 }
 
 Buffer OperandRead::getStorage() const {
@@ -39,9 +53,7 @@ Buffer OperandRead::getStorage() const {
 }
 
 int64_t OperandRead::getKnownAlignment() const {
-  auto known = read->getAttrOfType<IntegerAttr>(
-      FP4Dialect::AlignmentAttrHelper::getNameStr());
-  return known ? known.getInt() : 0;
+  return fp4::getKnownAlignment(vector::TransferReadOp(read).getBase());
 }
 
 int64_t OperandRead::getWidestPiece(int64_t elements, int64_t limit) const {
@@ -59,39 +71,43 @@ int64_t OperandRead::getWidestPiece(int64_t elements, int64_t limit) const {
 }
 
 LoadPlan OperandRead::planLoads(const Chip &chip) const {
-  int64_t limit = chip.getMaxLoadBytes(),
+  int64_t limit = chip.limits.maxLoadBytes,
           row = buffer.getType().getShape().back();
   LoadPlan runs{LoadPlan::Runs, getWidestPiece(inner.run, limit)};
   vector::TransferReadOp op = read;
   ArrayRef<int64_t> step = op.getVectorType().getShape();
-  if (prefersShared && !isSharedMemory(buffer)) {
-    // Wider pieces would ask more of a dynamic row's length than runs do.
-    int64_t run = ShapedType::isStatic(row) ? step[1] & -step[1] : inner.run;
-    int64_t bytes = getWidestPiece(run, 16);
-    // Without narrow loads, only the matrix's codes take this way.
-    if (chip.has(Chip::NarrowLoadToShared)
-            ? bytes >= 4
-            : bytes == 16 && isMatrix && blockElements > 1)
+  if (getImage())
+    return {LoadPlan::Image, 16};
+  if (sharers && !isSharedMemory(buffer)) {
+    UnswizzleOp swizzle = getSwizzle();
+    InputRows rows{getElementBytes(buffer.getType()),
+                   row,
+                   step[1],
+                   inner.run,
+                   swizzle ? StorageLayout::get(swizzle.getLayout()).getRun()
+                           : 0,
+                   /*isBulk=*/blockElements > 1 && (isMatrix || isShared)};
+    if (int64_t bytes = rows.getPieceBytes(chip))
       return {LoadPlan::Shared, bytes};
   }
-  // Wider loads pay when four lanes would each load one byte of a word.
-  if (inner.run != 1 || inner.lanes != 4 || isSharedMemory(buffer))
+
+  // Wider loads pay when the lanes would each load one byte of a word.
+  constexpr int64_t wordBytes = 4;
+  if (inner.run != 1 || isSharedMemory(buffer) ||
+      inner.getSpan() * getElementBytes(buffer.getType()) != wordBytes)
     return runs;
   if (UnswizzleOp swizzle = getSwizzle()) {
     // Steps start on the layout's tiles, unless the user sliced the rows.
     StorageLayout layout = StorageLayout::get(swizzle.getLayout());
-    Operation *kernel = op->getParentOfType<gpu::LaunchOp>();
-    for (Operation *scope = op; scope; scope = scope->getParentOp())
-      if (isForallOver<gpu::GPUBlockMappingAttr>(scope))
-        kernel = scope;
+    auto kernel = op->getParentOfType<KernelOp>();
     bool isSquare = isMatrix && skipViews(op.getBase(), kernel) == buffer &&
                     outer.run == 1 && step[0] % layout.tileRows == 0 &&
                     step[1] % layout.tileColumns == 0 &&
-                    outer.lanes < layout.tileRows &&
-                    inner.lanes < layout.tileColumns &&
-                    layout.getOffsetInTile(outer.lanes, 0) == 1 &&
-                    layout.getOffsetInTile(0, inner.lanes) == 2;
-    return isSquare ? LoadPlan{LoadPlan::Square, 4} : runs;
+                    outer.getLanes() < layout.tileRows &&
+                    inner.getLanes() < layout.tileColumns &&
+                    layout.getOffsetInTile(outer.getLanes(), 0) == 1 &&
+                    layout.getOffsetInTile(0, inner.getLanes()) == 2;
+    return isSquare ? LoadPlan{LoadPlan::Square, wordBytes} : runs;
   }
   int64_t bytes =
       ShapedType::isStatic(row) ? std::gcd(std::gcd(step[1], row), limit) : 0;
@@ -112,15 +128,19 @@ static bool hasContiguousRows(vector::TransferReadOp read) {
   return cast<MemRefType>(read.getBase().getType()).isLastDimUnitStride();
 }
 
-FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op,
-                                                         Operation *kernel) {
-  AtomLayout layout = op.getSchedule().getAtom().getLayout();
+FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {
+  auto kernel = op->getParentOfType<KernelOp>();
+  Schedule schedule(kernel.getScheduleAttr());
+  AtomLayout layout = op.getAtom().getLayout();
   int64_t block = getBlockSize(op.getMatrixScales().getType().getElementType());
   SmallVector<OperandRead> reads;
   for (auto [index, input] : llvm::enumerate(op->getOperands().drop_front())) {
     Value source = input;
     if (auto bitcast = source.getDefiningOp<vector::BitCastOp>())
       source = bitcast.getSource();
+    auto staged = source.getDefiningOp<ReadStageOp>();
+    if (staged)
+      source = staged.getFill().getTile();
     auto read = source.getDefiningOp<vector::TransferReadOp>();
     if (!read || !isPlainRead(read))
       return op.emitOpError("expected input ")
@@ -132,43 +152,54 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op,
              << index << " to be contiguous along K, found "
              << read.getBase().getType();
     // Elements of K in one element of the buffer.
-    int64_t group =
-        op.getSchedule().getStepK() / read.getVectorType().getDimSize(1);
+    int64_t group = schedule.stepK / read.getVectorType().getDimSize(1);
     bool isMatrix = index < 2;
     reads.push_back({read, getKernelBuffer(read.getBase(), kernel),
                      isMatrix ? layout.rows : layout.vectors,
                      layout.k.inGroupsOf(group), block / group, isMatrix});
-    reads.back().isStreamed = isMatrix && !op.getSchedule().getCacheMatrix();
-    // A stationary vector was hoisted, and stays in registers.
-    reads.back().prefersShared = op.getSchedule().getPrefetchToShared() &&
-                                 read->getBlock() == op->getBlock();
+    OperandRead &operand = reads.back();
+    operand.staged = staged;
+    operand.isStreamed = isMatrix && !schedule.cacheMatrix;
+    operand.isShared = !isMatrix && schedule.shareVectors;
+    // Without a loop along K the vector is stationary, and stays in registers.
+    bool isInLoopAlongK = isa<BlockArgument>(op.getPartials());
+    if (operand.isShared)
+      operand.sharers = schedule.rowSubgroups;
+    else if (schedule.prefetchToShared && (isMatrix || isInLoopAlongK))
+      operand.sharers = 1;
+    if (!isMatrix &&
+        schedule.getAtomInfo().readsSharedMemory() != !!operand.getImage())
+      return op.emitOpError(
+          "expected an image of the vectors exactly if the atom "
+          "reads shared memory; run --fp4-prepare-vectors first");
   }
   return reads;
 }
 
-std::optional<OperandRead> fp4::getBlockRead(vector::TransferReadOp read,
-                                             Operation *kernel) {
+std::optional<OperandRead> fp4::getBlockRead(vector::TransferReadOp read) {
   int64_t length = read.getVectorType().getNumElements();
-  if (read.getVectorType().getRank() != 1 || read.hasOutOfBoundsDim() ||
-      !isPlainRead(read) || !hasContiguousRows(read) ||
-      !llvm::isPowerOf2_64(length))
+  if (read.getVectorType().getRank() != 1 || !isPlainRead(read) ||
+      !hasContiguousRows(read) || !llvm::isPowerOf2_64(length))
     return std::nullopt;
-  return OperandRead{read,   getKernelBuffer(read.getBase(), kernel),
-                     {},     {1, 1, length},
-                     length, false};
+  return OperandRead{
+      read,
+      getKernelBuffer(read.getBase(), read->getParentOfType<KernelOp>()),
+      {},
+      {{}, length},
+      length,
+      false};
 }
 
-FailureOr<SmallVector<OperandRead>> fp4::collectReads(Operation *kernel) {
+FailureOr<SmallVector<OperandRead>> fp4::collectReads(KernelOp kernel) {
   SmallVector<OperandRead> all;
   for (ContractOp contract : collectOps<ContractOp>(kernel)) {
-    FailureOr<SmallVector<OperandRead>> reads =
-        getOperandReads(contract, kernel);
+    FailureOr<SmallVector<OperandRead>> reads = getOperandReads(contract);
     if (failed(reads))
       return failure();
     llvm::append_range(all, *reads);
   }
   for (auto read : collectOps<vector::TransferReadOp>(kernel)) {
-    if (std::optional<OperandRead> block = getBlockRead(read, kernel))
+    if (std::optional<OperandRead> block = getBlockRead(read))
       all.push_back(*block);
     else if (read.getVectorType().getRank() == 1)
       return read.emitOpError(

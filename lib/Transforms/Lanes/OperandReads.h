@@ -8,6 +8,7 @@
 #define FP4_LIB_TRANSFORMS_LANES_OPERANDREADS_H
 
 #include "Target/Chip.h"
+#include "Transforms/Utils/SharedMemory.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -25,8 +26,10 @@ struct LoadPlan {
     Row,
     /// A word with the lane's scales for two rows by two chunks.
     Square,
-    /// Pieces of the subgroup's tile, into shared memory.
+    /// Pieces of the whole tile, into a ring in shared memory.
     Shared,
+    /// Bulk copies of an image, which is always aligned.
+    Image,
   };
 
   Kind kind;
@@ -38,7 +41,7 @@ struct LoadPlan {
 struct OperandRead {
   vector::TransferReadOp read;
   /// What the read's memref is a part of: a buffer from outside the kernel,
-  /// shared memory, or the result of `fp4.unswizzle`.
+  /// shared memory, or the result of `fp4.unswizzle` or `fp4.view_image`.
   Buffer buffer;
   /// The lanes along the input's first dimension.
   DimLayout outer;
@@ -47,11 +50,18 @@ struct OperandRead {
   /// The buffer's elements in one block; a row is a whole number of them.
   int64_t blockElements;
   bool isMatrix;
-  /// Whether the schedule would have it pass through shared memory.
-  bool prefersShared = false;
+  /// The subgroups that would load it together into shared memory, or 0 if the
+  /// schedule wants it loaded into registers.
+  int64_t sharers = 0;
+  /// Whether it is the vector of a schedule with `share_vectors`, or its
+  /// scales.
+  bool isShared = false;
   /// Whether it is a matrix that the schedule streams past the cache.
   bool isStreamed = false;
+  /// Null unless `--fp4-stage-steps` has sent it through shared memory.
+  ReadStageOp staged = nullptr;
 
+  ViewImageOp getImage() const { return buffer.getDefiningOp<ViewImageOp>(); }
   UnswizzleOp getSwizzle() const { return buffer.getDefiningOp<UnswizzleOp>(); }
   /// The memory that holds `buffer`.
   Buffer getStorage() const;
@@ -66,18 +76,22 @@ struct OperandRead {
 };
 
 /// The reads of `op`'s inputs, in order, or failure after an error.
-FailureOr<SmallVector<OperandRead>> getOperandReads(ContractOp op,
-                                                    Operation *kernel);
+FailureOr<SmallVector<OperandRead>> getOperandReads(ContractOp op);
 
 /// Describes `read` if it is a thread's read of one block.
-std::optional<OperandRead> getBlockRead(vector::TransferReadOp read,
-                                        Operation *kernel);
+std::optional<OperandRead> getBlockRead(vector::TransferReadOp read);
 
 /// Both kinds of reads in `kernel`.
-FailureOr<SmallVector<OperandRead>> collectReads(Operation *kernel);
+FailureOr<SmallVector<OperandRead>> collectReads(KernelOp kernel);
 
-/// The `OperandRead::buffer` of `view`.
-Buffer getKernelBuffer(Value view, Operation *kernel);
+/// The `OperandRead::buffer` of `view`, which an op in `kernel` uses.
+Buffer getKernelBuffer(Value view, KernelOp kernel);
+
+/// What the `fp4.assume_aligned` ops behind `view` promise, or 0.
+int64_t getKnownAlignment(Value view);
+
+/// `view` without the promises directly around it.
+Buffer skipPromises(Value view);
 
 } // namespace mlir::fp4
 

@@ -28,7 +28,11 @@ namespace {
 class Capturer {
 public:
   explicit Capturer(gpu::LaunchOp launch)
-      : launch(launch), host(launch), kernel(launch.getBody()) {}
+      : launch(launch), host(launch), kernel(launch.getBody()) {
+    // The kernel before may write what these values are loaded from.
+    if (auto waits = launch.getOps<AwaitInputsOp>(); !waits.empty())
+      wait = *waits.begin();
+  }
 
   void run() {
     SmallVector<OpOperand *> uses;
@@ -64,7 +68,18 @@ private:
                isa<FloatType>(value.getType()) || needsDevice(value))) {
       for (Value operand : op->getOperands())
         capture(operand);
-      kernel.clone(*op, mapping);
+      bool isLate =
+          wait && (isa<memref::LoadOp>(op) ||
+                   llvm::any_of(op->getOperands(), [&](Value operand) {
+                     return late.contains(operand);
+                   }));
+      if (!isLate) {
+        kernel.clone(*op, mapping);
+      } else {
+        OpBuilder after(wait->getNextNode());
+        wait = after.clone(*op, mapping);
+        late.insert_range(op->getResults());
+      }
     } else if (auto type = dyn_cast<MemRefType>(value.getType())) {
       mapping.map(value, decompose(value, type));
     } else {
@@ -97,6 +112,9 @@ private:
   OpBuilder host, kernel;
   IRMapping mapping;
   DenseMap<Value, bool> deviceValues;
+  /// The `fp4.await_inputs`, or the last op that had to follow it; or null.
+  Operation *wait = nullptr;
+  DenseSet<Value> late;
 };
 } // namespace
 
@@ -139,15 +157,25 @@ static void shareDynamically(gpu::LaunchOp launch) {
 
 static void outline(gpu::LaunchOp launch, SymbolTable &hostSymbols,
                     SymbolTable &kernelSymbols) {
+  auto wrapper = dyn_cast<KernelOp>(launch->getParentOp());
+  ScheduleAttr schedule = wrapper ? wrapper.getScheduleAttr() : nullptr;
+  auto facts = LaunchAttr::get(launch.getContext(),
+                               schedule ? schedule.getResident() : 0,
+                               !launch.getOps<AwaitInputsOp>().empty());
+  if (wrapper) {
+    IRRewriter b(wrapper);
+    b.eraseOp(wrapper.getBody()->getTerminator());
+    b.inlineBlockBefore(wrapper.getBody(), wrapper);
+    b.eraseOp(wrapper);
+  }
   Capturer(launch).run();
   shareDynamically(launch);
   SmallVector<Value> operands;
   gpu::GPUFuncOp kernel = outlineKernelFunc(
       launch, getKernelName(launch->getParentOfType<func::FuncOp>()), operands);
   kernelSymbols.insert(kernel);
-  StringRef resident = FP4Dialect::ResidentAttrHelper::getNameStr();
-  if (launch->hasAttr(resident))
-    kernel->setAttr(resident, launch->getAttr(resident));
+  StringRef factsName = FP4Dialect::LaunchAttrHelper::getNameStr();
+  kernel->setAttr(factsName, facts);
   // The grid is how many workgroups there are, not a fact about the kernel.
   kernel.removeKnownGridSizeAttr();
   OpBuilder b(launch);
@@ -163,9 +191,7 @@ static void outline(gpu::LaunchOp launch, SymbolTable &hostSymbols,
       b, launch.getLoc(), kernel, launch.getGridSizeOperandValues(),
       launch.getBlockSizeOperandValues(), launch.getDynamicSharedMemorySize(),
       operands);
-  if (!kernel.getOps<AwaitInputsOp>().empty())
-    call->setAttr(FP4Dialect::OverlappedAttrHelper::getNameStr(),
-                  b.getUnitAttr());
+  call->setAttr(factsName, facts);
   launch.erase();
 }
 

@@ -17,10 +17,25 @@ def SpecializeStridesPass
     The first that the buffers allow runs:
 
     1. The matrix's rows are adjacent, so its addresses differ by constants.
-    2. All rows are aligned, which the reads' `fp4.alignment` records.
+    2. All rows are aligned, which `fp4.assume_aligned` records.
     3. Anything else, with narrow loads.
+
+    The last two need more registers for addresses, so their kernels get a
+    schedule with fewer steps in flight and half the resident threads.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
+}
+
+def StageStepsPass : Pass<"fp4-stage-steps", "::mlir::func::FuncOp"> {
+  let summary = "Send the steps of operands through shared memory";
+  let description = [{
+    Does so as `prefetch_to_shared` and `share_vectors` ask, for each operand
+    whose rows allow the chip's asynchronous copies. Those go into rings, with a
+    wait and a barrier for each step. An image of the vectors goes by bulk copies
+    into stages, which each subgroup acquires and releases.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::vector::VectorDialect"];
 }
 
 def DistributePass : Pass<"fp4-distribute", "::mlir::func::FuncOp"> {

@@ -17,9 +17,10 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Dialect/IR/Ownership.h"
 #include "IssueEarly.h"
 #include "Passes.h"
+#include "StepLoads.h"
+#include "Support/BitBuilder.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -34,37 +35,10 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 namespace {
-class Prefetcher {
+/// Prefetches by unrolling, as above.
+class UnrolledLoop : public StepLoads {
 public:
-  Prefetcher(scf::ForOp loop, ScheduleAttr schedule)
-      : b(loop), loop(loop), loc(loop.getLoc()), depth(schedule.getPrefetch()),
-        loads(llvm::filter_to_vector(loop.getOps<LoadOp>(), isGlobalLoad)) {
-    for (LoadToSharedOp load : loop.getOps<LoadToSharedOp>()) {
-      slots.insert(load.getSlots());
-      ++groupSize;
-      padsSlots |= load.getCondition() != nullptr;
-    }
-  }
-
-  /// Whether the loads can run early: they depend on the step number alone.
-  bool analyze() {
-    auto isCarried = [&](Value value) {
-      return llvm::is_contained(loop.getRegionIterArgs(), value);
-    };
-    auto hasAllSets = [&](Value memory) {
-      return cast<MemRefType>(memory.getType()).getDimSize(0) > depth;
-    };
-    return depth > 0 && loop.getInductionVar().getType().isIndex() &&
-           llvm::all_of(slots, hasAllSets) &&
-           llvm::all_of(*loop.getBody(),
-                        [&](Operation &op) {
-                          return !isGlobalLoad(&op) ||
-                                 collectAddress(&op, loadSlice);
-                        }) &&
-           !loadSlice.empty() && llvm::none_of(loadSlice, [&](Operation *op) {
-             return llvm::any_of(op->getOperands(), isCarried);
-           });
-  }
+  using StepLoads::StepLoads;
 
   /// A loop that `startsEarly` has time to spare before its inputs are ready.
   void run(bool startsEarly) {
@@ -72,7 +46,7 @@ public:
     for (int64_t ahead : llvm::seq(depth)) {
       llvm::append_range(inits,
                          load(advance(loop.getLowerBound(), ahead), ahead));
-      // Only ends the group.
+      // This only ends the group.
       await(depth);
     }
     if (startsEarly)
@@ -81,11 +55,11 @@ public:
         scf::ForOp::create(b, loc, loop.getLowerBound(), loop.getUpperBound(),
                            advance(constant(0), depth + 1), inits);
     await(0);
-
     b.setInsertionPointToStart(unrolled.getBody());
     if (inits.empty())
       b.eraseOp(unrolled.getBody()->getTerminator());
     b.setInsertionPointToEnd(unrolled.getBody());
+
     size_t numResults = loop.getNumResults();
     ValueRange arguments = unrolled.getRegionIterArgs();
     SmallVector<Value> carried = arguments.take_front(numResults);
@@ -95,11 +69,11 @@ public:
                          load(advance(unrolled.getInductionVar(), set + depth),
                               (set + depth) % (depth + 1)));
       Value iv = advance(unrolled.getInductionVar(), set);
-      ValueRange loaded = ValueRange(queue).take_front(loads.size());
+      ValueRange loaded = ValueRange(queue).take_front(registerLoads.size());
       auto step = [&] { return compute(iv, set, loaded, carried); };
       // The first step needs no guard, which lets its invariants be hoisted.
       carried = set == 0 ? step() : ifInRange(iv, step, carried);
-      queue.erase(queue.begin(), queue.begin() + loads.size());
+      queue.erase(queue.begin(), queue.begin() + registerLoads.size());
     }
     llvm::append_range(carried, queue);
     scf::YieldOp::create(b, loc, carried);
@@ -107,24 +81,9 @@ public:
   }
 
 private:
-  Value constant(int64_t value) {
-    return arith::ConstantIndexOp::create(b, loc, value);
-  }
-
-  Value advance(Value iv, int64_t steps) {
-    return b.createOrFold<arith::AddIOp>(
-        loc, iv,
-        b.createOrFold<arith::MulIOp>(loc, loop.getStep(), constant(steps)));
-  }
-
-  Value isInRange(Value iv) {
-    return b.createOrFold<arith::CmpIOp>(loc, arith::CmpIPredicate::slt, iv,
-                                         loop.getUpperBound());
-  }
-
-  void await(int64_t pending) {
-    if (groupSize)
-      AwaitLoadsOp::create(b, loc, pending, groupSize);
+  SmallVector<Value> load(Value iv, int64_t set) {
+    synchronize();
+    return start(Registers | Rings, iv, constant(set));
   }
 
   SmallVector<Value> ifInRange(Value iv,
@@ -137,127 +96,167 @@ private:
     b.setInsertionPointToStart(guard.thenBlock());
     scf::YieldOp::create(b, loc, buildThen());
     b.setInsertionPointToStart(guard.elseBlock());
-    // Zeros land even past the last step, and must before their slot is reused.
-    if (padsSlots)
+    // A masked copy still writes its zeros after the last step. It must be
+    // waited for, or it races with the next use of its stage.
+    if (padsRings)
       await(depth);
     scf::YieldOp::create(b, loc, otherwise);
     return guard.getResults();
   }
 
-  /// Starts the loads of the step at `iv`, and returns those into registers.
-  /// They are conditional, not branched around: after a branch, a chip that
-  /// counts its loads in flight would have to wait for all of them.
-  SmallVector<Value> load(Value iv, int64_t set) {
-    Value inRange = isInRange(iv);
-    IRMapping mapping;
-    mapping.map(loop.getInductionVar(), iv);
-    if (groupSize)
-      SyncSubgroupOp::create(b, loc);
-    for (Operation *op : loadSlice) {
-      if (auto original = dyn_cast<LoadOp>(op)) {
-        Value condition = restrict(inRange, original.getCondition(), mapping);
-        auto copy = cast<LoadOp>(b.clone(*op, mapping));
-        copy.getConditionMutable().assign(condition);
-        copy.setUnpadded(original.getUnpadded() || !original.getCondition());
-      } else if (auto original = dyn_cast<LoadToSharedOp>(op)) {
-        Value condition = restrict(inRange, original.getCondition(), mapping),
-              step = constant(set);
-        auto copy = cast<LoadToSharedOp>(b.clone(*op, mapping));
-        copy.getConditionMutable().assign(condition);
-        copy.getStepMutable().assign(step);
-        copy.setUnpadded(!original.getCondition());
-      } else {
-        b.clone(*op, mapping);
-      }
-    }
-    return llvm::map_to_vector(loads, [&](LoadOp op) -> Value {
-      return mapping.lookup(op.getResult());
-    });
-  }
-
-  /// Hints at the step at `iv`, for which no registers are free yet. That only
-  /// pays if the loop goes on after it.
-  void loadToCache(Value iv) {
-    Value goesOn = isInRange(advance(iv, 2));
-    IRMapping mapping;
-    mapping.map(loop.getInductionVar(), iv);
-    auto map = [&](Value value) { return mapping.lookupOrDefault(value); };
-    for (Operation *op : loadSlice) {
-      if (!isGlobalLoad(op))
-        b.clone(*op, mapping);
-      else if (auto load = dyn_cast<LoadOp>(op); load && !load.getCoherent())
-        LoadToCacheOp::create(b, loc, map(load.getBuffer()),
-                              llvm::map_to_vector(load.getIndices(), map),
-                              restrict(goesOn, load.getCondition(), mapping));
-    }
-  }
-
-  Value restrict(Value inRange, Value maybeCondition,
-                 const IRMapping &mapping) {
-    return maybeCondition
-               ? arith::AndIOp::create(b, loc, inRange,
-                                       mapping.lookupOrDefault(maybeCondition))
-               : inRange;
-  }
-
   SmallVector<Value> compute(Value iv, int64_t set, ValueRange loaded,
                              ValueRange carried) {
-    IRMapping mapping;
-    mapping.map(loop.getInductionVar(), iv);
-    mapping.map(loop.getRegionIterArgs(), carried);
-    for (auto [op, value] : llvm::zip_equal(loads, loaded))
-      mapping.map(op.getResult(), value);
-    Value step = constant(set);
-    for (Operation &op : loop.getBody()->without_terminator()) {
-      if (isGlobalLoad(&op))
-        continue;
-      Operation *copy = b.clone(op, mapping);
-      if (auto wait = dyn_cast<AwaitLoadsOp>(copy))
-        wait.setPending(depth);
-      if (auto read = dyn_cast<LoadOp>(copy);
-          read && slots.contains(read.getBuffer()))
-        read.getIndicesMutable()[0].set(step);
+    IRMapping mapping = mapStep(iv, loaded, carried);
+    Value stage = constant(set);
+    for (Operation &op : loop.getBody()->without_terminator())
+      if (!isGlobalLoad(&op))
+        if (auto wait =
+                dyn_cast<AwaitLoadsOp>(cloneForStage(op, mapping, stage)))
+          wait.setPending(depth);
+    return getYielded(mapping);
+  }
+};
+
+/// Prefetches with one copy of the step, and stages that are counted at run
+/// time. A step for many vectors is too large to unroll, and long enough to
+/// hide the few loads into registers, which run one step ahead.
+///
+///   fill stages 0, ..., D - 1
+///   for each step i:
+///     wait for stage i, and for all to be done with stage i - 1
+///     fill that one with step i + D;  compute on stage i
+class RolledLoop : public StepLoads {
+public:
+  using StepLoads::StepLoads;
+
+  void run() {
+    Value first = loop.getLowerBound();
+    SmallVector<Value> inits = loop.getInitArgs();
+    // The product before may still be reading the rings.
+    synchronize();
+    llvm::append_range(inits, start(Registers, first, /*stage=*/Value()));
+    for (int64_t ahead : llvm::seq(depth)) {
+      // This ends the group before. The loop ends the last one.
+      if (ahead > 0)
+        await(depth);
+      start(Rings | Images, advance(first, ahead), constant(ahead));
     }
-    return llvm::map_to_vector(loop.getYieldedValues(), [&](Value value) {
-      return mapping.lookupOrDefault(value);
-    });
+    auto rolled = scf::ForOp::create(b, loc, first, loop.getUpperBound(),
+                                     loop.getStep(), inits);
+    await(0);
+
+    b.setInsertionPointToEnd(rolled.getBody());
+    size_t numResults = loop.getNumResults();
+    ValueRange arguments = rolled.getRegionIterArgs();
+    buildStep(rolled.getInductionVar(), arguments.drop_front(numResults),
+              arguments.take_front(numResults));
+    b.replaceOp(loop, rolled.getResults().take_front(numResults));
   }
 
-  IRRewriter b;
-  scf::ForOp loop;
-  Location loc;
-  int64_t depth;
-  /// The loads into registers.
-  SmallVector<LoadOp> loads;
-  /// Where the other loads go, and how many a step has.
-  SetVector<Value> slots;
-  int64_t groupSize = 0;
-  bool padsSlots = false;
-  /// All the loads and the ops that compute their addresses, in order.
-  SetVector<Operation *> loadSlice;
+private:
+  Value getStage(Value iv) {
+    BitBuilder bits(loc, b);
+    auto narrow = [&](Value value) {
+      return bits.createOrFold<arith::IndexCastOp>(b.getI32Type(), value);
+    };
+    Value step = bits.createOrFold<arith::DivUIOp>(
+        narrow(bits.createOrFold<arith::SubIOp>(iv, loop.getLowerBound())),
+        narrow(loop.getStep()));
+    return arith::IndexCastUIOp::create(
+        bits, b.getIndexType(), bits.with<arith::RemUIOp>(step, depth + 1));
+  }
+
+  void buildStep(Value iv, ValueRange loaded, ValueRange carried) {
+    SmallVector<Value> next;
+    Value ahead = advance(iv, depth);
+    auto startLoads = [&] {
+      start(Rings, ahead, getStage(ahead));
+      next = start(Registers, advance(iv, 1), /*stage=*/Value());
+    };
+    await(depth - 1);
+    synchronize();
+    // An asynchronous instruction goes first, and hides the loads' issue.
+    bool isAsynchronous = !loop.getOps<SharedContractOp>().empty();
+    if (!isAsynchronous)
+      startLoads();
+
+    IRMapping mapping = mapStep(iv, loaded, carried);
+    Value stage = getStage(iv);
+    for (Operation &op : loop.getBody()->without_terminator()) {
+      if (isGlobalLoad(&op) ||
+          isa<AwaitLoadsOp, SyncSubgroupOp, gpu::BarrierOp>(op))
+        continue;
+      Operation *copy = cloneForStage(op, mapping, stage);
+      if (auto contract = dyn_cast<SharedContractOp>(copy))
+        contract.setInFlight(true);
+      // The step's own stage is still being read.
+      if (auto release = dyn_cast<ReleaseStageOp>(copy))
+        release.getStepMutable().assign(
+            BitBuilder(loc, OpBuilder(release))
+                .with<arith::SubIOp>(release.getStep(), 1));
+    }
+    if (isAsynchronous) {
+      startLoads();
+      start(Images, ahead, /*stage=*/Value());
+    }
+    SmallVector<Value> yielded = getYielded(mapping);
+    llvm::append_range(yielded, next);
+    scf::YieldOp::create(b, loc, yielded);
+  }
 };
 } // namespace
+
+/// Whether each iteration of `loop` is one step of a product.
+static bool isOverSteps(scf::ForOp loop, ScheduleAttr schedule) {
+  // With a limit on the grid, the loop with a barrier is over tiles.
+  return llvm::any_of(*loop.getBody(),
+                      llvm::IsaPred<LaneContractOp, SharedContractOp>) &&
+         (schedule.getGrid() == 0 || loop.getOps<gpu::BarrierOp>().empty());
+}
+
+template <typename LoopT, typename... Args>
+static LogicalResult prefetch(scf::ForOp loop, int64_t depth, Args... args) {
+  LoopT prefetcher(loop, depth);
+  if (!prefetcher.analyze())
+    return loop.emitOpError(
+               "cannot be prefetched: expected loads that depend on "
+               "the step alone, and rings of prefetch + 1 = ")
+           << depth + 1 << " stages";
+  if (!prefetcher.empty())
+    prefetcher.run(args...);
+  return success();
+}
+
+static LogicalResult prefetch(KernelOp kernel) {
+  auto launch = dyn_cast_or_null<gpu::LaunchOp>(kernel.getWorkgroups());
+  if (!launch)
+    return kernel.emitOpError(
+        "expected a 'gpu.launch'; run --fp4-distribute first");
+  ScheduleAttr schedule = kernel.getScheduleAttr();
+  int64_t depth = schedule.getPrefetch();
+  bool startsEarly = !launch.getOps<AwaitInputsOp>().empty();
+  for (scf::ForOp loop : collectOps<scf::ForOp>(launch)) {
+    if (depth == 0 || !isOverSteps(loop, schedule))
+      continue;
+    if (failed(schedule.getShareVectors()
+                   ? prefetch<RolledLoop>(loop, depth)
+                   : prefetch<UnrolledLoop>(loop, depth,
+                                            startsEarly &&
+                                                loop->getParentOp() == launch)))
+      return failure();
+    startsEarly = false;
+  }
+  issueFirstStepsEarly(launch);
+  issueEpilogueEarly(launch);
+  return success();
+}
 
 namespace {
 struct PrefetchPass : fp4::impl::PrefetchPassBase<PrefetchPass> {
   void runOnOperation() override {
-    if (!isOwned(getOperation()))
-      return;
-    for (gpu::LaunchOp kernel : collectOps<gpu::LaunchOp>(getOperation())) {
-      bool startsEarly = !kernel.getOps<AwaitInputsOp>().empty();
-      for (scf::ForOp loop : collectOps<scf::ForOp>(kernel)) {
-        auto contracts = loop.getOps<LaneContractOp>();
-        // A loop with a barrier is over a persistent workgroup's tiles.
-        if (contracts.empty() || !loop.getOps<gpu::BarrierOp>().empty())
-          continue;
-        Prefetcher prefetcher(loop, (*contracts.begin()).getSchedule());
-        if (prefetcher.analyze())
-          prefetcher.run(startsEarly && loop->getParentOp() == kernel);
-        startsEarly = false;
-      }
-      issueFirstStepsEarly(kernel);
-      issueEpilogueEarly(kernel);
-    }
+    for (KernelOp kernel : collectOps<KernelOp>(getOperation()))
+      if (kernel.getSchedule() && failed(prefetch(kernel)))
+        return signalPassFailure();
     simplify(getOperation());
   }
 };

@@ -23,10 +23,9 @@ static int64_t evaluate(AffineExpr expr, int64_t lane) {
   return cast<AffineConstantExpr>(value).getValue();
 }
 
-SharedTile::SharedTile(const LaneContext &context, const OperandRead &read,
-                       int64_t pieceBytes, ContractOp contract)
-    : LaneAccess(context), operand(read), contract(contract),
-      pieceBytes(pieceBytes),
+SharedTile::SharedTile(const LaneContext &context, const OperandRead &read)
+    : LaneAccess(context), operand(read), fill(operand.staged.getFill()),
+      pieceBytes(fill.getPieceBytes()),
       pieceElements(pieceBytes / getElementBytes(read.buffer.getType())) {
   VectorType tile = operand.read.getVectorType();
   rows = operand.read.isBroadcastDim(0) ? 1 : tile.getDimSize(0);
@@ -35,8 +34,9 @@ SharedTile::SharedTile(const LaneContext &context, const OperandRead &read,
       !llvm::isPowerOf2_64(piecesPerRow))
     return;
 
-  // Eight lanes read together, and their pieces differ in three bits. Each of
-  // those that is too high to pick a bank flips a low one that is spare.
+  // An XOR swizzle against bank conflicts. Eight lanes read together, and their
+  // pieces differ in three bits. Each of those that lies above the bank bits is
+  // folded into a bank bit that the lanes do not use.
   SmallVector<int64_t> high, spare = {1, 2, 4};
   for (int64_t lane : {1, 2, 4}) {
     int64_t bit = evaluate(getPiece(getPosition(operand, 0, 0)), lane);
@@ -48,18 +48,13 @@ SharedTile::SharedTile(const LaneContext &context, const OperandRead &read,
     flips.emplace_back(from, to);
 }
 
-int64_t SharedTile::getPieces() const {
-  int64_t lanes = context.chip.getSubgroupSize();
-  return llvm::divideCeilSigned(rows * piecesPerRow, lanes) * lanes;
+int64_t SharedTile::getThreads() const {
+  return operand.sharers * context.chip.getSubgroupSize();
 }
 
-MemRefType SharedTile::getSlotsType() const {
-  ScheduleAttr schedule = ContractOp(contract).getSchedule();
-  int64_t subgroups = schedule.getRowSubgroups() * schedule.getKSubgroups();
-  return MemRefType::get(
-      {schedule.getPrefetch() + 1, subgroups * getPieces(), pieceBytes},
-      IntegerType::get(b.getContext(), 8), AffineMap(),
-      gpu::AddressSpaceAttr::get(b.getContext(), gpu::AddressSpace::Workgroup));
+int64_t SharedTile::getPieces() const {
+  return llvm::divideCeilSigned(rows * piecesPerRow, getThreads()) *
+         getThreads();
 }
 
 AffineExpr SharedTile::getPiece(std::array<AffineExpr, 2> position) const {
@@ -69,8 +64,8 @@ AffineExpr SharedTile::getPiece(std::array<AffineExpr, 2> position) const {
 
 /// Its own inverse, so it also gives the piece at a place.
 Value SharedTile::swizzle(AffineExpr piece) {
-  Value number = atLane(contract.getLoc(), piece), place = number;
-  BitBuilder bits(contract.getLoc(), b);
+  Value number = atLane(fill.getLoc(), piece), place = number;
+  BitBuilder bits(fill.getLoc(), b);
   for (auto [from, to] : flips)
     place = arith::XOrIOp::create(
         bits, place,
@@ -80,18 +75,27 @@ Value SharedTile::swizzle(AffineExpr piece) {
 
 /// The offset is added last, so that it becomes the instruction's immediate.
 Value SharedTile::getPlace(Value place, int64_t offset) {
-  BitBuilder bits(contract.getLoc(), b);
-  Value first = bits.with<arith::MulIOp>(context.subgroup, getPieces());
+  BitBuilder bits(fill.getLoc(), b);
+  Value first = bits.with<arith::MulIOp>(
+      bits.with<arith::DivUIOp>(context.subgroup, operand.sharers),
+      getPieces());
   return bits.with<arith::AddIOp>(
       bits.createOrFold<arith::AddIOp>(first, place), offset);
 }
 
-int64_t SharedTile::startLoads(Value slots) {
-  b.setInsertionPoint(contract);
+void SharedTile::startLoads() {
+  b.setInsertionPoint(fill);
   Location loc = operand.read.getLoc();
-  int64_t lanes = context.chip.getSubgroupSize();
+  int64_t lanes = getThreads();
+  BitBuilder bits(loc, b);
+  Value thread = bits.createOrFold<arith::AddIOp>(
+      bits.with<arith::MulIOp>(
+          bits.with<arith::RemUIOp>(context.subgroup, operand.sharers),
+          context.chip.getSubgroupSize()),
+      context.lane);
+  llvm::SaveAndRestore amongSharers(lane, thread);
   // The bits of a place that do more than add a constant to a position.
-  int64_t mixed = llvm::isPowerOf2_64(piecesPerRow) ? 0 : -1;
+  int64_t mixed = llvm::isPowerOf2_64(piecesPerRow * lanes) ? 0 : -1;
   for (auto [from, to] : flips)
     mixed |= from | to;
 
@@ -113,17 +117,16 @@ int64_t SharedTile::startLoads(Value slots) {
       condition = both(loc, condition,
                        isBelow(loc, atLane(loc, row), b.getIndexAttr(rows)));
     LoadToSharedOp::create(
-        b, loc, plain.getBuffer(), plain.getIndices(), condition, slots,
-        arith::ConstantIndexOp::create(b, loc, 0),
-        getPlace(context.lane, first), streaming, plain.getCoherent(),
+        b, loc, plain.getBuffer(), plain.getIndices(), condition,
+        fill.getStages(), arith::ConstantIndexOp::create(b, loc, 0),
+        getPlace(thread, first), streaming, plain.getCoherent(),
         /*unpadded=*/false, plain.getUniformDims());
     b.eraseOp(plain);
   }
-  return getPieces() / lanes;
 }
 
-Value SharedTile::readFragment(Value slots, Type element) {
-  b.setInsertionPoint(contract);
+Value SharedTile::readFragment(Type element) {
+  b.setInsertionPoint(operand.staged);
   Location loc = operand.read.getLoc();
   int64_t elementBytes = pieceBytes / pieceElements;
   int64_t length = std::min(operand.inner.run, pieceElements),
@@ -142,8 +145,9 @@ Value SharedTile::readFragment(Value slots, Type element) {
           atLane(loc, (own[1] % pieceElements +
                        evaluate(column, 0) % pieceElements) *
                           elementBytes)};
-      parts.push_back(LoadOp::create(b, loc, getLoadType(bytes), slots, indices,
-                                     Value(), bytes));
+      parts.push_back(LoadOp::create(b, loc, getLoadType(bytes),
+                                     fill.getStages(), indices, Value(),
+                                     bytes));
     }
     return BitBuilder(loc, b).concatenate(parts);
   });

@@ -11,32 +11,30 @@
 
 namespace mlir::fp4 {
 
-/// One step of an operand, which a subgroup loads into shared memory of its own
-/// in whole lines, and reads back in the atom's layout.
+/// One step of an operand, which a subgroup or a group of them loads into a
+/// ring in whole lines, and reads back in the atom's layout.
 ///
 /// The tile is cut into pieces, numbered row by row. Lanes load consecutive
 /// pieces into consecutive places, which is all that some chips can do.
 class SharedTile : LaneAccess {
 public:
-  SharedTile(const LaneContext &context, const OperandRead &operand,
-             int64_t pieceBytes, ContractOp contract);
+  /// `operand` must be staged.
+  SharedTile(const LaneContext &context, const OperandRead &operand);
 
-  /// `steps x pieces x bytes`, with room for all subgroups and steps in flight.
-  MemRefType getSlotsType() const;
-
-  // These build before the contraction, and use the first step's slots.
-  /// Returns the number of loads.
-  int64_t startLoads(Value slots);
-  Value readFragment(Value slots, Type element);
+  // These build at the fill and at the read, and use the ring's first stage.
+  void startLoads();
+  Value readFragment(Type element);
 
 private:
+  /// The threads that load the tile, and its pieces with their padding.
+  int64_t getThreads() const;
   int64_t getPieces() const;
   AffineExpr getPiece(std::array<AffineExpr, 2> position) const;
   Value swizzle(AffineExpr piece);
   Value getPlace(Value place, int64_t offset);
 
   OperandRead operand;
-  ContractOp contract;
+  FillStageOp fill;
   int64_t pieceBytes, pieceElements, rows, piecesPerRow;
   /// A piece's place is its number, with the second bit of each pair flipped if
   /// the first is set.

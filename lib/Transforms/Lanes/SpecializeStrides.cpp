@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LaneEpilogue.h"
 #include "OperandReads.h"
 #include "Passes.h"
 #include "Target/Chip.h"
@@ -19,18 +20,17 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-/// Zero exactly when the rows of `operand` allow the loads of `plan`.
-static Value getMisalignment(ImplicitLocOpBuilder &b,
-                             const OperandRead &operand, LoadPlan plan) {
-  Buffer buffer = operand.getStorage();
-  int64_t bytes = plan.bytes;
+/// Zero exactly when `bytes` divides the address of each row of `buffer`, and
+/// the length of the rows of `maybeRows`.
+static Value getMisalignment(ImplicitLocOpBuilder &b, Buffer buffer,
+                             Buffer maybeRows, int64_t bytes) {
   auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
   Value elements = metadata.getOffset();
-  if (plan.kind != LoadPlan::Square)
-    elements = arith::OrIOp::create(
-        b, elements,
-        b.createOrFold<memref::DimOp>(operand.buffer,
-                                      operand.buffer.getType().getRank() - 1));
+  if (maybeRows)
+    elements =
+        arith::OrIOp::create(b, elements,
+                             b.createOrFold<memref::DimOp>(
+                                 maybeRows, maybeRows.getType().getRank() - 1));
   for (auto [dim, stride] : llvm::enumerate(metadata.getStrides().drop_back()))
     if (buffer.getType().getDimSize(dim) != 1)
       elements = arith::OrIOp::create(b, elements, stride);
@@ -45,7 +45,7 @@ static Value getMisalignment(ImplicitLocOpBuilder &b,
 
 /// Moves `kernel` under the condition that all `faults` are zero, and returns
 /// the copy that runs otherwise.
-static Operation *branch(scf::ForallOp kernel, ArrayRef<Value> faults) {
+static KernelOp branch(KernelOp kernel, ArrayRef<Value> faults) {
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
   Value zero = arith::ConstantIndexOp::create(b, 0), any = zero;
   for (Value fault : faults)
@@ -53,37 +53,50 @@ static Operation *branch(scf::ForallOp kernel, ArrayRef<Value> faults) {
   auto choice = scf::IfOp::create(
       b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, any, zero),
       /*withElseRegion=*/true);
-  Operation *general = choice.getElseBodyBuilder().clone(*kernel);
+  auto general = cast<KernelOp>(choice.getElseBodyBuilder().clone(*kernel));
   kernel->moveBefore(choice.thenYield());
   return general;
 }
 
-static void relax(Operation *kernel, int64_t prefetch) {
-  kernel->walk([&](ContractOp contract) {
-    contract.setScheduleAttr(contract.getSchedule().relax(prefetch));
-  });
+/// Gives a copy that needs more registers for its addresses at most `prefetch`
+/// steps in flight, and half the resident threads.
+static void relax(KernelOp kernel, int64_t prefetch) {
+  if (!kernel.getSchedule())
+    return;
+  Schedule schedule(kernel.getScheduleAttr());
+  schedule.prefetch = std::min(prefetch, schedule.prefetch);
+  schedule.prefetchToShared &= schedule.prefetch > 0;
+  schedule.resident = (schedule.resident + 1) / 2;
+  kernel.setScheduleAttr(schedule.toAttribute());
 }
 
-static void assumeAlignedRows(scf::ForallOp kernel,
-                              ArrayRef<OperandRead> operands,
+static void assumeAlignedRows(KernelOp kernel, ArrayRef<OperandRead> operands,
                               const Chip &chip) {
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
-  SmallVector<std::pair<Operation *, int64_t>> alignments;
+  SmallVector<std::pair<OpOperand *, int64_t>> promises;
   SmallVector<Value> faults;
   for (OperandRead operand : operands) {
     LoadPlan plan = operand.planLoads(chip);
     if (plan.bytes == getElementBytes(operand.buffer.getType()))
       continue;
-    alignments.emplace_back(operand.read, plan.bytes);
-    faults.push_back(getMisalignment(b, operand, plan));
+    promises.emplace_back(&operand.read.getBaseMutable(), plan.bytes);
+    faults.push_back(getMisalignment(
+        b, operand.getStorage(),
+        plan.kind == LoadPlan::Square ? Buffer() : operand.buffer, plan.bytes));
+  }
+  for (auto [output, bytes] : planWideStores(kernel)) {
+    Buffer buffer = getKernelBuffer(output->get(), kernel);
+    promises.emplace_back(output, bytes);
+    faults.push_back(getMisalignment(b, buffer, buffer, bytes));
   }
   if (faults.empty())
     return;
   // Narrow loads are many, and would need too many registers in flight.
   relax(branch(kernel, faults), /*prefetch=*/0);
-  for (auto [read, bytes] : alignments)
-    read->setAttr(FP4Dialect::AlignmentAttrHelper::getNameStr(),
-                  b.getI64IntegerAttr(bytes));
+  for (auto [view, bytes] : promises) {
+    b.setInsertionPoint(view->getOwner());
+    view->set(AssumeAlignedOp::create(b, view->get(), bytes));
+  }
 }
 
 /// The row stride of `buffer` if it is, or takes every n-th row of, a matrix
@@ -95,7 +108,7 @@ static int64_t getDenseStride(Buffer buffer) {
 }
 
 /// Makes `kernel` see `buffer` with that stride.
-static void setRowStride(scf::ForallOp kernel, Buffer buffer) {
+static void setRowStride(KernelOp kernel, Buffer buffer) {
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
   auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
   SmallVector<OpFoldResult> strides = metadata.getConstifiedMixedStrides();
@@ -103,14 +116,14 @@ static void setRowStride(scf::ForallOp kernel, Buffer buffer) {
   Value dense = memref::ReinterpretCastOp::create(
       b, metadata.getBaseBuffer(), metadata.getConstifiedMixedOffset(),
       metadata.getConstifiedMixedSizes(), strides);
-  b.setInsertionPointToStart(kernel.getBody());
+  b.setInsertionPointToStart(&kernel.getWorkgroups()->getRegion(0).front());
   buffer.replaceUsesWithIf(
       memref::CastOp::create(b, buffer.getType(), dense),
       [&](OpOperand &use) { return kernel->isAncestor(use.getOwner()); });
 }
 
 /// With a dynamic stride, each row in flight needs a pointer of its own.
-static void assumeAdjacentRows(scf::ForallOp kernel,
+static void assumeAdjacentRows(KernelOp kernel,
                                ArrayRef<OperandRead> operands) {
   ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
   SetVector<Buffer> buffers;
@@ -119,9 +132,9 @@ static void assumeAdjacentRows(scf::ForallOp kernel,
     Buffer buffer = operand.buffer;
     MemRefType type = buffer.getType();
     // Lanes that load into shared memory take several vectors each.
-    bool takesRows = operand.isMatrix || (operand.prefersShared &&
-                                          !operand.read.isBroadcastDim(0) &&
-                                          type.getShape().end()[-2] != 1);
+    bool takesRows = operand.isMatrix ||
+                     (operand.sharers && !operand.read.isBroadcastDim(0) &&
+                      type.getShape().end()[-2] != 1);
     if (!takesRows || operand.getSwizzle() || type.getRank() < 2 ||
         ShapedType::isDynamic(type.getShape().back()) ||
         ShapedType::isStatic(type.getStridesAndOffset().first.end()[-2]) ||
@@ -139,17 +152,23 @@ static void assumeAdjacentRows(scf::ForallOp kernel,
     setRowStride(kernel, buffer);
 }
 
-static LogicalResult specialize(scf::ForallOp kernel, const Chip &chip) {
+static LogicalResult specialize(KernelOp kernel, const Chip &chip) {
+  if (!requireWorkgroups(kernel))
+    return failure();
   FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
   if (failed(reads))
     return failure();
   SmallVector<OperandRead> operands =
       llvm::filter_to_vector(*reads, [&](const OperandRead &operand) {
-        return !kernel.getRegion().isAncestor(
-            Value(operand.buffer).getParentRegion());
+        return !operand.getImage() &&
+               !kernel.getRegion().isAncestor(
+                   Value(operand.buffer).getParentRegion());
       });
   assumeAlignedRows(kernel, operands, chip);
-  assumeAdjacentRows(kernel, operands);
+  // A ring takes few pointers, next to the sums of a tile for many vectors.
+  if (ScheduleAttr schedule = kernel.getScheduleAttr();
+      schedule && !schedule.getShareVectors())
+    assumeAdjacentRows(kernel, operands);
   return success();
 }
 
@@ -157,10 +176,10 @@ namespace {
 struct SpecializeStridesPass
     : fp4::impl::SpecializeStridesPassBase<SpecializeStridesPass> {
   void runOnOperation() override {
-    for (scf::ForallOp kernel : collectKernels(getOperation())) {
+    for (KernelOp kernel : collectOps<KernelOp>(getOperation())) {
       const Chip *chip = findChipOf(kernel);
       if (!chip ||
-          (chip->needsAlignedLoads() && failed(specialize(kernel, *chip))))
+          (chip->limits.needsAlignedLoads && failed(specialize(kernel, *chip))))
         return signalPassFailure();
     }
   }

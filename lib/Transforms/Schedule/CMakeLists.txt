@@ -1,5 +1,7 @@
 fp4_add_library(FP4Schedule
   Heuristics.cpp
+  Problem.cpp
+  Resources.cpp
   SelectSchedule.cpp
   Variants.cpp
   PASSES

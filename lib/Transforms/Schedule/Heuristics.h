@@ -7,18 +7,19 @@
 #ifndef FP4_LIB_TRANSFORMS_SCHEDULE_HEURISTICS_H
 #define FP4_LIB_TRANSFORMS_SCHEDULE_HEURISTICS_H
 
+#include "Dialect/IR/Schedule.h"
+#include "Problem.h"
 #include "Target/Chip.h"
-#include "fp4/Dialect/IR/FP4.h"
 
 namespace mlir::fp4 {
 
 struct Choice {
-  ScheduleAttr schedule;
+  Schedule schedule;
   SmallVector<std::string> reasons;
 };
 
-/// A schedule from the shape of `op` and the capabilities of `chip`.
-Choice chooseSchedule(ScaledMatvecOp op, const Chip &chip,
+/// A schedule from the shape of `problem` and the capabilities of `chip`.
+Choice chooseSchedule(MLIRContext *context, Problem problem, const Chip &chip,
                       int64_t multiprocessors);
 
 } // namespace mlir::fp4

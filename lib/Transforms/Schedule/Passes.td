@@ -10,16 +10,11 @@
 include "mlir/Pass/PassBase.td"
 
 def CopyForOneVectorPass : Pass<"fp4-copy-for-one-vector", "::mlir::ModuleOp"> {
-  let summary = "Copy functions with a dynamic N, to be scheduled for N = 1";
-  let description = [{
-    One vector is best served by other atoms than several are. The copy is
-    correct for any N, and `--fp4-dispatch-variants` runs it when N is 1.
-  }];
-  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+  let summary = "Does nothing; `--fp4-select-schedule=ranges` makes the copies";
 }
 
 def DispatchVariantsPass : Pass<"fp4-dispatch-variants", "::mlir::ModuleOp"> {
-  let summary = "Merge each function's copy for one vector back into it";
+  let summary = "Replace each `fp4.variant` by a branch around its copy";
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
 }
 
@@ -29,13 +24,18 @@ def SelectSchedulePass : Pass<"fp4-select-schedule", "::mlir::ModuleOp"> {
     The only heuristics in the pipeline. Records the target on the module, gives
     each `fp4.scaled_matvec` without a schedule one that suits its shape and the
     chip, and checks that every schedule is possible on that chip.
+
+    With `ranges`, a function whose N is dynamic gets a copy for each range of N
+    that is better served by other schedules, and an `fp4.variant` for each copy.
   }];
   let options = [
     Option<"target", "target", "std::string", "\"cpu\"", "The chip">,
     Option<"multiprocessors", "multiprocessors", "unsigned", "0",
            "The device's multiprocessors (0: the chip's usual number)">,
     Option<"explain", "explain", "bool", "false",
-           "Explain each choice in a remark">
+           "Explain each choice in a remark">,
+    Option<"ranges", "ranges", "bool", "false",
+           "Schedule a dynamic N once for each of a few ranges">
   ];
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];
 }

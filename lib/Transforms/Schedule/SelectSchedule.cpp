@@ -6,8 +6,10 @@
 
 #include "Heuristics.h"
 #include "Passes.h"
+#include "Resources.h"
 #include "Target/Chip.h"
 #include "Transforms/Utils/Utils.h"
+#include "Variants.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fp4 {
@@ -18,79 +20,78 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-/// The instruction that `kind` cannot do without. Dots have portable forms.
-static Chip::Feature getRequiredFeature(AtomKind kind) {
-  switch (kind) {
-  case AtomKind::MMA:
-  case AtomKind::MMADot:
-    return Chip::MMA;
-  case AtomKind::MFMA:
-    return Chip::MFMA;
-  case AtomKind::ScaledMFMA:
-    return Chip::ScaledMFMA;
-  default:
-    return Chip::None;
-  }
-}
-
-static LogicalResult verifyOnChip(ScaledMatvecOp op, const Chip &chip) {
-  ScheduleAttr schedule = op.getScheduleAttr();
-  auto impossible = [&] {
-    return op.emitOpError("has a schedule that is impossible on ")
-           << chip.name << ": expected ";
-  };
-  if (schedule.getAtom().getSubgroupSize() != chip.getSubgroupSize())
-    return impossible() << "an atom of " << chip.getSubgroupSize()
-                        << " lanes, found "
-                        << schedule.getAtom().getSubgroupSize();
-  AtomKind kind = schedule.getAtom().getKind();
-  if (Chip::Feature feature = getRequiredFeature(kind);
-      feature && !chip.has(feature))
-    return impossible() << "an atom whose instruction the chip has, found "
-                        << stringifyAtomKind(kind);
-  if (schedule.getStageVector() &&
-      ShapedType::isDynamic(op.getStaticLoopRanges().back()))
-    return impossible() << "a static K with stage_vector, found a dynamic one";
-  if (schedule.getAtomic() && chip.isHost())
-    return impossible() << "a GPU for atomic = true, found the CPU";
-  if (schedule.getWorkgroupSize() > chip.getMaxWorkgroupSize())
-    return impossible() << "at most " << chip.getMaxWorkgroupSize()
-                        << " threads a workgroup, found "
-                        << schedule.getWorkgroupSize();
-  if (schedule.getSharedBytes() > chip.getMaxSharedBytes())
-    return impossible() << "at most " << chip.getMaxSharedBytes()
-                        << " bytes of shared memory, found "
-                        << schedule.getSharedBytes()
-                        << " (4 * vectors * rows * k_subgroups)";
-  return success();
-}
-
 namespace {
 struct SelectSchedulePass
     : fp4::impl::SelectSchedulePassBase<SelectSchedulePass> {
   using Base::Base;
 
+  Choice choose(const Problem &problem) {
+    return chooseSchedule(&getContext(), problem, *chip,
+                          multiprocessors ? int64_t{multiprocessors}
+                                          : chip->multiprocessors);
+  }
+
+  void setSchedule(ScaledMatvecOp op, const Problem &problem, StringRef range) {
+    Choice choice = choose(problem);
+    op.setScheduleAttr(choice.schedule.toAttribute());
+    if (explain)
+      emitRemark(op.getLoc(), "chose ") << op.getScheduleAttr() << range << ": "
+                                        << llvm::join(choice.reasons, "; ");
+  }
+
+  /// Gives `function` a copy for each range of N that wants other schedules.
+  void copyForRanges(func::FuncOp function, SymbolTable &symbols) {
+    SmallVector<ScaledMatvecOp> products = findOpenProducts(function);
+    auto getSchedules = [&](int64_t count) {
+      return llvm::map_to_vector(products, [&](ScaledMatvecOp op) {
+        return choose(assumeCount(op, count)).schedule.toAttribute();
+      });
+    };
+    auto schedule = [&](func::FuncOp copy, int64_t count, StringRef range) {
+      for (ScaledMatvecOp op : findOpenProducts(copy))
+        setSchedule(op, assumeCount(op, count), range);
+    };
+    if (products.empty())
+      return;
+    ArrayRef<int64_t> counts = getModelCounts();
+    SmallVector<Variant> variants;
+    for (auto [count, next] : llvm::zip(counts, counts.drop_front()))
+      if (getSchedules(count) != getSchedules(next))
+        variants.push_back({function.clone(), count});
+    if (failed(addVariants(function, products.front(), variants, symbols)))
+      return;
+    for (Variant variant : variants)
+      schedule(variant.copy, variant.limit,
+               " for N up to " + std::to_string(variant.limit));
+    schedule(function, counts.back(), variants.empty() ? "" : " for any more");
+  }
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    const Chip *chip = findChip(target, module.getLoc());
+    chip = findChip(target, module.getLoc());
     if (!chip)
       return signalPassFailure();
     module->setAttr(FP4Dialect::TargetAttrHelper::getNameStr(),
                     StringAttr::get(&getContext(), chip->name));
 
+    SymbolTable symbols(module);
+    if (ranges)
+      for (auto function : llvm::to_vector(module.getOps<func::FuncOp>()))
+        copyForRanges(function, symbols);
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(module)) {
-      if (!op.getScheduleAttr()) {
-        Choice choice = chooseSchedule(
-            op, *chip,
-            multiprocessors ? int64_t{multiprocessors} : chip->multiprocessors);
-        op.setScheduleAttr(choice.schedule);
-        if (explain)
-          emitRemark(op.getLoc(), "chose ") << op.getScheduleAttr() << ": "
-                                            << llvm::join(choice.reasons, "; ");
-      }
-      if (failed(verifyOnChip(op, *chip)))
+      Problem problem(op);
+      if (!op.getScheduleAttr())
+        setSchedule(op, problem, "");
+      std::string obstacle =
+          findObstacle(Schedule(op.getScheduleAttr()), problem, *chip);
+      if (!obstacle.empty()) {
+        op.emitOpError("has a schedule that is impossible on ")
+            << chip->name << ": " << obstacle;
         return signalPassFailure();
+      }
     }
   }
+
+  const Chip *chip = nullptr;
 };
 } // namespace

@@ -1,18 +1,21 @@
-//===- Variants.cpp - A function's copy for one vector --------------------===//
+//===- Variants.cpp - Copies of a function, for ranges of N ---------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// Whole functions are copied, so that the passes between these two see no
-// control flow around tensors.
+// Whole functions are copied, so that the passes from schedule selection to
+// bufferization see no control flow around tensors.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Variants.h"
+
 #include "Passes.h"
 #include "Transforms/Utils/Utils.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_COPYFORONEVECTORPASS
@@ -23,116 +26,130 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-static constexpr StringLiteral variantName =
-    FP4Dialect::VariantAttrHelper::getNameStr();
-
-static bool gainsFromOneVector(ScaledMatvecOp op) {
-  return op.hasVectorLoop() && !op.getSchedule() && !op.getBatchInvariant() &&
-         !op.getExperts() &&
-         !op.getVector().getType().getElementType().isF32() &&
-         ShapedType::isDynamic(op.getStaticLoopRanges()[op.getVectorLoop()]);
+ArrayRef<int64_t> fp4::getModelCounts() {
+  static constexpr int64_t counts[] = {1, 16, 2048};
+  return counts;
 }
 
-/// The argument and the dimension that count the vectors of such a product.
-static std::optional<std::pair<unsigned, unsigned>>
-findVectorCount(func::FuncOp function) {
-  for (auto op : llvm::make_filter_range(function.getOps<ScaledMatvecOp>(),
-                                         gainsFromOneVector)) {
-    auto quantize = op.getVector().getDefiningOp<QuantizeOp>();
-    if (auto argument = dyn_cast<BlockArgument>(
-            quantize ? Value(quantize.getInput()) : op.getVector()))
-      return std::pair(argument.getArgNumber(), op.getVectorLoop());
+SmallVector<ScaledMatvecOp> fp4::findOpenProducts(func::FuncOp function) {
+  return llvm::filter_to_vector(
+      function.getOps<ScaledMatvecOp>(), [](ScaledMatvecOp op) {
+        return op.getResult() && !op.getSchedule() && !Problem(op).vectors;
+      });
+}
+
+Problem fp4::assumeCount(ScaledMatvecOp op, int64_t count) {
+  Problem problem(op);
+  problem.vectors = count;
+  return problem;
+}
+
+/// Dimension `dim` of `tensor`, traced back through the ops that made it as far
+/// as they allow.
+static Value traceExtent(OpBuilder &b, Value tensor, int64_t dim) {
+  Location loc = tensor.getLoc();
+  ReifiedRankedShapedTypeDims shapes;
+  auto result = dyn_cast<OpResult>(tensor);
+  if (!result || failed(reifyResultShapes(b, result.getOwner(), shapes)))
+    return b.createOrFold<tensor::DimOp>(loc, tensor, dim);
+  return getValueOrCreateConstantIndexOp(b, loc,
+                                         shapes[result.getResultNumber()][dim]);
+}
+
+/// Builds `size` again at `b` from the function's arguments alone, or gives
+/// null.
+static Value rebuildSize(OpBuilder &b, Value size, IRMapping &rebuilt) {
+  Operation *op = size.getDefiningOp();
+  if (!op || rebuilt.contains(size))
+    return rebuilt.lookupOrDefault(size);
+  if (auto dim = dyn_cast<tensor::DimOp>(op);
+      dim && dim.getConstantIndex() && dim.getSource().getDefiningOp()) {
+    OpBuilder there(dim);
+    Value traced = traceExtent(there, dim.getSource(), *dim.getConstantIndex());
+    auto again = traced.getDefiningOp<tensor::DimOp>();
+    if (again && again.getSource() == dim.getSource())
+      return {};
+    rebuilt.map(size, rebuildSize(b, traced, rebuilt));
+    return rebuilt.lookup(size);
   }
-  return std::nullopt;
+  if (!isa<affine::AffineDialect, arith::ArithDialect>(op->getDialect()) &&
+      !isa<tensor::DimOp>(op))
+    return {};
+  if (isa<ShapedType>(size.getType()) ||
+      !llvm::all_of(op->getOperands(), [&](Value operand) {
+        return rebuildSize(b, operand, rebuilt) != nullptr;
+      }))
+    return {};
+  b.clone(*op, rebuilt);
+  return rebuilt.lookup(size);
 }
 
-static LogicalResult dispatch(func::FuncOp function, ArrayAttr variant,
-                              SymbolTable &symbols) {
-  auto getNumber = [&](unsigned index) {
-    auto number =
-        variant.size() == 3 ? dyn_cast<IntegerAttr>(variant[index]) : nullptr;
-    return number ? number.getValue().getLimitedValue() : UINT64_MAX;
-  };
-  uint64_t argument = getNumber(1), dim = getNumber(2);
-  auto name = argument < function.getNumArguments()
-                  ? dyn_cast<StringAttr>(variant[0])
-                  : nullptr;
-  auto copy = name ? symbols.lookup<func::FuncOp>(name) : nullptr;
-  auto counted =
-      copy ? dyn_cast<MemRefType>(function.getArgumentTypes()[argument])
-           : nullptr;
-  if (!counted || dim >= static_cast<uint64_t>(counted.getRank()) ||
-      copy == function ||
-      copy.getFunctionType() != function.getFunctionType() ||
-      function.getNumResults() != 0 || !function.getBody().hasOneBlock() ||
-      !copy.getBody().hasOneBlock())
-    return function.emitOpError("expected a bufferized function and its copy; "
-                                "run --fp4-bufferize first");
+LogicalResult fp4::addVariants(func::FuncOp function, ScaledMatvecOp product,
+                               ArrayRef<Variant> variants,
+                               SymbolTable &symbols) {
+  if (variants.empty())
+    return success();
+  OpBuilder b(product);
+  Location loc = product.getLoc();
+  Value count = tensor::DimOp::create(b, loc, product.getVector(),
+                                      product.getVectorLoop());
+  b.setInsertionPointToStart(&function.front());
+  IRMapping rebuilt;
+  count = rebuildSize(b, count, rebuilt);
+  for (Variant variant : variants) {
+    if (!count) {
+      variant.copy.erase();
+      continue;
+    }
+    variant.copy.setPrivate();
+    VariantOp::create(b, loc, symbols.insert(variant.copy).getValue(), count,
+                      variant.limit);
+  }
+  return success(count != nullptr);
+}
 
-  Block &entry = function.front();
-  Operation *ret = entry.getTerminator();
-  IRRewriter b(ret);
-  Location loc = function.getLoc();
-  auto one = arith::ConstantIndexOp::create(b, loc, 1);
-  Value count = memref::DimOp::create(b, loc, entry.getArgument(argument),
-                                      static_cast<int64_t>(dim));
-  auto choice = scf::IfOp::create(
-      b, loc,
-      arith::CmpIOp::create(b, loc, arith::CmpIPredicate::eq, count, one),
-      /*withElseRegion=*/true);
-  Block *general = choice.elseBlock();
-  general->getOperations().splice(general->begin(), entry.getOperations(),
-                                  entry.begin(), one->getIterator());
+/// Moves the rest of the function under a branch, and the copy under the other.
+static LogicalResult dispatch(VariantOp variant, SymbolTable &symbols) {
+  auto function = variant->getParentOfType<func::FuncOp>();
+  auto copy = symbols.lookup<func::FuncOp>(variant.getCopy());
+  if (!function || !copy || copy == function ||
+      copy.getFunctionType() != function.getFunctionType() ||
+      function.getNumResults() != 0 || !copy.getBody().hasOneBlock() ||
+      !copy.getOps<VariantOp>().empty())
+    return variant.emitOpError("expected a bufferized function and its copy; "
+                               "run --fp4-bufferize first");
+
+  IRRewriter b(variant);
+  Location loc = variant.getLoc();
+  Value isFew = arith::CmpIOp::create(
+      b, loc, arith::CmpIPredicate::sle, variant.getCount(),
+      arith::ConstantIndexOp::create(b, loc, variant.getLimitAttr().getInt()));
+  auto choice = scf::IfOp::create(b, loc, isFew, /*withElseRegion=*/true);
+  Block *block = variant->getBlock(), *rest = choice.elseBlock();
+  rest->getOperations().splice(rest->begin(), block->getOperations(),
+                               std::next(variant->getIterator()),
+                               block->getTerminator()->getIterator());
   b.eraseOp(copy.front().getTerminator());
-  b.inlineBlockBefore(&copy.front(), choice.thenYield(), entry.getArguments());
+  b.inlineBlockBefore(&copy.front(), choice.thenYield(),
+                      function.getArguments());
+  b.eraseOp(variant);
   symbols.erase(copy);
-  function->removeAttr(variantName);
   return success();
 }
 
 namespace {
 struct CopyForOneVectorPass
     : fp4::impl::CopyForOneVectorPassBase<CopyForOneVectorPass> {
-  void runOnOperation() override {
-    SymbolTable symbols(getOperation());
-    Builder b(&getContext());
-    for (auto function :
-         llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
-      std::optional<std::pair<unsigned, unsigned>> count =
-          findVectorCount(function);
-      if (!count)
-        continue;
-      func::FuncOp copy = function.clone();
-      copy.setPrivate();
-      for (auto op : llvm::make_filter_range(copy.getOps<ScaledMatvecOp>(),
-                                             gainsFromOneVector))
-        op->setAttr(FP4Dialect::SingleVectorAttrHelper::getNameStr(),
-                    b.getUnitAttr());
-      function->setAttr(variantName,
-                        b.getArrayAttr({symbols.insert(copy),
-                                        b.getI64IntegerAttr(count->first),
-                                        b.getI64IntegerAttr(count->second)}));
-    }
-  }
+  void runOnOperation() override { markAllAnalysesPreserved(); }
 };
 
 struct DispatchVariantsPass
     : fp4::impl::DispatchVariantsPassBase<DispatchVariantsPass> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    // Each step erases a function, so the search starts anew.
-    while (true) {
-      auto functions = getOperation().getOps<func::FuncOp>();
-      auto found = llvm::find_if(functions, [](func::FuncOp op) {
-        return op->hasAttrOfType<ArrayAttr>(variantName);
-      });
-      if (found == functions.end())
-        return;
-      if (failed(dispatch(*found,
-                          (*found)->getAttrOfType<ArrayAttr>(variantName),
-                          symbols)))
+    for (VariantOp variant : collectOps<VariantOp>(getOperation()))
+      if (failed(dispatch(variant, symbols)))
         return signalPassFailure();
-    }
   }
 };
 } // namespace

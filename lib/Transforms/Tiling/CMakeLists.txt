@@ -1,5 +1,6 @@
 fp4_add_library(FP4Tiling
   GatherExperts.cpp
+  PrepareVectors.cpp
   SplitK.cpp
   StageVectors.cpp
   Tile.cpp

@@ -22,11 +22,12 @@ static LogicalResult gather(ScaledMatvecOp op) {
   if (!type.hasStaticShape() || type.getNumElements() != 1)
     return op.emitOpError("expected one expert, found ")
            << type << "; run --fp4-tile-workgroups first";
-  linalg::GenericOp epilogue = requireEpilogue(op);
-  if (!epilogue)
+  linalg::LinalgOp consumer = requireEpilogue(op);
+  if (!consumer)
     return failure();
 
   IRRewriter b(op);
+  linalg::GenericOp epilogue = generalize(b, consumer);
   Location loc = op.getLoc();
   SmallVector<Value> origin(type.getRank(),
                             arith::ConstantIndexOp::create(b, loc, 0));

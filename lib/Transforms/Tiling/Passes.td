@@ -9,6 +9,15 @@
 
 include "mlir/Pass/PassBase.td"
 
+def PrepareVectorsPass : Pass<"fp4-prepare-vectors", "::mlir::func::FuncOp"> {
+  let summary = "Rewrite the vectors for an atom that reads shared memory";
+  let description = [{
+    Such a product takes an `fp4.view_image` of an `fp4.prepare_vectors`, which
+    becomes a small kernel before it. The product overlaps that kernel.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
 def SplitKPass : Pass<"fp4-split-k", "::mlir::func::FuncOp"> {
   let summary = "Share K among workgroups, where the schedule says so";
   let description = [{
@@ -22,7 +31,7 @@ def SplitKPass : Pass<"fp4-split-k", "::mlir::func::FuncOp"> {
 def TileWorkgroupsPass : Pass<"fp4-tile-workgroups", "::mlir::func::FuncOp"> {
   let summary = "Tile each epilogue and its products into workgroups";
   let description = [{
-    Leaves one `scf.forall`, mapped to blocks, for each kernel.
+    Leaves an `fp4.kernel` for each, around an `scf.forall` mapped to blocks.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
                            "::mlir::scf::SCFDialect"];
@@ -50,6 +59,9 @@ def TileSubgroupsPass : Pass<"fp4-tile-subgroups", "::mlir::func::FuncOp"> {
 
     If one step for each subgroup does not cover K, they take steps in turn, and
     this pass also makes the loops of `--fp4-tile-steps`.
+
+    With `epilogue_in_registers`, each subgroup instead gets one tile of rows and
+    vectors, with its products and their epilogue.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
                            "::mlir::scf::SCFDialect"];
@@ -66,6 +78,7 @@ def VectorizePass : Pass<"fp4-vectorize", "::mlir::func::FuncOp"> {
     Tails become out-of-bounds reads, padded with zero bits. A loop along K
     carries partial sums, which are added up once after it. Reads that a loop
     does not change are hoisted, which is what makes a vector stationary.
+    An epilogue in registers extracts its sums from that vector.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::ub::UBDialect",
                            "::mlir::vector::VectorDialect"];

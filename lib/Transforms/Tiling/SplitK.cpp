@@ -114,24 +114,23 @@ static Value buildKernel(RewriterBase &b, ScaledMatvecOp op) {
   Value slot =
       tensor::ExtractSliceOp::create(b, loc, tile.getResult().getType(), shared,
                                      sumOffsets, sumSizes, strides);
-  Value sums = createElementwise(
-      b, loc, tile.getResult(), slot,
-      [&](OpBuilder &b, ValueRange args) -> Value {
-        if (isAtomic)
-          return AtomicAddOp::create(b, loc, args[1], args[0]);
-        // A generic that only copied would be canonicalized away.
-        return arith::AddFOp::create(
-            b, loc, args[0],
-            arith::ConstantOp::create(b, loc, b.getF32FloatAttr(0)));
-      });
+  Value sums =
+      isAtomic
+          ? createElementwise(b, loc, tile.getResult(), slot,
+                              [&](OpBuilder &b, ValueRange args) -> Value {
+                                return AtomicAddOp::create(b, loc, args[1],
+                                                           args[0]);
+                              })
+          : linalg::CopyOp::create(b, loc, tile.getResult(), slot).getResult(0);
   b.setInsertionPointToStart(kernel.getTerminator().getBody());
   tensor::ParallelInsertSliceOp::create(b, loc, sums, shared, sumOffsets,
                                         sumSizes, strides);
-  return kernel.getResult(0);
+  return createKernel(b, kernel, op).getResult(0);
 }
 
-static void split(ScaledMatvecOp op, linalg::GenericOp epilogue) {
+static void split(ScaledMatvecOp op, linalg::LinalgOp consumer) {
   IRRewriter b(op);
+  linalg::GenericOp epilogue = generalize(b, consumer);
   Location loc = op.getLoc();
   Value workspace = buildKernel(b, op);
 
@@ -158,7 +157,7 @@ struct SplitKPass : fp4::impl::SplitKPassBase<SplitKPass> {
       if (!op.getSchedule() || op.getSchedule()->getSplitK() == 1 ||
           isInKernel(op))
         continue;
-      linalg::GenericOp epilogue = requireEpilogue(op);
+      linalg::LinalgOp epilogue = requireEpilogue(op);
       if (!epilogue)
         return signalPassFailure();
       split(op, epilogue);

@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Schedule.h"
 #include "Passes.h"
 #include "Transforms/Utils/Utils.h"
 #include "WorkgroupTiling.h"
@@ -36,16 +37,19 @@ static SmallVector<OpFoldResult> forLoop(ScaledMatvecOp op, unsigned loop,
 }
 
 /// Tiles `epilogue` into an `scf.forall`, with the producers that `fuses`
-/// takes.
+/// takes. `counts` fixes the number of tiles, of which the last may be empty.
 static FailureOr<scf::SCFTileAndFuseResult>
-tileAndFuse(RewriterBase &rewriter, linalg::GenericOp epilogue,
+tileAndFuse(RewriterBase &rewriter, linalg::LinalgOp epilogue,
             ArrayRef<OpFoldResult> sizes, ArrayRef<Attribute> mapping,
-            function_ref<bool(Operation *)> fuses) {
+            function_ref<bool(Operation *)> fuses,
+            ArrayRef<OpFoldResult> counts = {}) {
   using Control = scf::SCFTileAndFuseOptions::ControlFnResult;
   scf::SCFTileAndFuseOptions options;
   options.tilingOptions.setLoopType(LoopType::ForallOp)
       .setTileSizes(sizes)
       .setMapping(mapping);
+  if (!counts.empty())
+    options.tilingOptions.setNumThreads(counts);
   options.setFusionControlFn([&](tensor::ExtractSliceOp, OpResult producer,
                                  bool) -> std::optional<Control> {
     return fuses(producer.getOwner()) ? std::optional(Control{}) : std::nullopt;
@@ -61,6 +65,14 @@ tileAndFuse(RewriterBase &rewriter, linalg::GenericOp epilogue,
         return tiled->replacements.lookup(old);
       }));
   return tiled;
+}
+
+/// Has `op` start from zeros of its own.
+static void restartSums(RewriterBase &rewriter, ScaledMatvecOp op) {
+  rewriter.setInsertionPoint(op);
+  Location loc = op.getLoc();
+  op.getInitMutable().assign(fillWithZeros(
+      rewriter, loc, createEmptyLike(rewriter, loc, op.getInit())));
 }
 
 /// Tiles one loop of `op` and returns the tile. The tiles cover the sums once
@@ -92,7 +104,7 @@ tileLoop(RewriterBase &rewriter, ScaledMatvecOp op,
 //===----------------------------------------------------------------------===//
 
 static LogicalResult tileWorkgroups(RewriterBase &rewriter,
-                                    linalg::GenericOp epilogue,
+                                    linalg::LinalgOp epilogue,
                                     ScaledMatvecOp op) {
   rewriter.setInsertionPoint(epilogue);
   WorkgroupTiling tiling(rewriter, op);
@@ -101,12 +113,9 @@ static LogicalResult tileWorkgroups(RewriterBase &rewriter,
                   llvm::IsaPred<ScaledMatvecOp>);
   if (failed(tiled))
     return failure();
-  for (ScaledMatvecOp tile : collectOps<ScaledMatvecOp>(tiled->loops.front())) {
-    rewriter.setInsertionPoint(tile);
-    Location loc = tile.getLoc();
-    tile.getInitMutable().assign(fillWithZeros(
-        rewriter, loc, createEmptyLike(rewriter, loc, tile.getInit())));
-  }
+  for (ScaledMatvecOp tile : collectOps<ScaledMatvecOp>(tiled->loops.front()))
+    restartSums(rewriter, tile);
+  createKernel(rewriter, tiled->loops.front(), op);
   return success();
 }
 
@@ -198,16 +207,21 @@ static void makeStepsWhole(RewriterBase &rewriter, ScaledMatvecOp step) {
 static LogicalResult tileSteps(RewriterBase &rewriter, ScaledMatvecOp op,
                                OpFoldResult turn, int64_t turns) {
   bool loopsAlongK = !fits(op.getMatrixScales(), getStepBlocks(op));
-  scf::SCFTilingOptions options;
-  options.setTileSizes(
-      forLoop(op, op.getRowLoop(),
-              rewriter.getIndexAttr(op.getScheduleAttr().getStepRows())));
-  FailureOr<ScaledMatvecOp> tile = tileLoop(rewriter, op, options);
-  if (failed(tile))
-    return failure();
-  makeStepsWhole(rewriter, *tile);
+  // Such a subgroup has one step of rows. It runs that even if it is empty, so
+  // that all subgroups reach the barriers in the loop along K.
+  if (!op.getScheduleAttr().getEpilogueInRegisters()) {
+    scf::SCFTilingOptions options;
+    options.setTileSizes(
+        forLoop(op, op.getRowLoop(),
+                rewriter.getIndexAttr(op.getScheduleAttr().getStepRows())));
+    FailureOr<ScaledMatvecOp> tile = tileLoop(rewriter, op, options);
+    if (failed(tile))
+      return failure();
+    op = *tile;
+    makeStepsWhole(rewriter, op);
+  }
   if (loopsAlongK)
-    loopAlongK(rewriter, *tile, turn, turns);
+    loopAlongK(rewriter, op, turn, turns);
   return success();
 }
 
@@ -230,12 +244,8 @@ static scf::SCFTilingOptions acrossSubgroups(ScaledMatvecOp op, unsigned loop,
 
 static LogicalResult tileSubgroups(RewriterBase &rewriter, ScaledMatvecOp op) {
   // CSE may have found the same zeros outside the kernel.
-  if (op.getInit().getParentBlock() != op->getBlock()) {
-    rewriter.setInsertionPoint(op);
-    op.getInitMutable().assign(
-        fillWithZeros(rewriter, op.getLoc(),
-                      createEmptyLike(rewriter, op.getLoc(), op.getInit())));
-  }
+  if (op.getInit().getParentBlock() != op->getBlock())
+    restartSums(rewriter, op);
   ScheduleAttr schedule = op.getScheduleAttr();
   int64_t turns = schedule.getKSubgroups(), step = getStepBlocks(op);
   bool takesTurns = turns > 1 && !fits(op.getMatrixScales(), step * turns);
@@ -278,9 +288,39 @@ static LogicalResult tileSubgroups(RewriterBase &rewriter, ScaledMatvecOp op) {
                                        : LogicalResult(tile);
 }
 
+/// Gives each subgroup one tile of the result: its products and their epilogue.
+/// Subgroups with the same vectors are consecutive.
+static LogicalResult tileWithEpilogue(RewriterBase &rewriter,
+                                      linalg::LinalgOp epilogue,
+                                      ScaledMatvecOp op) {
+  Schedule schedule(op.getScheduleAttr());
+  SmallVector<OpFoldResult> sizes(epilogue.getNumLoops(),
+                                  rewriter.getIndexAttr(0)),
+      counts = sizes;
+  SmallVector<Attribute> mapping;
+  auto share = [&](unsigned loop, int64_t subgroups, int64_t size) {
+    sizes[loop] = rewriter.getIndexAttr(size);
+    counts[loop] = rewriter.getIndexAttr(subgroups);
+    mapping.push_back(getLinearMapping<gpu::GPUWarpMappingAttr>(
+        op.getContext(), op.getRowLoop() - loop));
+  };
+  if (schedule.vectorSubgroups > 1)
+    share(op.getVectorLoop(), schedule.vectorSubgroups,
+          schedule.getSubgroupVectors());
+  share(op.getRowLoop(), schedule.rowSubgroups, schedule.stepRows);
+  FailureOr<scf::SCFTileAndFuseResult> tiled =
+      tileAndFuse(rewriter, epilogue, sizes, mapping,
+                  llvm::IsaPred<ScaledMatvecOp>, counts);
+  if (failed(tiled))
+    return failure();
+  for (ScaledMatvecOp tile : collectOps<ScaledMatvecOp>(tiled->loops.front()))
+    restartSums(rewriter, tile);
+  return success();
+}
+
 /// Gives each output a thread, which also merges its partial sums.
 static LogicalResult tileThreads(RewriterBase &rewriter,
-                                 linalg::GenericOp epilogue) {
+                                 linalg::LinalgOp epilogue) {
   unsigned rank = epilogue.getNumLoops();
   SmallVector<Attribute> mapping;
   for (unsigned dim : llvm::reverse(llvm::seq(rank)))
@@ -299,13 +339,13 @@ static LogicalResult tileThreads(RewriterBase &rewriter,
 // Passes
 //===----------------------------------------------------------------------===//
 
-using Kernels = llvm::MapVector<linalg::GenericOp, SmallVector<ScaledMatvecOp>>;
+using Kernels = llvm::MapVector<linalg::LinalgOp, SmallVector<ScaledMatvecOp>>;
 
 /// The products of `function`, by epilogue.
 static FailureOr<Kernels> groupByEpilogue(func::FuncOp function) {
   Kernels kernels;
   for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function)) {
-    linalg::GenericOp epilogue = requireEpilogue(op);
+    linalg::LinalgOp epilogue = requireEpilogue(op);
     if (!epilogue)
       return failure();
     SmallVector<ScaledMatvecOp> &products = kernels[epilogue];
@@ -342,6 +382,11 @@ struct TileSubgroupsPass : fp4::impl::TileSubgroupsPassBase<TileSubgroupsPass> {
     if (failed(kernels))
       return signalPassFailure();
     for (auto &[epilogue, products] : *kernels) {
+      if (products.front().getScheduleAttr().getEpilogueInRegisters()) {
+        if (failed(tileWithEpilogue(rewriter, epilogue, products.front())))
+          return signalPassFailure();
+        continue;
+      }
       for (ScaledMatvecOp op : products)
         if (failed(tileSubgroups(rewriter, op)))
           return signalPassFailure();

@@ -4,9 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Schedule.h"
 #include "Passes.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -36,22 +38,30 @@ public:
       : b(rewriter), op(op), loc(op.getLoc()), schedule(op.getScheduleAttr()),
         step(op.getNumLoops(), 1) {
     if (op.hasVectorLoop())
-      step[op.getVectorLoop()] = schedule.getVectors();
-    step[op.getRowLoop()] = schedule.getStepRows();
-    step[op.getBlockLoop()] = schedule.getStepK() / op.getBlockSize();
+      step[op.getVectorLoop()] = schedule.getSubgroupVectors();
+    step[op.getRowLoop()] = schedule.stepRows;
+    step[op.getBlockLoop()] = schedule.stepK / op.getBlockSize();
   }
 
   LogicalResult verifyFits() {
     if (op.getExperts())
       return op.emitOpError(
           "expected no experts; run --fp4-gather-experts first");
+    scf::ForOp kLoop = getLoopAlongK(op);
+    Operation *last = kLoop ? kLoop : op.getOperation();
+    if (schedule.epilogueInRegisters &&
+        !(last->hasOneUse() && isa<linalg::LinalgOp>(*last->user_begin()) &&
+          isZeroTensor(kLoop ? kLoop.getInitArgs()[0] : op.getInit())))
+      return op.emitOpError(
+          "expected to start from zero and feed its epilogue, "
+          "for epilogue_in_registers; run --fp4-tile-subgroups first");
     for (OpOperand *operand :
          {&op.getMatrixScalesMutable(), &op.getInitMutable()})
       for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(*operand))) {
         // A loop's sums have the extents of those it starts from.
-        scf::ForOp kLoop = op.isDpsInit(operand) ? getLoopAlongK(op) : nullptr;
         FailureOr<int64_t> extent =
-            getMaxExtent(kLoop ? kLoop.getInitArgs()[0] : operand->get(),
+            getMaxExtent(kLoop && op.isDpsInit(operand) ? kLoop.getInitArgs()[0]
+                                                        : operand->get(),
                          static_cast<int64_t>(dim));
         if (failed(extent) || *extent > step[loop])
           return op.emitOpError("expected at most one step, ")
@@ -68,13 +78,18 @@ public:
     Value init = loop ? loop.getInitArgs()[0] : op.getInit();
 
     b.setInsertionPoint(replaced);
-    int64_t count = schedule.getAtom().getLayout().partials.getSpan();
+    int64_t count = schedule.atom.getLayout().partials.getSpan();
     auto type = VectorType::get(
-        {schedule.getVectors(), schedule.getStepRows(), count}, b.getF32Type());
+        {schedule.getSubgroupVectors(), schedule.stepRows, count},
+        b.getF32Type());
     Value partials = arith::ConstantOp::create(b, loc, b.getZeroAttr(type));
     partials = loop ? contractInLoop(loop, partials) : contract(partials);
     b.setInsertionPoint(replaced);
-    b.replaceOp(replaced, addTo(init, partials));
+    Value sums = sumPartials(partials);
+    if (schedule.epilogueInRegisters)
+      passToEpilogue(replaced->getResult(0), sums);
+    b.replaceOp(replaced,
+                schedule.epilogueInRegisters ? init : addTo(init, sums));
   }
 
 private:
@@ -115,8 +130,8 @@ private:
   }
 
   Value contract(Value partials) {
-    int64_t rows = schedule.getStepRows(), vectors = schedule.getVectors();
-    int64_t k = schedule.getStepK(), blocks = step.back();
+    int64_t rows = schedule.stepRows, vectors = schedule.getSubgroupVectors();
+    int64_t k = schedule.stepK, blocks = step.back();
     size_t vectorRank = op.hasVectorLoop() ? 2 : 1;
     Value matrix = read(op.getMatrix(), {rows, k}, 2);
     Value matrixScales = read(op.getMatrixScales(), {rows, blocks}, 2);
@@ -124,12 +139,8 @@ private:
     Value vectorScales;
     if (op.getVectorScales())
       vectorScales = read(op.getVectorScales(), {vectors, blocks}, vectorRank);
-    auto contract = ContractOp::create(b, loc, partials, matrix, matrixScales,
-                                       vector, vectorScales, schedule);
-    if (op.getConstantMatrix())
-      contract->setAttr(FP4Dialect::ConstantMatrixAttrHelper::getNameStr(),
-                        b.getUnitAttr());
-    return contract;
+    return ContractOp::create(b, loc, partials, matrix, matrixScales, vector,
+                              vectorScales, schedule.atom);
   }
 
   /// A copy of `loop` that carries partial sums in place of a tensor.
@@ -145,13 +156,30 @@ private:
     return vectorLoop.getResult(0);
   }
 
-  Value addTo(Value init, Value partials) {
+  Value sumPartials(Value partials) {
     // The loops, less the batch and the block.
     ArrayRef<int64_t> shape =
         ArrayRef(step).drop_back().take_back(hasVectorLoop ? 2 : 1);
-    Value sums =
-        SumPartialsOp::create(b, loc, VectorType::get(shape, b.getF32Type()),
-                              partials, schedule.getAtom());
+    return SumPartialsOp::create(b, loc, VectorType::get(shape, b.getF32Type()),
+                                 partials, schedule.atom);
+  }
+
+  /// Has the epilogue take each element of `result` from `sums` instead.
+  void passToEpilogue(Value result, Value sums) {
+    linalg::GenericOp epilogue =
+        generalize(b, cast<linalg::LinalgOp>(*result.user_begin()));
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(epilogue.getBody());
+    SmallVector<OpFoldResult> position =
+        getAsOpFoldResult(createIndices(b, loc, epilogue.getNumLoops()));
+    b.replaceAllUsesWith(
+        epilogue.getMatchingBlockArgument(&*result.use_begin()),
+        vector::ExtractOp::create(
+            b, loc, sums, ArrayRef(position).take_back(hasVectorLoop ? 2 : 1)));
+  }
+
+  Value addTo(Value init, Value sums) {
+    ArrayRef<int64_t> shape = cast<VectorType>(sums.getType()).getShape();
     if (!isZeroTensor(init))
       sums =
           arith::AddFOp::create(b, loc, sums, read(init, shape, shape.size()));
@@ -166,7 +194,7 @@ private:
   ScaledMatvecOp op;
   bool hasVectorLoop = op.hasVectorLoop();
   Location loc;
-  ScheduleAttr schedule;
+  Schedule schedule;
   /// Iterations of each loop in one step.
   SmallVector<int64_t> step;
 };
@@ -182,7 +210,9 @@ struct VectorizePass : fp4::impl::VectorizePassBase<VectorizePass> {
         return signalPassFailure();
       vectorizer.run();
     }
-    simplify(getOperation());
+    RewritePatternSet patterns(&getContext());
+    linalg::populateEraseUnusedOperandsAndResultsPatterns(patterns);
+    simplify(getOperation(), std::move(patterns));
     hoistFromSerialLoops(getOperation());
   }
 };

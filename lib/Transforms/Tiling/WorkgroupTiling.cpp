@@ -74,3 +74,14 @@ WorkgroupTiling::WorkgroupTiling(OpBuilder &b, ScaledMatvecOp op)
   if (op.getScheduleAttr().getWave())
     sizes[op.getRowLoop()] = fitRowsToWave(b, op, tile);
 }
+
+KernelOp fp4::createKernel(RewriterBase &rewriter, Operation *workgroups,
+                           ScaledMatvecOp op) {
+  KernelOp::Properties properties;
+  properties.schedule = op.getScheduleAttr();
+  if (llvm::all_of(
+          collectOps<ScaledMatvecOp>(workgroups),
+          [](ScaledMatvecOp tile) { return tile.getConstantMatrix(); }))
+    properties.constant_matrix = rewriter.getUnitAttr();
+  return KernelOp::wrap(rewriter, workgroups, properties);
+}

@@ -21,6 +21,11 @@ struct WorkgroupTiling {
   SmallVector<Attribute> mapping;
 };
 
+/// Puts the `scf.forall` over `workgroups` in a kernel with the schedule and
+/// the promises of `op`, which is one of its products.
+KernelOp createKernel(RewriterBase &rewriter, Operation *workgroups,
+                      ScaledMatvecOp op);
+
 } // namespace mlir::fp4
 
 #endif // FP4_LIB_TRANSFORMS_TILING_WORKGROUPTILING_H

@@ -1,5 +1,6 @@
 fp4_add_library(FP4TransformUtils
   ArgumentViews.cpp
+  Pieces.cpp
   SharedMemory.cpp
   Utils.cpp
   LINK FP4DialectUtils FP4Target

@@ -9,6 +9,8 @@
 #include "Support/ElementBytes.h"
 #include "Target/Chip.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace mlir::fp4;
 
@@ -18,6 +20,42 @@ void fp4::padSums(MutableArrayRef<int64_t> shape) {
   shape.back() |= 1;
   if (shape.end()[-2] % 8 == 0)
     shape.end()[-2] += 4;
+}
+
+int64_t fp4::padStagedRow(int64_t elements, int64_t elementBytes) {
+  int64_t line = 16 / elementBytes;
+  return (llvm::divideCeilSigned(elements, line) | 1) * line;
+}
+
+int64_t InputRows::getPieceBytes(const Chip &chip) const {
+  // A piece must not span a row's end. Wider pieces than runs would ask more of
+  // a dynamic row's length than loads into registers do.
+  int64_t elements =
+      ShapedType::isStatic(length) ? std::gcd(step & -step, length) : run;
+  int64_t bytes =
+      std::min<int64_t>(std::gcd(elements, layoutRun) * elementBytes, 16);
+  bool isPossible =
+      chip.has(Chip::NarrowLoadToShared) ? bytes >= 4 : bytes == 16 && isBulk;
+  return isPossible ? bytes : 0;
+}
+
+std::array<int64_t, 3> fp4::getRingShape(const Schedule &schedule,
+                                         int64_t sharers, int64_t tileBytes,
+                                         int64_t pieceBytes) {
+  int64_t rounds = llvm::divideCeilSigned(
+      tileBytes, pieceBytes * sharers * schedule.atom.getSubgroupSize());
+  return {schedule.prefetch + 1, rounds * schedule.getThreads(), pieceBytes};
+}
+
+std::array<int64_t, 5> fp4::getImageStagesShape(const Schedule &schedule,
+                                                int64_t pieces) {
+  return {schedule.prefetch + 1, schedule.vectorSubgroups,
+          schedule.stepK / PrepareVectorsOp::tileK, pieces,
+          schedule.getSubgroupVectors() * PrepareVectorsOp::tileK};
+}
+
+std::array<int64_t, 3> fp4::getBarriersShape(const Schedule &schedule) {
+  return {schedule.vectorSubgroups, schedule.prefetch + 1, 2};
 }
 
 int64_t fp4::getSharedBytes(Value memory) {

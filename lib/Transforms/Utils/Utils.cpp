@@ -10,6 +10,7 @@
 #include "Target/Chip.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
@@ -22,19 +23,16 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-SmallVector<scf::ForallOp> fp4::collectKernels(Operation *root) {
-  if (!isOwned(root))
-    return {};
-  return llvm::filter_to_vector(collectOps<scf::ForallOp>(root),
-                                isForallOver<gpu::GPUBlockMappingAttr>);
-}
-
-bool fp4::isInKernel(Operation *op) {
-  for (Operation *scope = op->getParentOp(); scope;
-       scope = scope->getParentOp())
-    if (isForallOver<gpu::GPUBlockMappingAttr>(scope))
-      return true;
-  return false;
+scf::ForallOp fp4::requireWorkgroups(KernelOp kernel) {
+  Operation *workgroups = kernel.getWorkgroups();
+  if (!isForallOver<gpu::GPUBlockMappingAttr>(workgroups))
+    kernel.emitOpError("expected an 'scf.forall' that is mapped to blocks");
+  else if (workgroups->getNumResults() != 0)
+    kernel.emitOpError(
+        "expected memrefs, found tensors; run --fp4-bufferize first");
+  else
+    return cast<scf::ForallOp>(workgroups);
+  return {};
 }
 
 static FailureOr<int64_t>
@@ -44,13 +42,22 @@ getUpperBound(const ValueBoundsConstraintSet::Variable &variable) {
       /*closedUB=*/true);
 }
 
+/// The operand that gives dimension `dim` of `shaped` its size, or null.
+static Value getSizeOperand(Value shaped, int64_t dim) {
+  if (auto fill = shaped.getDefiningOp<linalg::FillOp>())
+    return getSizeOperand(fill.output(), dim);
+  if (auto empty = shaped.getDefiningOp<tensor::EmptyOp>())
+    return dyn_cast<Value>(empty.getMixedSizes()[dim]);
+  auto slice = shaped.getDefiningOp<tensor::ExtractSliceOp>();
+  return slice && slice.getDroppedDims().none()
+             ? dyn_cast<Value>(slice.getMixedSizes()[dim])
+             : Value();
+}
+
 FailureOr<int64_t> fp4::getMaxExtent(Value shaped, int64_t dim) {
   // Upstream's analysis has no upper bound for a maximum, with which its own
   // tiling keeps a size from going negative.
-  auto slice = shaped.getDefiningOp<tensor::ExtractSliceOp>();
-  Value size = slice && slice.getDroppedDims().none()
-                   ? dyn_cast<Value>(slice.getMixedSizes()[dim])
-                   : Value();
+  Value size = getSizeOperand(shaped, dim);
   auto max = size ? size.getDefiningOp<affine::AffineMaxOp>() : nullptr;
   if (!max)
     return getUpperBound({shaped, dim});
@@ -76,17 +83,34 @@ ScheduleAttr fp4::requireSchedule(ScaledMatvecOp op) {
   return op.getScheduleAttr();
 }
 
-linalg::GenericOp fp4::requireEpilogue(ScaledMatvecOp op) {
+linalg::LinalgOp fp4::requireEpilogue(ScaledMatvecOp op) {
   if (op.getResult() && op->hasOneUse() && isZeroTensor(op.getInit())) {
-    auto epilogue = dyn_cast<linalg::GenericOp>(*op->user_begin());
-    if (epilogue && epilogue.getNumReductionLoops() == 0 &&
+    auto epilogue = dyn_cast<linalg::LinalgOp>(*op->user_begin());
+    if (isa_and_nonnull<linalg::GenericOp, linalg::CopyOp>(*op->user_begin()) &&
+        epilogue.getNumReductionLoops() == 0 &&
         epilogue.getMatchingIndexingMap(&*op->use_begin()).isIdentity())
       return requireSchedule(op) ? epilogue : nullptr;
   }
   op.emitOpError("expected to start from zero and feed one elementwise "
-                 "generic; run --fp4-fuse-epilogues first");
+                 "generic or copy; run --fp4-fuse-epilogues first");
   return {};
 }
+
+linalg::GenericOp fp4::generalize(RewriterBase &rewriter,
+                                  linalg::LinalgOp epilogue) {
+  if (auto generic = dyn_cast<linalg::GenericOp>(*epilogue))
+    return generic;
+  OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(epilogue);
+  return *linalg::generalizeNamedOp(rewriter, epilogue);
+}
+
+/// The dialects whose canonicalizations the pipeline runs. Those of any other,
+/// which a host may have loaded, must not change our kernels.
+static constexpr StringLiteral kernelDialects[] = {
+    "affine", "arith", "bufferization", "builtin", "cf",
+    "fp4",    "func",  "gpu",           "linalg",  "math",
+    "memref", "scf",   "tensor",        "ub",      "vector"};
 
 /// Upstream's patterns that skip a narrower type between two casts.
 static bool dropsNarrowing(const std::unique_ptr<RewritePattern> &pattern) {
@@ -101,9 +125,11 @@ void fp4::simplify(Operation *root, RewritePatternSet &&patterns,
     return;
   MLIRContext *context = root->getContext();
   for (Dialect *dialect : context->getLoadedDialects())
-    dialect->getCanonicalizationPatterns(patterns);
+    if (llvm::is_contained(kernelDialects, dialect->getNamespace()))
+      dialect->getCanonicalizationPatterns(patterns);
   for (RegisteredOperationName name : context->getRegisteredOperations())
-    name.getCanonicalizationPatterns(patterns, context);
+    if (llvm::is_contained(kernelDialects, name.getDialectNamespace()))
+      name.getCanonicalizationPatterns(patterns, context);
   llvm::erase_if(patterns.getNativePatterns(), dropsNarrowing);
   memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
   tensor::populateFoldTensorEmptyPatterns(patterns);

@@ -31,11 +31,14 @@ Attribute getLinearMapping(MLIRContext *context, uint64_t dim) {
                    static_cast<uint64_t>(gpu::MappingId::LinearDim0) + dim));
 }
 
-/// The `scf.forall`s over workgroups under `root`.
-SmallVector<scf::ForallOp> collectKernels(Operation *root);
+/// Whether `op` is inside an `fp4.kernel`.
+inline bool isInKernel(Operation *op) {
+  return op->getParentOfType<KernelOp>() != nullptr;
+}
 
-/// Whether `op` is inside one of them.
-bool isInKernel(Operation *op);
+/// The `scf.forall` over the workgroups of `kernel`, on memrefs; or null after
+/// an error.
+scf::ForallOp requireWorkgroups(KernelOp kernel);
 
 /// The largest value that dimension `dim` of `shaped` can take.
 FailureOr<int64_t> getMaxExtent(Value shaped, int64_t dim);
@@ -43,12 +46,16 @@ FailureOr<int64_t> getMaxExtent(Value shaped, int64_t dim);
 /// The schedule of `op`, or null after an error.
 ScheduleAttr requireSchedule(ScaledMatvecOp op);
 
-/// The generic that consumes `op`, which has a schedule, or null after an
-/// error.
-linalg::GenericOp requireEpilogue(ScaledMatvecOp op);
+/// The elementwise generic or the copy that consumes `op`, which has a
+/// schedule; or null after an error.
+linalg::LinalgOp requireEpilogue(ScaledMatvecOp op);
 
-/// Applies `patterns` with the canonicalizations of the loaded dialects and
-/// those that trace `dim` ops to their source, then shares equal ops.
+/// Replaces an epilogue that is a copy by a generic, whose body can be edited.
+linalg::GenericOp generalize(RewriterBase &rewriter, linalg::LinalgOp epilogue);
+
+/// Applies `patterns` with the canonicalizations of the dialects that kernels
+/// are made of and those that trace `dim` ops to their source, then shares
+/// equal ops.
 void simplify(Operation *root, RewritePatternSet &&patterns,
               bool topDown = false);
 void simplify(Operation *root);

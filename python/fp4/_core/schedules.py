@@ -20,8 +20,13 @@ def apply(source: bytes, schedules: bytes) -> bytes:
 
 
 def tuned(source: bytes, target: str) -> bytes | None:
-    key = _cache.key(source, target_fingerprint(target))
-    return _tuned[key] if key in _tuned else _cache.read(_cache.SCHEDULES, key)
+    fingerprint = target_fingerprint(target)
+    # Schedules that were tuned while Hopper's target was `sm_90` still run on it.
+    for name in dict.fromkeys([fingerprint, fingerprint.replace(b"sm_90a ", b"sm_90 ")]):
+        key = _cache.key(source, name)
+        if found := _tuned.get(key) or _cache.read(_cache.SCHEDULES, key):
+            return found
+    return None
 
 
 def store(source: bytes, target: str, schedules: bytes) -> bool:

@@ -24,7 +24,7 @@ func.func @chain(
 
 // CHECK-LABEL: @no_consumer
 // CHECK: %[[SUM:.*]] = fp4.scaled_matvec
-// CHECK: %[[STORED:.*]] = linalg.generic {{.*}} ins(%[[SUM]] :
+// CHECK: %[[STORED:.*]] = linalg.copy ins(%[[SUM]] :
 // CHECK: return %[[STORED]]
 func.func @no_consumer(
     %a: tensor<8x64xf4E2M1FN>, %sa: tensor<8x4xf8E4M3FN>,

@@ -6,14 +6,13 @@
 // CHECK: scf.if
 // CHECK:   scf.if
 // CHECK:     memref.reinterpret_cast {{.*}} to memref<128x2048xi8, strided<[2048, 1]>>
-// CHECK:     vector.transfer_read {{.*}}fp4.alignment = 16 {{.*}} vector<4x512xi8>
-// CHECK:     fp4.contract {{.*}} prefetch = 2
+// CHECK:     fp4.assume_aligned {{.*}} rows 16 : memref<4x512xi8
 // CHECK:   } else {
-// CHECK:     vector.transfer_read {{.*}}fp4.alignment = 2 {{.*}} vector<4x64xf8E4M3FN>
-// CHECK:     fp4.contract {{.*}} prefetch = 1
+// CHECK:     fp4.kernel {{.*}} prefetch = 1
+// CHECK:     fp4.assume_aligned {{.*}} rows 2 : memref<4x64xf8E4M3FN
 // CHECK: } else {
-// CHECK-NOT: fp4.alignment
-// CHECK:   fp4.contract {{.*}} step_k = 1024, resident = 256>
+// CHECK:   fp4.kernel {{.*}} step_k = 1024, resident = 256>
+// CHECK-NOT: fp4.assume_aligned
 func.func @stationary(
     %a: tensor<128x4096xf4E2M1FN>, %sa: tensor<128x256xf8E4M3FN>,
     %x: tensor<4096xf4E2M1FN>, %sx: tensor<256xf8E4M3FN>) -> tensor<128xf16> {

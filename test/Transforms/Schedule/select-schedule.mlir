@@ -1,4 +1,4 @@
-// RUN: fp4-opt %s --fp4-select-schedule=target=sm_90 | FileCheck %s
+// RUN: fp4-opt %s --fp4-select-schedule=target=sm_90a | FileCheck %s
 // RUN: fp4-opt %s --fp4-select-schedule=target=sm_100a | FileCheck %s --check-prefix=BLACKWELL
 // RUN: fp4-opt %s --fp4-select-schedule="target=sm_90 multiprocessors=64 explain" 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=REMARK
@@ -6,7 +6,7 @@
 // RUN: not fp4-opt %s --fp4-select-schedule=target=cpu 2>&1 | FileCheck %s --check-prefix=CPU
 
 // UNKNOWN: unknown target: expected one of cpu, sm_80, {{.*}}; found 'sm_91'
-// CHECK: module attributes {{.*}}fp4.target = "sm_90"
+// CHECK: module attributes {{.*}}fp4.target = "sm_90a"
 
 // CHECK-LABEL: @stationary
 // CHECK: atom = <integer_dot, lanes = 1 x 32>, rows = 4, k_subgroups = 16, {{.*}} step_k = 1024, prefetch

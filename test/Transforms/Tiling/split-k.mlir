@@ -1,7 +1,8 @@
 // RUN: fp4-opt %s --fp4-fuse-epilogues --fp4-split-k | FileCheck %s
 
 // CHECK-LABEL: @in_order
-// CHECK: %[[WORKSPACE:.*]] = scf.forall {{.*}} to (2, 64) step (1, 32) {{.*}} -> (tensor<2x64xf32>)
+// CHECK: %[[WORKSPACE:.*]] = fp4.kernel schedule
+// CHECK-NEXT: scf.forall {{.*}} to (2, 64) step (1, 32) {{.*}} -> (tensor<2x64xf32>)
 // CHECK:   fp4.scaled_matvec matrix({{.*}} : tensor<32x4096xf4E2M1FN>
 // CHECK: linalg.generic
 // CHECK-COUNT-2: tensor.extract %[[WORKSPACE]]

@@ -220,6 +220,7 @@ class Generator:
                 is_single=len(outer) == is_stack,
                 is_k_static=not k.is_dynamic and k.size <= 5120,
                 is_ordered="batch_invariant" in attributes,
+                shares_matrix=experts is None or len(experts.shape) == 1,
                 span=self.span,
             )
             clauses += f"\n      schedule(#fp4.schedule<{schedule}>)"

@@ -25,6 +25,7 @@ ATOMS = {
     "simd_dot": Atom("", (*NARROW, "f32"), k_a_lane=128),
     "mma_dot": Atom("sm", NARROW, (1, 32), rows_a_lane=2),
     "mma": Atom("sm", NARROW, (8, 4), rows_a_lane=2, tile_vectors=8),
+    "wgmma": Atom("sm_90a", NARROW, (8, 4), rows_a_lane=2, tile_vectors=8),
     "mfma": Atom("gfx", NARROW, (16, 4), tile_vectors=16),
     "scaled_mfma": Atom("gfx950", ("mxfp4",), (16, 4), tile_vectors=16),
 }
@@ -42,6 +43,7 @@ def draw_schedule(
     is_single: bool,
     is_k_static: bool,
     is_ordered: bool,
+    shares_matrix: bool,
     span: int,
 ) -> str:
     """The parameters of a schedule, for a `vector` of the named format or float type.
@@ -49,8 +51,12 @@ def draw_schedule(
     One step of all the subgroups and parts takes about `span` elements of K at most.
     """
     names = [n for n, a in ATOMS.items() if target.startswith(a.targets) and vector in a.vectors]
+    if "wgmma" in names:
+        names = [n for n in names if n != "wgmma"] + ["wgmma"] * 6 * shares_matrix
     name = c.pick("atom", names + [n for n in names if ATOMS[n].lanes])
     atom = ATOMS[name]
+    if name == "wgmma" or (atom.tile_vectors > 1 and c.chance("owned tiles", 0.4)):
+        return draw_owned_tiles(c, name, is_single, is_k_static, span)
     lanes = 1 if target.startswith("cpu") else 32 if target.startswith("sm") else 64
     row_lanes = min(c.pick("row lanes", [1, 1, 1, 2, 4, 8, 16, 32, 64]), lanes)
     row_lanes, k_lanes = atom.lanes or (row_lanes, lanes // row_lanes)
@@ -97,5 +103,39 @@ def draw_schedule(
         "prefetch_to_shared": stages > 1 and threads <= 256 and c.chance("through shared", 0.3),
         "cache_matrix": c.chance("cache", 0.2),
     }
+    return spell(name, (row_lanes, k_lanes), parameters)
+
+
+def draw_owned_tiles(c: Choices, name: str, is_single: bool, is_k_static: bool, span: int) -> str:
+    """A schedule whose epilogue runs in registers."""
+    atom, together = ATOMS[name], 4 if name == "wgmma" else 1
+    shares = name == "wgmma" or c.chance("shared vectors", 0.6)
+    row_subgroups = together * c.integer("row subgroups", 1, 2 if name == "wgmma" else 5)
+    vector_subgroups = 1 if is_single else c.pick("vector subgroups", [1, 1, 2, 3])
+    vector_tiles = 1 if is_single else c.pick("vector tiles", [1, 2, 3, 4, 8][: 5 if shares else 3])
+    step_rows = 16 * c.integer("row tiles", 1, 2)
+    step_k = 128 * c.integer("K tiles", 1, 3 if vector_tiles < 3 else 1)
+    prefetch = c.integer("stages", 1, 5 if shares else 2) - 1
+    parts = max(2, min(9, span // step_k))
+    parameters = {
+        "vectors": atom.tile_vectors * vector_tiles * vector_subgroups,
+        "rows": row_subgroups * step_rows,
+        "row_subgroups": row_subgroups,
+        "vector_subgroups": vector_subgroups,
+        "step_rows": step_rows,
+        "step_k": step_k,
+        "prefetch": prefetch,
+        "resident": c.pick("resident", [256, 512, 1]),
+        "split_k": c.integer("parts", 2, parts) if c.chance("split", 0.3) else 1,
+        "grid": c.integer("workgroups", 1, 12) if not shares and c.chance("persistent", 0.3) else 0,
+        "stage_vector": not shares and is_k_static and c.chance("stage", 0.3),
+        "prefetch_to_shared": prefetch > 0 and c.chance("through shared", 0.7),
+        "epilogue_in_registers": True,
+        "share_vectors": shares,
+    }
+    return spell(name, atom.lanes, parameters)
+
+
+def spell(name: str, lanes: tuple[int, int], parameters: dict[str, int]) -> str:
     listed = (f"{key} = {str(value).lower()}" for key, value in parameters.items() if value)
-    return f"atom = <{name}, lanes = {row_lanes} x {k_lanes}>, {', '.join(listed)}"
+    return f"atom = <{name}, lanes = {lanes[0]} x {lanes[1]}>, {', '.join(listed)}"

@@ -5,7 +5,8 @@
 //===----------------------------------------------------------------------===//
 //
 // An atom spreads each dimension of a tile over the lanes of a subgroup. With
-// `lanes = 4, laneStride = 1, run = 2`, a dimension of 16 is held by lanes
+// one digit of radix 4 and stride 1, and runs of 2, a dimension of 16 is held
+// by
 //
 //   0 0 1 1 2 2 3 3  0 0 1 1 2 2 3 3
 //
@@ -17,23 +18,39 @@
 #ifndef FP4_DIALECT_IR_ATOMLAYOUT_H
 #define FP4_DIALECT_IR_ATOMLAYOUT_H
 
+#include <array>
 #include <cstdint>
 
 namespace mlir::fp4 {
 
-/// Element `e` of run `r` in `lane` has the index
-/// `(r * lanes + lane / laneStride % lanes) * run + e`.
-struct DimLayout {
-  int64_t lanes = 1;
+/// One digit of a lane's position along a dimension. Counting it up by one
+/// moves `laneStride` lanes on. A stride with several bits set describes a
+/// diagonal: only the lanes in which those bit fields agree hold anything.
+struct LaneDigit {
+  int64_t radix = 1;
   int64_t laneStride = 1;
-  int64_t run = 1;
+};
 
+/// Element `e` of run `r` in the lane at `position` has the index
+/// `(r * getLanes() + position) * run + e`.
+struct DimLayout {
+  constexpr DimLayout() = default;
+  constexpr DimLayout(LaneDigit digit, int64_t run)
+      : digits{LaneDigit{}, digit}, run(run) {}
+  constexpr DimLayout(LaneDigit slow, LaneDigit fast, int64_t run)
+      : digits{slow, fast}, run(run) {}
+
+  int64_t getLanes() const { return digits[0].radix * digits[1].radix; }
   /// Elements covered when each lane holds one run.
-  int64_t getSpan() const { return lanes * run; }
+  int64_t getSpan() const { return getLanes() * run; }
   /// The same positions, counted in groups of `size` elements.
   DimLayout inGroupsOf(int64_t size) const {
-    return {lanes, laneStride, run / size};
+    return {digits[0], digits[1], run / size};
   }
+
+  /// The digits of a position, slowest first.
+  std::array<LaneDigit, 2> digits;
+  int64_t run = 1;
 };
 
 struct AtomLayout {
@@ -41,8 +58,6 @@ struct AtomLayout {
   DimLayout rows, vectors, k;
   /// The sums are `sumVectors x sumRows x partials`.
   DimLayout sumVectors, sumRows, partials;
-  /// Of the four lanes that `partials` gives sum `p`, only lane `p / 2` has it.
-  bool isDiagonal = false;
 };
 
 } // namespace mlir::fp4

@@ -19,9 +19,23 @@ def FP4_AtomKind : I32Enum<"AtomKind", "instructions that multiply a tile", [
   I32EnumCase<"MMA", 4, "mma">,
   I32EnumCase<"MMADot", 5, "mma_dot">,
   I32EnumCase<"MFMA", 6, "mfma">,
-  I32EnumCase<"ScaledMFMA", 7, "scaled_mfma">
+  I32EnumCase<"ScaledMFMA", 7, "scaled_mfma">,
+  I32EnumCase<"WGMMA", 8, "wgmma">
 ]> {
   let cppNamespace = "::mlir::fp4";
+}
+
+def FP4_Instruction : I32Enum<"Instruction", "instruction of a matrix unit", [
+  I32EnumCase<"MMA", 0, "mma_m16n8k16">,
+  I32EnumCase<"MFMA", 1, "mfma_16x16x16">,
+  I32EnumCase<"ScaledMFMA", 2, "mfma_scale_16x16x128">,
+  I32EnumCase<"WGMMA", 3, "wgmma_m64k16">
+]> {
+  let cppNamespace = "::mlir::fp4";
+}
+
+def FP4_InstructionAttr : EnumAttr<FP4_Dialect, FP4_Instruction, "instruction"> {
+  let assemblyFormat = "`<` $value `>`";
 }
 
 def FP4_ScaleRule : I32Enum<"ScaleRule", "rule that picks an MXFP4 scale", [
@@ -62,6 +76,7 @@ def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
     | `simd_dot` | any | 128 | f32 multiply-adds, 16 wide |
     | `mma` | FP4, 16-bit | 32 | `mma.m16n8k16` on scaled elements; 8 x 4 lanes |
     | `mma_dot` | FP4, 16-bit | 32 | the same, as a dot for one vector; 1 x 32 lanes |
+    | `wgmma` | FP4, 16-bit | 32 | `wgmma.m64nNk16` on scaled elements; 8 x 4 lanes |
     | `mfma` | FP4, 16-bit | 32 | 16x16x16 MFMA on scaled elements; 16 x 4 lanes |
     | `scaled_mfma` | MXFP4 | 32 | 16x16x128 scaled MFMA; 16 x 4 lanes |
 
@@ -78,8 +93,6 @@ def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     int64_t getSubgroupSize() const { return getRowLanes() * getKLanes(); }
-    /// Null if the atom takes these types, and else the vector that it needs.
-    const char *getUnmetNeed(Type vectorElement, Type scale) const;
     /// Which lane holds what.
     AtomLayout getLayout() const;
   }];
@@ -90,9 +103,10 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
   let summary = "Every choice that the pipeline makes for one product";
   let description = [{
     A workgroup computes `rows` rows for `vectors` vectors. Its subgroups share
-    the rows `row_subgroups` ways and K `k_subgroups` ways. A subgroup walks its
-    rows `step_rows` at a time and, within them, its K `step_k` elements at a
-    time, with the loads of the next `prefetch` steps in flight.
+    the rows `row_subgroups` ways, the vectors `vector_subgroups` ways and K
+    `k_subgroups` ways. A subgroup walks its rows `step_rows` at a time and,
+    within them, its K `step_k` elements at a time, with the loads of the next
+    `prefetch` steps in flight.
 
     When `k_subgroups * step_k` covers K there is no loop along K, and each lane
     decodes its piece of the vector once for all rows.
@@ -107,6 +121,8 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     | `stage_vector` | A workgroup first copies, or quantizes, its vectors to shared memory. |
     | `prefetch_to_shared` | Steps in flight wait in shared memory, not in registers. |
     | `cache_matrix` | The matrix is loaded through the cache, without the streaming hint. |
+    | `epilogue_in_registers` | The lane that holds a sum runs its epilogue, so sums never pass through shared memory. |
+    | `share_vectors` | The subgroups that share the rows load each step of the vectors into shared memory once, together. |
 
     ```mlir
     #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 56,
@@ -129,23 +145,31 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     DefaultValuedParameter<"int64_t", "0">:$wave,
     DefaultValuedParameter<"bool", "false">:$stage_vector,
     DefaultValuedParameter<"bool", "false">:$prefetch_to_shared,
-    DefaultValuedParameter<"bool", "false">:$cache_matrix
+    DefaultValuedParameter<"bool", "false">:$cache_matrix,
+    DefaultValuedParameter<"int64_t", "1">:$vector_subgroups,
+    DefaultValuedParameter<"bool", "false">:$epilogue_in_registers,
+    DefaultValuedParameter<"bool", "false">:$share_vectors
   );
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
-  let extraClassDeclaration = [{
-    int64_t getWorkgroupSize() const {
-      return getRowSubgroups() * getKSubgroups() * getAtom().getSubgroupSize();
-    }
-    /// Shared memory in which the subgroups' sums meet.
-    int64_t getSharedBytes() const {
-      return getVectors() * getRows() * getKSubgroups() * 4;
-    }
-    ScheduleAttr withVectors(int64_t vectors) const;
-    /// For a kernel that needs more registers for its addresses: at most
-    /// `prefetch` steps in flight, and half the resident threads.
-    ScheduleAttr relax(int64_t prefetch) const;
+}
+
+def FP4_LaunchAttr : AttrDef<FP4_Dialect, "Launch"> {
+  let mnemonic = "launch";
+  let summary = "What `fp4.kernel` knew, for an outlined kernel and its launch";
+  let description = [{
+    `resident` is the schedule's, or 0 without one. An `overlapped` kernel holds
+    an `fp4.await_inputs`, and may be launched before the one before it ends.
+
+    ```mlir
+    #fp4.launch<resident = 512, overlapped = true>
+    ```
   }];
+  let parameters = (ins
+    DefaultValuedParameter<"int64_t", "0">:$resident,
+    DefaultValuedParameter<"bool", "false">:$overlapped
+  );
+  let assemblyFormat = "`<` struct(params) `>`";
 }
 
 #endif // FP4_DIALECT_IR_FP4ATTRS_TD

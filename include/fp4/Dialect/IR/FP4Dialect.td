@@ -39,23 +39,13 @@ def FP4_Dialect : Dialect {
     "::mlir::UnitAttr":$owned,
     // On a function: the host's code calls it, so it is no entry.
     "::mlir::UnitAttr":$called,
-    // On a product: schedule it for one vector, though it may get more.
-    "::mlir::UnitAttr":$single_vector,
-    // On a function: its copy for one vector, and the argument and dimension
-    // that count the vectors.
-    "::mlir::ArrayAttr":$variant,
-    // On a contraction: its product's `constant_matrix`.
-    "::mlir::UnitAttr":$constant_matrix,
-    // On a launch or a kernel: its schedule's `resident`.
-    "::mlir::IntegerAttr":$resident,
-    // On a launch: the kernel has an `fp4.await_inputs`.
-    "::mlir::UnitAttr":$overlapped,
-    // On a transfer_read: bytes that divide the address and the length of
-    // every row of its buffer.
-    "::mlir::IntegerAttr":$alignment
+    // On an outlined kernel and on its launch: a `#fp4.launch`.
+    "::mlir::Attribute":$launch
   );
   let useDefaultAttributePrinterParser = 1;
   let hasCanonicalizer = 1;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
   let extraClassDeclaration = [{
     /// Marks a function argument as the buffer of a result.
     static constexpr ::llvm::StringLiteral resultAttrName = "fp4.result";

@@ -38,4 +38,23 @@ def FP4_ResultSizeOp : FP4_Op<"result_size"> {
   let assemblyFormat = "`argument` $argument `dim` $dim `is` $size attr-dict";
 }
 
+def FP4_VariantOp : FP4_Op<"variant"> {
+  let summary = "Hands the call to a copy of the function, for few vectors";
+  let description = [{
+    If `count` is at most `limit`, the rest of the function does not run, and
+    `copy` runs in its place. The copy has the same type and gives the same
+    results, under other schedules.
+
+    ```mlir
+    fp4.variant @linear_0 if %vectors at_most 16
+    ```
+  }];
+  let arguments = (ins
+    FlatSymbolRefAttr:$copy,
+    Index:$count,
+    ConfinedAttr<I64Attr, [IntPositive]>:$limit
+  );
+  let assemblyFormat = "$copy `if` $count `at_most` $limit attr-dict";
+}
+
 #endif // FP4_DIALECT_IR_FP4HOSTOPS_TD

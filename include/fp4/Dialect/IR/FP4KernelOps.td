@@ -1,4 +1,4 @@
-//===- FP4KernelOps.td - Vector and lane ops ---------------*- tablegen -*-===//
+//===- FP4KernelOps.td - Kernels and subgroup ops ----------*- tablegen -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -12,6 +12,70 @@ include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
+def FP4_KernelOp : FP4_Op<"kernel", [
+    RecursiveMemoryEffects, NoRegionArguments,
+    SingleBlockImplicitTerminator<"YieldOp">]> {
+  let summary = "One launch, with the choices and promises that hold for it";
+  let description = [{
+    Runs its body once. The body has one op with a region, which stands for the
+    workgroups: an `scf.forall` until `--fp4-distribute`, and then a
+    `gpu.launch`. The passes read the schedule here, and every product or
+    contraction inside must agree with it. A kernel of elementwise ops has none.
+
+    With `constant_matrix`, nothing queued on the stream writes the matrices, so
+    the kernel may read them while the one before it still runs. A kernel that
+    is `chained` stands before or after a product's. It may be launched early
+    too, but touches no memory until the one before it has ended.
+
+    ```mlir
+    fp4.kernel schedule(#fp4.schedule<atom = <mma, lanes = 8 x 4>, vectors = 8,
+                                      rows = 16, step_rows = 16, step_k = 128>) {
+      scf.forall (%tile) in (4) {
+      } {mapping = [#gpu.block<linear_dim_0>]}
+    }
+    ```
+  }];
+  let arguments = (ins
+    OptionalAttr<FP4_ScheduleAttr>:$schedule,
+    UnitAttr:$constant_matrix,
+    UnitAttr:$chained
+  );
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    (`schedule` `(` qualified($schedule)^ `)`)?
+    (`constant_matrix` $constant_matrix^)? (`chained` $chained^)?
+    (`->` type($results)^)? $region attr-dict
+  }];
+  let hasRegionVerifier = 1;
+  let hasCanonicalizer = 1;
+  let extraClassDeclaration = [{
+    /// Builds a kernel around `workgroups`, and gives it that op's users.
+    static KernelOp wrap(RewriterBase &rewriter, Operation *workgroups,
+                         const Properties &properties);
+    /// The op that stands for the workgroups; null once it has folded away.
+    Operation *getWorkgroups();
+    /// Moves every other op out of the body. The kernel is replaced.
+    void trim(RewriterBase &rewriter);
+  }];
+}
+
+def FP4_YieldOp : FP4_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {
+  let summary = "Gives the results of `fp4.kernel`";
+  let description = [{
+    ```mlir
+    fp4.yield %result : tensor<64xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<AnyType>:$values);
+  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, ValueRange()); }]>];
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+//===----------------------------------------------------------------------===//
+// Tensors: what comes before a product
+//===----------------------------------------------------------------------===//
+
 def FP4_StoreBlocksOp : FP4_Op<"store_blocks", [
     AttrSizedOperandSegments, DestinationStyleOpInterface,
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
@@ -19,6 +83,11 @@ def FP4_StoreBlocksOp : FP4_Op<"store_blocks", [
   let description = [{
     With one output, copies `source`, whose rows are multiples of `block`. With
     two, it is `fp4.quantize` into the bytes of the codes and the scales.
+
+    ```mlir
+    %copy = fp4.store_blocks %x : tensor<256xbf16> block(16)
+        outs(%empty : tensor<256xbf16>) -> tensor<256xbf16>
+    ```
   }];
   let arguments = (ins
     FP4_Shaped:$source,
@@ -40,13 +109,94 @@ def FP4_StoreBlocksOp : FP4_Op<"store_blocks", [
   }];
 }
 
+def FP4_PrepareVectorsOp : FP4_Op<"prepare_vectors", [
+    DestinationStyleOpInterface,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Rewrites vectors as a matrix unit reads them in shared memory";
+  let description = [{
+    Turns `L x N x K` vectors, with L and N optional, into an image of
+    `L x K/128 x pieces x N/8 x 1024` 16-bit elements. A step of a workgroup's
+    vectors is then contiguous, so that one bulk copy brings it. FP4 vectors come
+    as bytes with their `scales`, and are dequantized. Two bf16 pieces add up to
+    one f16. The image may have more of N, and of K, which it pads with zeros.
+
+    The last dimension holds 16 blocks of 8 vectors by 8 elements. Element
+    `32t + 8w + 4e + p` of 128 is element `2t + e` of block `4w + p`, which is
+    the order in which a lane decodes the matrix.
+
+    ```mlir
+    %image = fp4.prepare_vectors %x : tensor<30x256xbf16>
+        outs(%empty : tensor<2x1x4x1024xbf16>) -> tensor<2x1x4x1024xbf16>
+    ```
+  }];
+  let arguments = (ins
+    FP4_Shaped:$source,
+    Optional<FP4_Shaped>:$scales,
+    FP4_Shaped:$image
+  );
+  let results = (outs Optional<AnyRankedTensor>:$result);
+  let assemblyFormat = [{
+    $source (`,` $scales^)? `:` type($source) (`,` type($scales)^)?
+    `outs` `(` $image `:` type($image) `)` attr-dict (`->` type($result)^)?
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    MutableOperandRange getDpsInitsMutable() { return getImageMutable(); }
+
+    /// The elements of K, and the vectors, in a tile of the image.
+    static constexpr int64_t tileK = 128, tileVectors = 8;
+  }];
+}
+
+def FP4_ViewImageOp : FP4_Op<"view_image", [
+    Pure, DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
+                                    ["reifyResultShapes"]>]> {
+  let summary = "Views the image of `fp4.prepare_vectors` as plain vectors";
+  let description = [{
+    Tiling slices the view like any vectors. Only `fp4.fill_stage` can read it.
+    `sizes` are the result's dynamic extents.
+
+    ```mlir
+    %x = fp4.view_image %image : tensor<2x1x4x1024xbf16> to tensor<30x256xbf16>
+    ```
+  }];
+  let arguments = (ins FP4_Shaped:$image, Variadic<Index>:$sizes);
+  let results = (outs FP4_Shaped:$result);
+  let assemblyFormat = [{
+    $image (`[` $sizes^ `]`)? attr-dict `:` type($image) `to` type($result)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getPieces() { return getImage().getType().getShape().end()[-3]; }
+  }];
+}
+
+def FP4_AssumeAlignedOp : FP4_Op<"assume_aligned", [
+    Pure, AllTypesMatch<["view", "result"]>]> {
+  let summary = "Promises that a view's rows allow wide accesses";
+  let description = [{
+    `bytes` divides the address and the length of every row of the buffer that
+    `view` is a part of. Unlike `memref.assume_alignment`, it speaks of rows.
+
+    ```mlir
+    %aligned = fp4.assume_aligned %tile rows 16 : memref<16x64xi8>
+    ```
+  }];
+  let arguments = (ins
+    AnyStridedMemRef:$view,
+    ConfinedAttr<I64Attr, [IntPositive, IntPowerOf2]>:$bytes
+  );
+  let results = (outs AnyStridedMemRef:$result);
+  let assemblyFormat = "$view `rows` $bytes attr-dict `:` type($view)";
+}
+
 //===----------------------------------------------------------------------===//
 // Vectors: the work of a whole subgroup
 //===----------------------------------------------------------------------===//
 
-class FP4_ContractOpBase<string mnemonic, int operandRank>
+class FP4_ContractOpBase<string mnemonic, int operandRank, dag extra = (ins)>
     : FP4_Op<mnemonic, [Pure, AllTypesMatch<["partials", "result"]>]> {
-  let arguments = (ins
+  let arguments = !con((ins
     FixedVectorOfRankAndType<[3], [F32]>:$partials,
     FixedVectorOfRankAndType<[operandRank], [F4E2M1FN]>:$matrix,
     FixedVectorOfRankAndType<[operandRank], [F8E4M3FN, F8E8M0FNU]>
@@ -54,8 +204,8 @@ class FP4_ContractOpBase<string mnemonic, int operandRank>
     FixedVectorOfRankAndType<[operandRank], [F4E2M1FN, F16, BF16, F32]>:$vector,
     Optional<FixedVectorOfRankAndType<[operandRank], [F8E4M3FN, F8E8M0FNU]>>
         :$vector_scales,
-FP4_ScheduleAttr:$schedule
-  );
+    FP4_AtomAttr:$atom
+  ), extra);
   let results = (outs FixedVectorOfRankAndType<[3], [F32]>:$result);
   let assemblyFormat = [{
     `matrix` `(` $matrix `,` $matrix_scales `:`
@@ -63,7 +213,7 @@ FP4_ScheduleAttr:$schedule
     `vector` `(` $vector (`,` $vector_scales^)? `:`
                  type($vector) (`,` type($vector_scales)^)? `)`
     `into` `(` $partials `:` type($partials) `)`
-    `schedule` `(` qualified($schedule) `)` attr-dict
+    `atom` `(` $atom `)` attr-dict
   }];
   let hasVerifier = 1;
 }
@@ -72,8 +222,15 @@ def FP4_ContractOp : FP4_ContractOpBase<"contract", 2> {
   let summary = "One step of a product, into partial sums";
   let description = [{
     Multiplies a `rows x K` matrix by `vectors x K` vectors, and adds to
-    `vectors x rows x P` partial sums. The schedule's atom fixes P, and which
-    terms go to which partial sum.
+    `vectors x rows x P` partial sums. The atom fixes P, and which terms go to
+    which partial sum.
+
+    ```mlir
+    %next = fp4.contract
+        matrix(%a, %sa : vector<16x128xf4E2M1FN>, vector<16x8xf8E4M3FN>)
+        vector(%x : vector<8x128xbf16>)
+        into(%sums : vector<8x16x1xf32>) atom(<mma, lanes = 8 x 4>)
+    ```
   }];
 }
 
@@ -83,6 +240,11 @@ def FP4_SumPartialsOp : FP4_Op<"sum_partials", [Pure]> {
     Reduces `vectors x rows x P` to `vectors x rows`, or to the `rows` of the
     first vector. Unlike `vector.multi_reduction`, it keeps the atom that says
     which lane holds which sum.
+
+    ```mlir
+    %sums = fp4.sum_partials %partials atom(<mma, lanes = 8 x 4>)
+        : vector<8x16x1xf32> to vector<8x16xf32>
+    ```
   }];
   let arguments = (ins
     FixedVectorOfRankAndType<[3], [F32]>:$partials,
@@ -90,216 +252,10 @@ def FP4_SumPartialsOp : FP4_Op<"sum_partials", [Pure]> {
   );
   let results = (outs FixedVectorOfRankAndType<[1, 2], [F32]>:$result);
   let assemblyFormat = [{
-    $partials `atom` `(` qualified($atom) `)` attr-dict
+    $partials `atom` `(` $atom `)` attr-dict
     `:` type($partials) `to` type($result)
   }];
   let hasVerifier = 1;
-}
-
-//===----------------------------------------------------------------------===//
-// Lanes: the work of one thread
-//===----------------------------------------------------------------------===//
-
-def FP4_LaneContractOp : FP4_ContractOpBase<"lane_contract", 3> {
-  let summary = "One lane's share of `fp4.contract`";
-  let description = [{
-    Each input is `count x chunks x elements`, where a chunk is the run of K
-    that the atom gives a lane.
-  }];
-}
-
-def FP4_LoadOp : FP4_Op<"load", [AttrSizedOperandSegments]> {
-  let summary = "Loads raw bits";
-  let description = [{
-    Loads consecutive bytes as integers, starting at the given element, whose
-    address is a multiple of `alignment`. If `condition` is false, it touches no
-    memory and gives zeros, or anything at all if it is `unpadded`.
-
-    The kernel never writes global memory that it loads so. The other attributes
-    are hints and promises:
-
-    - `streaming`: the data is used only once.
-    - `coherent`: the kernel before may have written it after this one started.
-    - `uniform_dims`: so many leading indices are the same in all lanes.
-
-    ```mlir
-    %w = fp4.load %a[%i, %j] if %inside alignment 16 streaming
-        : memref<64x128xi8>, vector<4xi32>
-    ```
-  }];
-  let arguments = (ins
-    Arg<AnyStridedMemRef, "", [MemRead]>:$buffer,
-    Variadic<Index>:$indices,
-    Optional<I1>:$condition,
-    ConfinedAttr<I64Attr, [IntPositive, IntPowerOf2]>:$alignment,
-    UnitAttr:$streaming,
-    UnitAttr:$coherent,
-    UnitAttr:$unpadded,
-    DefaultValuedAttr<I64Attr, "0">:$uniform_dims
-  );
-  let results = (outs FixedVectorOfRankAndType<[1], [I8, I16, I32]>:$result);
-  let assemblyFormat = [{
-    $buffer `[` $indices `]` (`if` $condition^)? `alignment` $alignment
-    (`streaming` $streaming^)? attr-dict `:` type($buffer) `,` type($result)
-  }];
-  let hasVerifier = 1;
-}
-
-def FP4_LoadToSharedOp : FP4_Op<"load_to_shared", [AttrSizedOperandSegments]> {
-  let summary = "Starts a load into shared memory";
-  let description = [{
-    As an aligned `fp4.load`, of the 4, 8 or 16 bytes of `slots[step, place]`. The
-    lanes of a subgroup must all run it, with consecutive places from a multiple
-    of their number.
-  }];
-  let arguments = (ins
-    Arg<AnyStridedMemRef, "", [MemRead]>:$buffer,
-    Variadic<Index>:$indices,
-    Optional<I1>:$condition,
-    Arg<MemRefRankOf<[I8], [3]>, "", [MemWrite]>:$slots,
-    Index:$step,
-    Index:$place,
-    UnitAttr:$streaming,
-    UnitAttr:$coherent,
-    UnitAttr:$unpadded,
-    DefaultValuedAttr<I64Attr, "0">:$uniform_dims
-  );
-  let assemblyFormat = [{
-    $buffer `[` $indices `]` (`if` $condition^)? `into` $slots `[` $step `,`
-    $place `]` (`streaming` $streaming^)? attr-dict
-    `:` type($buffer) `,` type($slots)
-  }];
-  let hasVerifier = 1;
-  let extraClassDeclaration = [{
-    int64_t getBytes() { return getSlots().getType().getDimSize(2); }
-  }];
-}
-
-def FP4_LoadToCacheOp : FP4_Op<"load_to_cache"> {
-  let summary = "Hints that an element will soon be loaded";
-  let description = [{
-    If `condition` holds, starts to bring the element into the cache that all
-    multiprocessors share. It changes no result.
-  }];
-  let arguments = (ins
-    AnyStridedMemRef:$buffer,
-    Variadic<Index>:$indices,
-    I1:$condition
-  );
-  let assemblyFormat = [{
-    $buffer `[` $indices `]` `if` $condition attr-dict `:` type($buffer)
-  }];
-  let hasVerifier = 1;
-}
-
-def FP4_AwaitLoadsOp : FP4_Op<"await_loads"> {
-  let summary = "Waits for this thread's `fp4.load_to_shared`, but for the last few";
-  let description = [{
-    The loads since the last such op make a group. The last `pending` groups, of
-    `group_size` loads each, may stay in flight.
-  }];
-  let arguments = (ins
-    ConfinedAttr<I64Attr, [IntNonNegative, IntMaxValue<8>]>:$pending,
-    ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<65536>]>:$group_size
-  );
-  let assemblyFormat = "`pending` $pending `of` $group_size attr-dict";
-}
-
-def FP4_SyncSubgroupOp : FP4_Op<"sync_subgroup"> {
-  let summary = "A barrier for the lanes of a subgroup, and their shared memory";
-  let assemblyFormat = "attr-dict";
-}
-
-def FP4_AnyLaneOp : FP4_Op<"any_lane"> {
-  let summary = "Whether a condition holds in any lane of the subgroup";
-  let arguments = (ins I1:$condition);
-  let results = (outs I1:$result);
-  let assemblyFormat = "$condition attr-dict";
-}
-
-def FP4_AwaitInputsOp : FP4_Op<"await_inputs"> {
-  let summary = "Waits for the kernel before this one";
-  let description = [{
-    A kernel that holds this op may be launched while the one before it on the
-    stream still runs, and lets the one after it start likewise.
-  }];
-  let assemblyFormat = "attr-dict";
-}
-
-def FP4_AtomicAddOp : FP4_Op<"atomic_add", [Pure]> {
-  let summary = "An addition to an output that several workgroups share";
-  let description = [{
-    Once `current` is a load and the result is stored in the same place, the
-    three become one atomic update.
-  }];
-  let arguments = (ins F32:$current, F32:$addend);
-  let results = (outs F32:$result);
-  let assemblyFormat = "$current `,` $addend attr-dict";
-}
-
-def FP4_EncodeOp : FP4_Op<"encode", [Pure]> {
-  let summary = "Rounds eight values to FP4 codes";
-  let description = [{
-    Divides by `scale`, if there is one, and rounds to nearest even, saturating
-    at 6. The first value gives the lowest nibble. NaN gives any code.
-  }];
-  let arguments = (ins
-    FixedVectorOfLengthAndType<[8], [F16, BF16, F32]>:$values,
-    Optional<F8E8M0FNU>:$scale
-  );
-  let results = (outs I32:$result);
-  let assemblyFormat = [{
-    $values (`over` $scale^)? attr-dict `:` type($values)
-  }];
-}
-
-def FP4_MultiplyTilesOp : FP4_Op<"multiply_tiles", [
-    Pure, AllTypesMatch<["sums", "result"]>, SameVariadicOperandSize]> {
-  let summary = "One instruction of the matrix unit";
-  let description = [{
-    Each operand is a lane's fragment, in the order of the vendor's manual. Eight
-    16-bit elements of `matrix` make it `mma.m16n8k16`, four the 16x16x16 MFMA,
-    and 32 FP4 elements with their scales the scaled 16x16x128 MFMA.
-  }];
-  let arguments = (ins
-    FixedVectorOfLengthAndType<[4], [F32]>:$sums,
-    FixedVectorOfLengthAndType<[4, 8, 32], [F16, BF16, F4E2M1FN]>:$matrix,
-    FixedVectorOfLengthAndType<[4, 32], [F16, BF16, F4E2M1FN]>:$vectors,
-    Optional<F8E8M0FNU>:$matrix_scale,
-    Optional<F8E8M0FNU>:$vector_scale
-  );
-  let results = (outs FixedVectorOfLengthAndType<[4], [F32]>:$result);
-  let assemblyFormat = [{
-    $matrix `,` $vectors (`scales` $matrix_scale^ `,` $vector_scale)? `into` $sums
-    attr-dict `:` type($matrix) `,` type($vectors) `,` type($sums)
-  }];
-  let hasVerifier = 1;
-}
-
-def FP4_PositivePartOp : FP4_Op<"positive_part", [Pure]> {
-  let summary = "Decodes four FP4 codes to bytes, negative ones to zero";
-  let description = [{
-    Byte `i` of the result is `2 * max(v, 0)`, where `v` is the value of nibble
-    `i` of `codes`. Twice an FP4 value is an integer. The high half of `codes`
-    is ignored.
-  }];
-  let arguments = (ins I32:$codes);
-  let results = (outs I32:$result);
-  let assemblyFormat = "$codes attr-dict";
-}
-
-def FP4_SelectBitsOp : FP4_Op<"select_bits", [Pure]> {
-  let summary = "The bits of `chosen` where `mask` has ones, and else of `other`";
-  let arguments = (ins I32Attr:$mask, I32:$chosen, I32:$other);
-  let results = (outs I32:$result);
-  let assemblyFormat = "$mask `,` $chosen `,` $other attr-dict";
-}
-
-def FP4_DotBytesOp : FP4_Op<"dot_bytes", [Pure]> {
-  let summary = "Adds the dot product of four signed bytes to a sum";
-  let arguments = (ins I32:$lhs, I32:$rhs, I32:$sum);
-  let results = (outs I32:$result);
-  let assemblyFormat = "$lhs `,` $rhs `,` $sum attr-dict";
 }
 
 #endif // FP4_DIALECT_IR_FP4KERNELOPS_TD

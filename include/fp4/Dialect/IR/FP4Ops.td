@@ -10,6 +10,8 @@
 include "fp4/Dialect/IR/FP4TensorOps.td"
 include "fp4/Dialect/IR/FP4FormatOps.td"
 include "fp4/Dialect/IR/FP4KernelOps.td"
+include "fp4/Dialect/IR/FP4StageOps.td"
+include "fp4/Dialect/IR/FP4LaneOps.td"
 include "fp4/Dialect/IR/FP4HostOps.td"
 
 #endif // FP4_DIALECT_IR_FP4OPS_TD

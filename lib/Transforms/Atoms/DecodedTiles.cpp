@@ -1,0 +1,213 @@
+//===- DecodedTiles.cpp - Matrix units for 16-bit elements ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Decoder.h"
+#include "Dialect/IR/AtomTable.h"
+#include "Expansions.h"
+#include "SumTiles.h"
+#include "Transforms/Utils/Pieces.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+namespace {
+class DecodedTiles {
+public:
+  DecodedTiles(BitBuilder &b, LaneContractOp op, const Chip &chip)
+      : b(b), op(op), decoder(b, Formats::of(op), chip),
+        layout(op.getAtom().getLayout()),
+        instruction(*describe(op.getAtom().getKind()).instruction) {}
+
+  /// Each step's tiles start from zero, and are then added to the sums.
+  Value addStep();
+  /// The instructions add to the sums themselves.
+  Expansion accumulate();
+
+private:
+  SmallVector<Pairs, 2> decodeMatrix(int64_t rowTile, int64_t chunk,
+                                     int64_t word, Scaling scaling);
+  SmallVector<Pairs, 2> decodeVector(ArrayRef<int64_t> chunk, int64_t word);
+  Value multiplyWord(Value sums, ArrayRef<Pairs> matrix,
+                     ArrayRef<Pairs> pieces);
+  Value multiply(int64_t rowTile, int64_t vectorTile, Scaling scaling);
+  int getShrink(Scaling scaling);
+  Value addTiles(Scaling scaling);
+  Value hasScaleAbove(int code);
+  Value getSum(Value tile, int64_t row, int64_t vector);
+
+  BitBuilder &b;
+  LaneContractOp op;
+  Decoder decoder;
+  AtomLayout layout;
+  InstructionInfo instruction;
+  /// By tile, chunk and word.
+  DenseMap<std::tuple<int64_t, int64_t, int64_t>, SmallVector<Pairs, 2>>
+      decodedVectors;
+};
+} // namespace
+
+/// A word of each of the lane's rows in one tile.
+SmallVector<Pairs, 2> DecodedTiles::decodeMatrix(int64_t rowTile, int64_t chunk,
+                                                 int64_t word,
+                                                 Scaling scaling) {
+  return llvm::map_to_vector<2>(llvm::seq(layout.rows.run), [&](int64_t row) {
+    return decoder.decode(op.getMatrix(), op.getMatrixScales(),
+                          {rowTile * layout.rows.run + row, chunk}, word,
+                          scaling);
+  });
+}
+
+/// Pieces in the decoder's type that add up to eight elements of a vector.
+SmallVector<Pairs, 2> DecodedTiles::decodeVector(ArrayRef<int64_t> chunk,
+                                                 int64_t word) {
+  if (op.getVectorScales())
+    return {decoder.decode(op.getVector(), op.getVectorScales(), chunk, word,
+                           decoder.getGeneralScaling())};
+  SmallVector<Pairs, 2> pieces(Formats::of(op).getVectorPieces());
+  Pairs pairs = decoder.split(b.extract(op.getVector(), chunk), 8 * word);
+  for (auto [index, pair] : llvm::enumerate(pairs))
+    for (auto [piece, value] :
+         llvm::zip_equal(pieces, splitIntoPieces(b, pair, decoder.getType())))
+      piece[index] = value;
+  return pieces;
+}
+
+Value DecodedTiles::multiplyWord(Value sums, ArrayRef<Pairs> matrix,
+                                 ArrayRef<Pairs> pieces) {
+  for (const Pairs &vector : pieces)
+    for (int64_t half : {0, 1}) {
+      Value lhs = decoder.getFragment(matrix, half);
+      sums = MultiplyTilesOp::create(b, instruction.name, sums, lhs,
+                                     decoder.getFragment(vector, half), Value(),
+                                     Value());
+    }
+  return sums;
+}
+
+/// The sums of one instruction's tile, over the whole step.
+Value DecodedTiles::multiply(int64_t rowTile, int64_t vectorTile,
+                             Scaling scaling) {
+  Value sums = b.real(VectorType::get(instruction.sums, b.getF32Type()), 0);
+  for (int64_t chunk : llvm::seq(op.getMatrix().getType().getDimSize(1)))
+    for (int64_t word : llvm::seq(4))
+      sums = multiplyWord(sums, decodeMatrix(rowTile, chunk, word, scaling),
+                          decodedVectors[{vectorTile, chunk, word}]);
+  return sums;
+}
+
+int DecodedTiles::getShrink(Scaling scaling) {
+  return scaling.shrink +
+         (op.getVectorScales() ? decoder.getGeneralScaling().shrink : 0);
+}
+
+/// The lane's sum for one of its rows and vectors of a tile.
+Value DecodedTiles::getSum(Value tile, int64_t row, int64_t vector) {
+  if (layout.partials.getLanes() == 1)
+    return b.extract(tile, row * layout.sumVectors.run + vector);
+  // Quad q passes its own part of K as row q and as column q, so only the
+  // diagonal means anything. Element (q, q) is register q % 2 of lane q / 2.
+  Value lane = gpu::LaneIdOp::create(b, b.getIndexAttr(32));
+  Value isOdd = b.compare(arith::CmpIPredicate::ne, b.bitAnd(lane, 4), 0);
+  Value even = b.extract(tile, 2 * row);
+  return arith::SelectOp::create(b, isOdd, b.extract(tile, 2 * row + 1), even);
+}
+
+Value DecodedTiles::addTiles(Scaling scaling) {
+  Value partials = op.getPartials();
+  int64_t rows = layout.sumRows.run, vectors = layout.sumVectors.run;
+  int shrink = getShrink(scaling);
+  Value unit =
+      b.real(b.getF32Type(), std::ldexp(scaling.negates ? -1 : 1, shrink));
+  for (int64_t rowTile : llvm::seq(op.getType().getDimSize(1) / rows))
+    for (int64_t vectorTile : llvm::seq(op.getType().getDimSize(0) / vectors)) {
+      Value tile = multiply(rowTile, vectorTile, scaling);
+      for (int64_t row : llvm::seq(rows))
+        for (int64_t vector : llvm::seq(vectors)) {
+          std::array<int64_t, 3> position = {vectorTile * vectors + vector,
+                                             rowTile * rows + row, 0};
+          Value step = getSum(tile, row, vector);
+          Value sum = math::FmaOp::create(
+              b, step, unit, b.extract(op.getPartials(), position));
+          partials =
+              vector::InsertOp::create(b, sum, partials, ArrayRef(position));
+        }
+    }
+  return partials;
+}
+
+/// Whether any of the subgroup's E8M0 scales of the matrix has a higher code.
+Value DecodedTiles::hasScaleAbove(int code) {
+  VectorType scales = op.getMatrixScales().getType();
+  Value highest = b.integer(b.getI32Type(), 0);
+  for (int64_t row : llvm::seq(scales.getDimSize(0)))
+    for (int64_t chunk : llvm::seq(scales.getDimSize(1))) {
+      Value scale = b.extract(b.extract(op.getMatrixScales(), {row, chunk}), 0);
+      highest = b.createOrFold<arith::MaxUIOp>(
+          highest, arith::ExtUIOp::create(b, b.getI32Type(),
+                                          b.bitcast(scale, b.getI8Type())));
+    }
+  return AnyLaneOp::create(b,
+                           b.compare(arith::CmpIPredicate::ugt, highest, code));
+}
+
+Value DecodedTiles::addStep() {
+  // Outside any branch, from where a stationary vector could not be hoisted.
+  VectorType shape = op.getVector().getType();
+  for (int64_t tile : llvm::seq(shape.getDimSize(0)))
+    for (int64_t chunk : llvm::seq(shape.getDimSize(1)))
+      for (int64_t word : llvm::seq(4))
+        decodedVectors[{tile, chunk, word}] = decodeVector({tile, chunk}, word);
+
+  // The vote and its branch are worth it only where an instruction has two rows
+  // of each lane to decode.
+  Scaling rare = decoder.getMatrixScaling();
+  if (rare.isFused || layout.rows.run == 1)
+    return addTiles(rare);
+  auto [fused, highestCode] = decoder.getScalingForSmallScales();
+  // If both branches decoded the same bits, LLVM would do that before them, for
+  // the whole step at once, and run out of registers.
+  rare.negates = true;
+  auto choice = scf::IfOp::create(b, op.getType(), hasScaleAbove(highestCode),
+                                  /*withElseRegion=*/true);
+  for (auto [block, scaling] : {std::pair(choice.thenBlock(), rare),
+                                std::pair(choice.elseBlock(), fused)}) {
+    b.setInsertionPointToStart(block);
+    scf::YieldOp::create(b, addTiles(scaling));
+  }
+  return choice.getResult(0);
+}
+
+/// Word by word, so that few decoded elements are live beside the many sums.
+Expansion DecodedTiles::accumulate() {
+  Scaling scaling = decoder.getMatrixScaling();
+  SumTiles sums(b, op.getPartials(), layout);
+  for (int64_t chunk : llvm::seq(op.getMatrix().getType().getDimSize(1)))
+    for (int64_t word : llvm::seq(4)) {
+      auto matrix = llvm::map_to_vector(
+          llvm::seq(sums.countRowTiles()), [&](int64_t tile) {
+            return decodeMatrix(tile, chunk, word, scaling);
+          });
+      for (int64_t vectorTile : llvm::seq(sums.countVectorTiles())) {
+        SmallVector<Pairs, 2> vector = decodeVector({vectorTile, chunk}, word);
+        for (int64_t rowTile : llvm::seq(sums.countRowTiles())) {
+          Value &tile = sums.at(rowTile, vectorTile);
+          tile = multiplyWord(tile, matrix[rowTile], vector);
+        }
+      }
+    }
+  return {sums.join(), getShrink(scaling)};
+}
+
+Expansion fp4::expandDecodedTiles(BitBuilder &b, LaneContractOp op,
+                                  const Chip &chip) {
+  DecodedTiles tiles(b, op, chip);
+  return op.getUnfinished() ? tiles.accumulate() : Expansion{tiles.addStep()};
+}
