@@ -263,12 +263,13 @@ static Value getDescriptor(BitBuilder &b, StartMultiplyOp op) {
   SmallVector<Value> origin(3, b.integer(b.getIndexType(), 0));
   Value address = LLVM::PtrToIntOp::create(
       b, b.getI32Type(), getAddress(b, op.getLoc(), op.getStage(), origin));
-  // The sum cannot carry out of the low word, so it takes one instruction.
-  Value low = b.with<arith::AddIOp>(
-      b.with<arith::DivUIOp>(b.bitAnd(address, addressBits), unit),
-      op.getOffset() * 2 / unit + (blockBytes / unit << 16));
-  return b.bitOr(arith::ExtUIOp::create(b, b.getI64Type(), low),
-                 tileBytes / unit << 32);
+  // All of a step's instructions share the first sum.
+  Value first =
+      b.bitOr(arith::ExtUIOp::create(
+                  b, b.getI64Type(),
+                  b.with<arith::DivUIOp>(b.bitAnd(address, addressBits), unit)),
+              blockBytes / unit << 16 | tileBytes / unit << 32);
+  return b.with<arith::AddIOp>(first, op.getOffset() * 2 / unit);
 }
 
 /// NVVM's op takes both operands in shared memory.

@@ -24,8 +24,8 @@ static constexpr Chip::Limits cpu = {
     /*threadRegisters=*/0};
 static constexpr Chip::Limits nvidia = {32,   1024, 256,   16,
                                         true, 48,   65536, 255};
-static constexpr Chip::Limits cdna = {64,   1024, 256,    16,
-                                      true, 1024, 131072, 512, UINT32_MAX};
+static constexpr Chip::Limits cdna = {64,   1024,   256, 16,        true,
+                                      1024, 131072, 512, UINT32_MAX};
 
 static constexpr unsigned ampere =
     Chip::LoadToShared | Chip::NarrowLoadToShared;
@@ -50,18 +50,29 @@ ArrayRef<Chip> fp4::getChips() {
   constexpr Backend cuda = Backend::CUDA, hip = Backend::HIP;
   // clang-format off
   static constexpr Chip chips[] = {
-      {"cpu", Backend::Host, {0, 0}, cpu, 1, 64, 64, Chip::None, 0},
-      {"sm_80",   cuda, {8, 0},  nvidia, 108,  99,  99, ampere, mma},
-      {"sm_86",   cuda, {8, 6},  nvidia,  82,  99,  99, ampere, mma},
-      {"sm_89",   cuda, {8, 9},  nvidia, 128,  99,  99, ada, mma},
-      {"sm_90",   cuda, {9, 0},  nvidia, 132, 227,  99, hopper, mma},
-      {"sm_90a",  cuda, {9, 0},  nvidia, 132, 227, 227, hopper | Chip::ExactVersion, mma | wgmma},
-      {"sm_100a", cuda, {10, 0}, nvidia, 148, 227, 227, blackwell, mma},
-      {"sm_103a", cuda, {10, 3}, nvidia, 148, 227, 227, blackwell, mma},
-      {"sm_120a", cuda, {12, 0}, nvidia, 170,  99,  99, blackwell, mma},
-      {"sm_121a", cuda, {12, 1}, nvidia,  48,  99,  99, blackwell, mma},
-      {"gfx942",  hip,  {9, 4},  cdna,   304,  64,  64, cdna3, mfma},
-      {"gfx950",  hip,  {9, 5},  cdna,   256, 160, 160, cdna4, mfma | scaledMFMA},
+      {"cpu", Backend::Host, {0, 0}, cpu, 1, 64, 64, Chip::None, 0, {}},
+      {"sm_80",   cuda, {8, 0},  nvidia, 108,  99,  99, ampere, mma,
+       {1800, 1.4, 1150, 0}},
+      {"sm_86",   cuda, {8, 6},  nvidia,  82,  99,  99, ampere, mma,
+       {850, 1.7, 400, 0}},
+      {"sm_89",   cuda, {8, 9},  nvidia, 128,  99,  99, ada, mma,
+       {920, 2.5, 600, 0}},
+      {"sm_90",   cuda, {9, 0},  nvidia, 132, 227,  99, hopper, mma,
+       {2900, 1.7, 1330, 0}},
+      {"sm_90a",  cuda, {9, 0},  nvidia, 132, 227, 227, hopper | Chip::ExactVersion, mma | wgmma,
+       {2900, 1.7, 1330, 3400}},
+      {"sm_100a", cuda, {10, 0}, nvidia, 148, 227, 227, blackwell, mma,
+       {7000, 1.9, 1500, 0}},
+      {"sm_103a", cuda, {10, 3}, nvidia, 148, 227, 227, blackwell, mma,
+       {7000, 1.9, 1500, 0}},
+      {"sm_120a", cuda, {12, 0}, nvidia, 170,  99,  99, blackwell, mma,
+       {1600, 2.4, 580, 0}},
+      {"sm_121a", cuda, {12, 1}, nvidia,  48,  99,  99, blackwell, mma,
+       {250, 2.4, 900, 0}},
+      {"gfx942",  hip,  {9, 4},  cdna,   304,  64,  64, cdna3, mfma,
+       {4300, 2.0, 1600, 0}},
+      {"gfx950",  hip,  {9, 5},  cdna,   256, 160, 160, cdna4, mfma | scaledMFMA,
+       {6500, 2.3, 1800, 0}},
   };
   // clang-format on
   return chips;

@@ -55,6 +55,17 @@ struct Chip {
     int64_t maxThreads = 0;
   };
 
+  /// What the cost model needs, for each nanosecond. The H100's are measured,
+  /// and the others are from data sheets.
+  struct Rates {
+    /// Bytes from memory, for the whole chip.
+    double memory;
+    double cycles;
+    /// Multiply-adds of 16-bit elements in one multiprocessor, with both
+    /// operands in registers and with one in shared memory.
+    double matrix, sharedMatrix;
+  };
+
   /// As the driver reports it.
   struct Version {
     int major, minor;
@@ -72,6 +83,7 @@ struct Chip {
   unsigned features;
   /// A bit for each `Instruction` of its matrix unit.
   unsigned instructions;
+  Rates rates;
 
   bool has(Feature feature) const { return (features & feature) != 0; }
   bool has(Instruction instruction) const {

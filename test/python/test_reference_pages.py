@@ -21,6 +21,7 @@ def verify(snippet):
     """Defines each free value with the type that the parser says its use needs."""
     names = set(re.findall(r"%\w+", snippet))
     defined = re.findall(r"%\w+", " ".join(re.findall(r"^\s*(%[^=\n]*)=", snippet, re.MULTILINE)))
+    defined += re.findall(r"scf.forall \((%\w+)\)", snippet)
     types = dict.fromkeys(sorted(names - set(defined)), "none")
     while True:
         arguments = ", ".join(f"{name}: {type}" for name, type in types.items())

@@ -18,12 +18,17 @@ def target(request):
     return request.param
 
 
-def run_edited(rng, target, edit, *, after_conversion=False, format="nvfp4", shapes=SHAPES):
+def run_edited(
+    rng, target, edit, *, after_conversion=False, format="nvfp4", shapes=SHAPES, schedule=None
+):
     """Checks a product whose IR was edited, between the pipeline's halves or after them."""
     options = [f"--fp4-{half}-pipeline=target={target}" for half in ("kernel", "conversion")]
     flags = options if after_conversion else options[:1]
     lowered = run(
-        "fp4-opt", *flags, "--mlir-print-local-scope", stdin=product_source(*shapes, format)
+        "fp4-opt",
+        *flags,
+        "--mlir-print-local-scope",
+        stdin=product_source(*shapes, format, schedule=schedule),
     )
     edited = edit(lowered) if edit else lowered
     assert not edit or edited != lowered
@@ -52,8 +57,8 @@ def test_wrong_lane_map_of_a_matrix_instruction(rng, target):
         if target == "sm_90":
             return ir.replace("[0, 1, 2, 3, 4, 5, 6, 7]", "[0, 1, 4, 5, 2, 3, 6, 7]")
         return re.sub(
-            r"multiply_tiles (%\w+), (%\w+) scales (%\w+), (%\w+)",
-            r"multiply_tiles \2, \1 scales \4, \3",
+            r"(multiply_tiles \w+) (%\w+), (%\w+) scales\((%\w+), (%\w+)",
+            r"\1 \3, \2 scales(\5, \4",
             ir,
         )
 

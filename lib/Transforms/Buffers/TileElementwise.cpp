@@ -95,16 +95,52 @@ static LogicalResult tile(Operation *op, ArrayRef<OpFoldResult> sizes,
   return success();
 }
 
+/// The elements that one thread of `op` takes from a row. With only one, a
+/// kernel between products would have too few loads in flight, and too many
+/// workgroups.
+static int64_t getElementsPerThread(linalg::LinalgOp op) {
+  constexpr int64_t several = 4, fewElements = 1 << 16;
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  const Chip *chip = findChipOf(op);
+  if (!chip || ranges.empty() || ShapedType::isDynamic(ranges.back()) ||
+      chip->getSubgroupSize() == 1 ||
+      ranges.back() % (several * chip->getSubgroupSize() / 2) != 0 ||
+      !llvm::hasNItemsOrLess(*op.getBlock(), 256))
+    return 1;
+  return op.hasDynamicShape() || llvm::product_of(ranges) > fewElements
+             ? several
+             : 1;
+}
+
 static LogicalResult tileElements(linalg::LinalgOp op) {
   OpBuilder b(op);
   auto tileable = cast<TilingInterface>(*op);
-  return tile(op,
-              llvm::map_to_vector(tileable.getIterationDomain(b),
-                                  [](Range range) { return range.size; }),
-              [&](OpBuilder &b, ValueRange indices) {
-                return tileable.generateScalarImplementation(b, op.getLoc(),
-                                                             indices);
-              });
+  SmallVector<OpFoldResult> sizes = llvm::map_to_vector(
+      tileable.getIterationDomain(b), [](Range range) { return range.size; });
+  // A thread's elements are far apart, so that neighbouring threads still touch
+  // neighbouring ones.
+  int64_t count = getElementsPerThread(op), distance = 0;
+  if (count > 1) {
+    distance = op.getStaticLoopRanges().back() / count;
+    sizes.back() = b.getIndexAttr(distance);
+  }
+  return tile(op, sizes, [&](OpBuilder &builder, ValueRange first) {
+    BitBuilder b(op.getLoc(), builder);
+    SmallVector<Value> indices = first;
+    for (int64_t element : llvm::seq(count)) {
+      if (element > 0)
+        indices.back() =
+            b.with<arith::AddIOp>(first.back(), element * distance);
+      if (failed(
+              tileable.generateScalarImplementation(b, op.getLoc(), indices)))
+        return failure();
+    }
+    // A store may alias the next element's loads, which would then wait for it.
+    Block *body = b.getBlock();
+    for (auto store : llvm::to_vector(body->getOps<memref::StoreOp>()))
+      store->moveBefore(body->getTerminator());
+    return success();
+  });
 }
 
 static void storeBlock(BitBuilder &b, StoreBlocksOp op, ValueRange indices) {

@@ -235,7 +235,9 @@ static LogicalResult distribute(KernelOp kernel, const Chip &chip) {
   FailureOr<int64_t> workgroupSize = getWorkgroupSize(kernel, chip);
   if (failed(workgroupSize) || failed(collectReads(kernel)))
     return failure();
-  int64_t maxGrid = kernel.getSchedule() ? kernel.getSchedule()->getGrid() : chip.limits.maxThreads / *workgroupSize;
+  int64_t maxGrid = kernel.getSchedule()
+                        ? kernel.getSchedule()->getGrid()
+                        : chip.limits.maxThreads / *workgroupSize;
   bool isOverlapped = canOverlap(kernel, chip);
 
   IRRewriter b(forall);

@@ -1,4 +1,6 @@
 fp4_add_library(FP4Schedule
+  CostModel.cpp
+  FewVectors.cpp
   Heuristics.cpp
   Problem.cpp
   Resources.cpp

@@ -6,416 +6,89 @@
 
 #include "Heuristics.h"
 
-#include "Resources.h"
+#include "CostModel.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
-static int64_t ceilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-static int64_t roundUp(int64_t a, int64_t b) { return ceilDiv(a, b) * b; }
+/// Up to so many vectors, memory bounds the product, and no tile needs sharing.
+static constexpr int64_t fewVectors = 16;
 
-namespace {
-/// Builds a schedule for a few vectors, one parameter after another.
-class Chooser : Schedule {
-public:
-  Chooser(MLIRContext *context, const Problem &problem, const Chip &chip,
-          int64_t multiprocessors)
-      : context(context), problem(problem), chip(chip),
-        multiprocessors(multiprocessors) {}
+static std::optional<Choice> chooseFastest(ArrayRef<Schedule> schedules,
+                                           const Problem &problem,
+                                           const Chip &chip,
+                                           int64_t multiprocessors) {
+  if (schedules.empty())
+    return std::nullopt;
+  auto times = llvm::map_to_vector(schedules, [&](const Schedule &schedule) {
+    return estimateNanoseconds(schedule, problem, chip, multiprocessors);
+  });
+  const double *best = llvm::min_element(times);
+  return Choice{
+      schedules[best - times.begin()],
+      {llvm::formatv("the subgroups share the vectors, which is estimated at "
+                     "{0:f1} us, the least of {1} candidates",
+                     *best / 1000, schedules.size())}};
+}
 
-  Choice choose();
+/// The order of the sums must not depend on N or L.
+static Choice chooseInvariant(MLIRContext *context, const Problem &problem,
+                              const Chip &chip, int64_t multiprocessors) {
+  Problem model = problem;
+  model.batches = 1;
+  model.typedVectors.reset();
+  model.hasVectorLoop = true;
 
-private:
-  void because(const Twine &reason) { reasons.push_back(reason.str()); }
-  void setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason);
-  int64_t getSteps() const {
-    return problem.k ? ceilDiv(*problem.k, stepK) : 0;
+  // With an image, all tiles add up K in order, so only its parts must be
+  // fixed.
+  model.vectors = 128;
+  std::optional<Choice> middle = chooseFastest(
+      listSharedSchedules(context, model, chip), model, chip, multiprocessors);
+  if (middle && middle->schedule.getAtomInfo().readsSharedMemory()) {
+    Problem actual = problem;
+    actual.batches = problem.batches.value_or(1);
+    auto others = llvm::filter_to_vector(
+        listSharedSchedules(context, actual, chip), [&](const Schedule &other) {
+          return other.splitK == middle->schedule.splitK &&
+                 (other.splitK == 1 || other.stepK == middle->schedule.stepK);
+        });
+    return chooseFastest(others, actual, chip, multiprocessors)
+        .value_or(*middle);
   }
-  int64_t getProducts() const {
-    return problem.batches.value_or(1) *
-           ceilDiv(problem.vectors.value_or(1), vectors);
-  }
-  int64_t getTiles() const {
-    return getProducts() *
-           ceilDiv(*problem.rows, wave ? rowSubgroups * stepRows : rows);
-  }
-  bool startsEarly() const {
-    return problem.isOverlapped && chip.has(Chip::OverlapLaunches);
-  }
-
-  Resources getRingResources(int64_t depth) const;
-  int64_t countFitting(int64_t depth) const;
-
-  void chooseForHost();
-  bool isLean() const;
-  bool canBeStationary() const;
-  void chooseDots();
-  void chooseLeanDots();
-  void chooseMMA();
-  void chooseMFMA();
-  void leaveRegisters();
-  void fillOneWave();
-  void chooseSplit();
-  void chooseStaging();
-  void chooseTileRows();
-  void chooseTileSubgroups(int64_t load);
-  void fitPrefetch();
-  void crowdOutSurplus();
-
-  MLIRContext *context;
-  const Problem &problem;
-  const Chip &chip;
-  int64_t multiprocessors;
-
-  SmallVector<std::string> reasons;
-};
-} // namespace
-
-/// The needs with `depth` steps in flight in shared memory.
-Resources Chooser::getRingResources(int64_t depth) const {
-  Schedule withRing = static_cast<const Schedule &>(*this);
-  withRing.prefetch = depth;
-  withRing.prefetchToShared = true;
-  return getResources(withRing, problem, chip);
+  model.vectors = 8;
+  return chooseForFewVectors(context, model, chip, multiprocessors);
 }
 
-/// The workgroups that a multiprocessor's shared memory holds, with `depth`
-/// steps in flight. The driver takes 1 KiB of each.
-int64_t Chooser::countFitting(int64_t depth) const {
-  int64_t bytes = getRingResources(depth).getSharedBytes();
-  return bytes > chip.getPortableSharedBytes()
-             ? 0
-             : (chip.getMaxSharedBytes() + 1024) / (bytes + 1024);
-}
-
-void Chooser::setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason) {
-  atom =
-      AtomAttr::get(context, kind, rowLanes, chip.getSubgroupSize() / rowLanes);
-  AtomLayout layout = atom.getLayout();
-  vectors = layout.sumVectors.getSpan();
-  stepRows = layout.sumRows.getSpan();
-  stepK = layout.k.getSpan();
-  because(stringifyAtomKind(kind) + " as " + reason);
-}
-
-void Chooser::chooseForHost() {
-  setAtom(AtomKind::SimdDot, 1, "the target is the CPU");
-  vectors = std::min<int64_t>(problem.vectors.value_or(4), 4);
-  stepRows = vectors > 2 ? 2 : 4;
-  rows = 32;
-}
-
-/// Whether a stationary vector and two steps of two rows fit in 64 registers.
-/// Row masks push a kernel over that, and so does the hardware's conversion
-/// from FP4 to f16, which has four results live at once.
-bool Chooser::isLean() const {
-  return problem.rows && *problem.rows % 16 == 0 && !problem.quantizesVector &&
-         problem.formats.vector != Format::F32 &&
-         problem.formats.getVectorPieces() == 1 &&
-         !chip.has(Chip::ConvertE2M1) && problem.k.value_or(0) > 512;
-}
-
-/// Whether a workgroup's threads can hold one vector, 32 elements each.
-bool Chooser::canBeStationary() const {
-  int64_t threads = isLean()                                ? 1024
-                    : problem.formats.vector == Format::F32 ? 256
-                                                            : 512;
-  return problem.k && *problem.k <= 32 * threads;
-}
-
-void Chooser::chooseLeanDots() {
-  stepRows = 2 * atom.getRowLanes();
-  bool hasWideVector = !problem.formats.hasScaledVector();
-  // All the threads that fit would have two steps at most.
-  bool isSmall = problem.batches && problem.vectors &&
-                 *problem.rows * *problem.k <=
-                     2 * stepRows * 32 * 1024 * multiprocessors / getProducts();
-  // The branch on MXFP4's scales keeps two chunks from overlapping.
-  if (isSmall && hasWideVector && problem.formats.matrix == Format::NVFP4 &&
-      kSubgroups <= 4 && *problem.k % (2 * stepK) == 0) {
-    stepK *= 2;
-    kSubgroups /= 2;
-    rowSubgroups = 4 / kSubgroups;
-    because("half the threads, which start sooner, as the matrix is small");
-    return fillOneWave();
-  }
-
-  rowSubgroups = std::max<int64_t>(1, 4 / kSubgroups);
-  // More steps arrive while the kernel before ends.
-  if (startsEarly() && !hasWideVector && getThreads() <= resident) {
-    stepRows *= 2;
-    rowSubgroups = std::max<int64_t>(1, 8 / kSubgroups);
-    return fillOneWave();
-  }
-  resident *= 2;
-  // Each tile loads the vector again, which L1 bears only up to a length.
-  if (startsEarly() || (hasWideVector && kSubgroups > 8))
-    return fillOneWave();
-  rows = ceilDiv(2, problem.siblings) * rowSubgroups * stepRows;
-  because("short tiles, so that the chip balances them and reads in order");
-}
-
-void Chooser::chooseDots() {
-  // Lanes that a short row cannot use take other rows.
-  int64_t lanes = chip.getSubgroupSize();
-  int64_t chunks =
-      problem.k ? llvm::PowerOf2Ceil(ceilDiv(*problem.k, 32)) : lanes;
-  int64_t rowLanes = std::max<int64_t>(lanes / chunks, 1);
-  if (problem.formats.vector == Format::F32)
-    setAtom(AtomKind::FloatDot, rowLanes, "the vector is f32");
-  else if (!problem.formats.hasScaledVector())
-    setAtom(AtomKind::MMADot, 1, "there is one 16-bit vector");
-  else if (chip.has(Chip::ConvertE2M1))
-    setAtom(AtomKind::HalfDot, rowLanes, "the chip converts FP4 to f16");
-  else
-    setAtom(AtomKind::IntegerDot, rowLanes, "the chip has no FP4 conversion");
-
-  // One step ahead is enough, and an FP4 vector leaves registers for four rows.
-  bool isF32 = problem.formats.vector == Format::F32;
-  stepRows = (problem.formats.hasScaledVector() ? 4 : 2) * atom.getRowLanes();
-  prefetch = 1;
-  if (canBeStationary()) {
-    kSubgroups = getSteps();
-    because("the vector is stationary as a workgroup spans K");
-    if (isLean())
-      return chooseLeanDots();
-    // With fewer threads, the matrix unit's latency needs more steps in flight.
-    if (problem.formats.vector == Format::BF16)
-      prefetch = 2;
-  } else {
-    kSubgroups = 4;
-    prefetch = isF32 ? 0 : 1;
-    // The vector's loads and its decoded form are now in flight too.
-    resident -= chip.has(Chip::ConvertE2M1) ? resident / 2 : 0;
-    because(problem.k ? "a loop along K as K is long"
-                      : "a loop along K as K is dynamic");
-  }
-  rowSubgroups = std::max<int64_t>(
-      1, (atom.getKind() == AtomKind::MMADot ? 4 : 8) / kSubgroups);
-  fillOneWave();
-}
-
-void Chooser::chooseMMA() {
-  setAtom(AtomKind::MMA, 8,
-          "the matrix unit reads the matrix once for all vectors");
-  vectors = problem.vectors.value_or(16) > 8 ? 16 : 8;
-  // Many vectors share the decoding, if there are tiles and memory to spare.
-  if (problem.rows && problem.vectors > 16 &&
-      !problem.formats.hasScaledVector() &&
-      problem.formats.getVectorPieces() == 1) {
-    vectors = rows = stepRows = 32;
-    kSubgroups = 4;
-    if (2 * getTiles() <= multiprocessors || countFitting(/*depth=*/1) < 2)
-      vectors = 16;
-  }
-  if (vectors <= 16)
-    chooseTileRows();
-
-  resident = 256;
-  prefetchToShared = true;
-  int64_t load = problem.rows ? ceilDiv(getTiles(), multiprocessors) : 2;
-  chooseTileSubgroups(load);
-  // Rows of scales that are not whole words wait in registers, which get tight.
-  bool hasOddScales = problem.k.value_or(0) / problem.getBlockSize() % 4 != 0;
-  int64_t maxPrefetch = !hasOddScales ? 3 : vectors > 8 ? 1 : 2;
-  // About 32 KiB of codes in flight keep a multiprocessor's memory busy, and
-  // 100 KiB with the vectors. More only wait longer for each other.
-  constexpr int64_t codeBytes = 32 << 10, allBytes = 100 << 10;
-  int64_t steps =
-      std::min(codeBytes / (kSubgroups * stepRows * stepK / 2),
-               allBytes / std::max<int64_t>(getRingResources(1).stepBytes, 1));
-  prefetch = std::clamp<int64_t>(steps / load, 1, maxPrefetch);
-}
-
-/// A multiprocessor has four warp schedulers, which should be equally busy.
-/// This picks `kSubgroups` so that its `load` of resident tiles totals about
-/// eight subgroups, if shared memory holds them all.
-void Chooser::chooseTileSubgroups(int64_t load) {
-  int64_t steps = problem.k ? getSteps() : 4, narrowStep = stepK;
-  if (load <= (vectors > 16 ? 2 : 8) && (8 % load == 0 || load >= 6)) {
-    kSubgroups = std::min(8 / load, steps);
-    // A vector that is decoded or split leaves no registers for a wider step.
-    if (kSubgroups == 1 && problem.k.value_or(0) > stepK &&
-        !problem.formats.hasScaledVector() &&
-        problem.formats.getVectorPieces() == 1)
-      stepK *= 2;
-    if (countFitting(/*depth=*/1) >= load)
-      return;
-  }
-  kSubgroups = std::min<int64_t>(4, steps);
-  stepK = narrowStep;
-}
-
-/// Each tile of rows loads all the vectors, which favours tall ones, but the
-/// multiprocessor with the most tiles sets the time.
-void Chooser::chooseTileRows() {
-  auto getCost = [&](int64_t candidate) {
-    rows = candidate;
-    return ceilDiv(getTiles(), multiprocessors) * (rows + 8);
-  };
-  rows = stepRows = 32;
-  if (!problem.rows)
-    return;
-  // A lone tile with a short K has no neighbour to hide its start and end.
-  bool isLone = getTiles() <= multiprocessors && problem.k && getSteps() <= 48;
-  rows = stepRows = isLone || getCost(16) < getCost(32) ? 16 : 32;
-}
-
-/// Shortens the steps in flight to those that fit in shared memory, along with
-/// the other workgroups of the multiprocessor.
-void Chooser::fitPrefetch() {
-  if (!prefetchToShared)
-    return;
-  int64_t neighbours = ceilDiv(3 * resident / 2, getThreads());
-  if (problem.rows)
-    neighbours =
-        std::min(neighbours, ceilDiv(getTiles() * splitK, multiprocessors));
-  Resources needs = getRingResources(prefetch);
-  int64_t room = std::min(chip.getMaxSharedBytes() / neighbours,
-                          chip.getPortableSharedBytes()) -
-                 needs.sumBytes - needs.stagedBytes;
-  int64_t steps =
-      problem.k ? ceilDiv(getSteps(), splitK * kSubgroups) : INT64_MAX;
-  prefetch = std::max<int64_t>(
-      std::min({prefetch, room / std::max<int64_t>(needs.stepBytes, 1) - 1,
-                steps - 1}),
-      1);
-  prefetchToShared = countFitting(prefetch) > 0;
-  because(prefetchToShared
-              ? "steps in flight wait in shared memory, which loads whole lines"
-              : "steps in flight wait in registers as shared memory is small");
-}
-
-/// An overlapped kernel's workgroups take any room that there is, so they would
-/// pile up where the kernel before has ended. Deeper rings leave them none.
-void Chooser::crowdOutSurplus() {
-  if (!startsEarly() || !prefetchToShared || !problem.rows)
-    return;
-  int64_t load = ceilDiv(getTiles() * splitK, multiprocessors);
-  while (prefetch < 5 && countFitting(prefetch) > load &&
-         countFitting(prefetch + 1) >= load)
-    ++prefetch;
-}
-
-void Chooser::chooseMFMA() {
-  bool isScaled = chip.has(Instruction::ScaledMFMA) &&
-                  problem.formats.hasScaledVector() &&
-                  problem.formats.matrix == Format::MXFP4;
-  if (isScaled)
-    setAtom(AtomKind::ScaledMFMA, 16, "the chip multiplies MXFP4 itself");
-  else
-    setAtom(AtomKind::MFMA, 16, "the matrix unit needs decoded elements");
-  // Two by two instructions use all four scales of a word in AITER's layout.
-  stepRows *= 2;
-  stepK *= isScaled ? 2 : 1;
-  vectors =
-      isScaled
-          ? std::min<int64_t>(roundUp(problem.vectors.value_or(16), 16), 64)
-          : 16;
-  prefetch = 1;
-  // Four subgroups, each with two steps at least so that loads can run ahead.
-  kSubgroups = problem.k ? std::clamp<int64_t>(getSteps() / 2, 1, 4) : 4;
-  rows = stepRows;
-  while (problem.rows && rowSubgroups < 4 &&
-         getTiles() >= 2 * multiprocessors) {
-    rows = stepRows * (rowSubgroups *= 2);
-    kSubgroups = std::min(kSubgroups, 4 / rowSubgroups);
-  }
-  leaveRegisters();
-}
-
-/// Dynamic strides, and an f16 vector in two pieces, need more registers.
-void Chooser::leaveRegisters() {
-  if (!problem.k || problem.formats.getVectorPieces() > 1)
-    resident /= 2;
-}
-
-/// Sizes the workgroups so that all of them are resident at once.
-void Chooser::fillOneWave() {
-  leaveRegisters();
-  int64_t unit = rowSubgroups * stepRows;
-  // Stay well inside shared memory, which also comes out of the L1 cache.
-  constexpr int64_t maxSums = 3072;
-  int64_t maxRows =
-      std::max(unit, maxSums / (vectors * kSubgroups) / unit * unit);
-  int64_t workgroups =
-      multiprocessors * std::max<int64_t>(resident / getThreads(), 1);
-  if (!problem.rows || !problem.batches || !problem.vectors) {
-    rows = maxRows;
-    wave = workgroups;
-    return because("rows are chosen at each launch as the shape is dynamic");
-  }
-  int64_t perProduct = std::max<int64_t>(1, workgroups / getProducts());
-  rows = std::min(roundUp(ceilDiv(*problem.rows, perProduct), unit), maxRows);
-  because(Twine(rows) + " rows a workgroup to fill " + Twine(multiprocessors) +
-          " multiprocessors");
-}
-
-void Chooser::chooseSplit() {
-  if (!problem.rows || !problem.k || 2 * getTiles() > multiprocessors)
-    return;
-  splitK = std::clamp<int64_t>(
-      std::min(ceilDiv(multiprocessors, getTiles()),
-               getSteps() / ((prefetchToShared ? 4 : 2) * kSubgroups)),
-      1, 16);
-  if (splitK == 1)
-    return;
-  grid = multiprocessors;
-  because("K is split " + Twine(splitK) + " ways as " + Twine(getTiles()) +
-          " tiles do not fill the chip");
-}
-
-void Chooser::chooseStaging() {
-  if (!problem.quantizesVector)
-    return;
-  if (problem.k) {
-    stageVector = true;
-    Resources needs = getResources(*this, problem, chip);
-    stageVector =
-        needs.stagedBytes + needs.sumBytes <= chip.getMaxStaticSharedBytes();
-  }
-  because(stageVector ? "the vector is quantized into shared memory"
-                      : "the vector is quantized by a kernel of its own as it "
-                        "may not fit shared memory");
-}
-
-Choice Chooser::choose() {
-  if (chip.isHost()) {
-    chooseForHost();
-  } else {
-    bool isSingle = problem.vectors == 1,
-         isScaled = problem.formats.hasScaledVector();
-    bool hasScaledUnit = chip.has(Instruction::ScaledMFMA) &&
-                         problem.formats.matrix == Format::MXFP4;
-    bool suitsDots = !problem.k || (*problem.k >= 1024 && canBeStationary());
-    if (problem.formats.vector == Format::F32 ||
-        (isSingle && isScaled && !hasScaledUnit) ||
-        (isSingle && suitsDots && chip.has(Instruction::MMA)))
-      chooseDots();
-    else if (chip.has(Instruction::MMA))
-      chooseMMA();
-    else
-      chooseMFMA();
-    chooseSplit();
-    chooseStaging();
-    fitPrefetch();
-    crowdOutSurplus();
-  }
-  return {static_cast<const Schedule &>(*this), reasons};
-}
-
-Choice fp4::chooseSchedule(MLIRContext *context, Problem problem,
+Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
                            const Chip &chip, int64_t multiprocessors) {
-  bool hasVectorLoop = problem.hasVectorLoop;
-  // The order of the sums must not depend on N or L.
   if (problem.isBatchInvariant) {
-    problem.batches = 1;
-    problem.vectors = 8;
-    problem.typedVectors.reset();
-    problem.hasVectorLoop = true;
+    Choice choice = chooseInvariant(context, problem, chip, multiprocessors);
+    if (!problem.hasVectorLoop)
+      choice.schedule.vectors = Schedule(choice.schedule.atom).vectors;
+    return choice;
   }
-  Choice choice = Chooser(context, problem, chip, multiprocessors).choose();
-  if (!hasVectorLoop)
-    choice.schedule.vectors = Schedule(choice.schedule.atom).vectors;
-  return choice;
+  Choice few = chooseForFewVectors(context, problem, chip, multiprocessors);
+  if (problem.vectors.value_or(fewVectors) <= fewVectors ||
+      !canEstimate(few.schedule))
+    return few;
+  std::optional<Choice> many =
+      chooseFastest(listSharedSchedules(context, problem, chip), problem, chip,
+                    multiprocessors);
+  auto estimate = [&](const Choice &choice) {
+    return estimateNanoseconds(choice.schedule, problem, chip, multiprocessors);
+  };
+  return many && estimate(*many) < estimate(few) ? *many : few;
+}
+
+bool fp4::isGoodEnough(const Schedule &other, const Problem &problem,
+                       const Chip &chip, int64_t multiprocessors) {
+  Schedule own =
+      chooseSchedule(other.atom.getContext(), problem, chip, multiprocessors)
+          .schedule;
+  if (!canEstimate(own) || !canEstimate(other))
+    return own.toAttribute() == other.toAttribute();
+  constexpr double tolerance = 1.12;
+  return estimateNanoseconds(other, problem, chip, multiprocessors) <=
+         tolerance * estimateNanoseconds(own, problem, chip, multiprocessors);
 }

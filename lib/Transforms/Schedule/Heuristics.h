@@ -19,8 +19,16 @@ struct Choice {
 };
 
 /// A schedule from the shape of `problem` and the capabilities of `chip`.
-Choice chooseSchedule(MLIRContext *context, Problem problem, const Chip &chip,
-                      int64_t multiprocessors);
+Choice chooseSchedule(MLIRContext *context, const Problem &problem,
+                      const Chip &chip, int64_t multiprocessors);
+
+/// Whether `other` serves `problem` about as well as its own schedule would.
+bool isGoodEnough(const Schedule &other, const Problem &problem,
+                  const Chip &chip, int64_t multiprocessors);
+
+/// The part of `chooseSchedule` in which each subgroup loads its own vectors.
+Choice chooseForFewVectors(MLIRContext *context, const Problem &problem,
+                           const Chip &chip, int64_t multiprocessors);
 
 } // namespace mlir::fp4
 

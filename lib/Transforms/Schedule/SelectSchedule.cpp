@@ -25,10 +25,13 @@ struct SelectSchedulePass
     : fp4::impl::SelectSchedulePassBase<SelectSchedulePass> {
   using Base::Base;
 
+  int64_t countMultiprocessors() {
+    return multiprocessors ? int64_t{multiprocessors} : chip->multiprocessors;
+  }
+
   Choice choose(const Problem &problem) {
     return chooseSchedule(&getContext(), problem, *chip,
-                          multiprocessors ? int64_t{multiprocessors}
-                                          : chip->multiprocessors);
+                          countMultiprocessors());
   }
 
   void setSchedule(ScaledMatvecOp op, const Problem &problem, StringRef range) {
@@ -42,9 +45,11 @@ struct SelectSchedulePass
   /// Gives `function` a copy for each range of N that wants other schedules.
   void copyForRanges(func::FuncOp function, SymbolTable &symbols) {
     SmallVector<ScaledMatvecOp> products = findOpenProducts(function);
-    auto getSchedules = [&](int64_t count) {
-      return llvm::map_to_vector(products, [&](ScaledMatvecOp op) {
-        return choose(assumeCount(op, count)).schedule.toAttribute();
+    auto servesToo = [&](int64_t larger, int64_t count) {
+      return llvm::all_of(products, [&](ScaledMatvecOp op) {
+        return isGoodEnough(choose(assumeCount(op, larger)).schedule,
+                            assumeCount(op, count), *chip,
+                            countMultiprocessors());
       });
     };
     auto schedule = [&](func::FuncOp copy, int64_t count, StringRef range) {
@@ -55,9 +60,10 @@ struct SelectSchedulePass
       return;
     ArrayRef<int64_t> counts = getModelCounts();
     SmallVector<Variant> variants;
-    for (auto [count, next] : llvm::zip(counts, counts.drop_front()))
-      if (getSchedules(count) != getSchedules(next))
-        variants.push_back({function.clone(), count});
+    for (int64_t count : llvm::reverse(counts.drop_back()))
+      if (!servesToo(variants.empty() ? counts.back() : variants.front().limit,
+                     count))
+        variants.insert(variants.begin(), {function.clone(), count});
     if (failed(addVariants(function, products.front(), variants, symbols)))
       return;
     for (Variant variant : variants)

@@ -91,8 +91,11 @@ class _Arguments:
 
 
 def _model_count(count: int) -> int:
-    """The number of vectors whose schedule serves `count` of them."""
-    return next((model for model in (8, 16, 32) if count <= model), 128)
+    """The number of vectors whose schedule serves `count` of them.
+
+    The compiler would make a kernel for each range at once. This way only those in use are made.
+    """
+    return min(max(8, 1 << (count - 1).bit_length()), 2048)
 
 
 @functools.cache

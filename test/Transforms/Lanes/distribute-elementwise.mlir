@@ -7,11 +7,13 @@ module attributes {fp4.target = "gfx950"} {
   // CHECK:   scf.for %{{.*}} = %[[ID]] to %c16777216 step %c16777215
   func.func @too_many_threads(%buffer: memref<16777216x256xf32>, %value: f32)
       attributes {fp4.owned} {
-    scf.forall (%i) in (16777216) {
-      scf.forall (%j) in (256) {
-        memref.store %value, %buffer[%i, %j] : memref<16777216x256xf32>
-      } {mapping = [#gpu.thread<linear_dim_0>]}
-    } {mapping = [#gpu.block<linear_dim_0>]}
+    fp4.kernel {
+      scf.forall (%i) in (16777216) {
+        scf.forall (%j) in (256) {
+          memref.store %value, %buffer[%i, %j] : memref<16777216x256xf32>
+        } {mapping = [#gpu.thread<linear_dim_0>]}
+      } {mapping = [#gpu.block<linear_dim_0>]}
+    }
     return
   }
 
@@ -20,11 +22,13 @@ module attributes {fp4.target = "gfx950"} {
   // CHECK-NOT: step %c16777215
   func.func @few_enough(%buffer: memref<16777215x256xf32>, %value: f32)
       attributes {fp4.owned} {
-    scf.forall (%i) in (16777215) {
-      scf.forall (%j) in (256) {
-        memref.store %value, %buffer[%i, %j] : memref<16777215x256xf32>
-      } {mapping = [#gpu.thread<linear_dim_0>]}
-    } {mapping = [#gpu.block<linear_dim_0>]}
+    fp4.kernel {
+      scf.forall (%i) in (16777215) {
+        scf.forall (%j) in (256) {
+          memref.store %value, %buffer[%i, %j] : memref<16777215x256xf32>
+        } {mapping = [#gpu.thread<linear_dim_0>]}
+      } {mapping = [#gpu.block<linear_dim_0>]}
+    }
     return
   }
 }

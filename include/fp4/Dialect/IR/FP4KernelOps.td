@@ -64,7 +64,9 @@ def FP4_YieldOp : FP4_Op<"yield", [Pure, Terminator, HasParent<"KernelOp">]> {
   let summary = "Gives the results of `fp4.kernel`";
   let description = [{
     ```mlir
-    fp4.yield %result : tensor<64xf32>
+    %same = fp4.kernel -> tensor<64xf32> {
+      fp4.yield %result : tensor<64xf32>
+    }
     ```
   }];
   let arguments = (ins Variadic<AnyType>:$values);

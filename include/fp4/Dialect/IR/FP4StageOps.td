@@ -59,6 +59,8 @@ def FP4_ReadStageOp : FP4_Op<"read_stage"> {
   let summary = "Gives the tile of the last `fp4.fill_stage` before it";
   let description = [{
     ```mlir
+    fp4.fill_stage %read into %ring sharers 1
+        : vector<16x64xi8>, memref<3x64x16xi8, #gpu.address_space<workgroup>>
     %tile = fp4.read_stage %ring
         : memref<3x64x16xi8, #gpu.address_space<workgroup>>, vector<16x64xi8>
     ```

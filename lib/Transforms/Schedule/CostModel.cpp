@@ -1,0 +1,229 @@
+//===- CostModel.cpp - Schedules for many vectors -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// time = launch + waves * (ramp + max(matrix unit, issue, latency, L2), at
+//          least memory) + stores + the kernels that prepare and merge
+//
+//===----------------------------------------------------------------------===//
+
+#include "CostModel.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+using llvm::divideCeilSigned;
+
+// These were fitted to an H100. Times are nanoseconds.
+static constexpr double launchTime = 2500, rampTime = 350, mergeTime = 2900;
+/// Bytes for each nanosecond: into and out of one multiprocessor, and through
+/// the small kernels around the product.
+static constexpr double loadRate = 116, storeRate = 21, prepareRate = 2250,
+                        mergeRate = 16000;
+/// A scheduler's cycles: to decode 16 rows by 16 elements, to start a step, to
+/// issue a matrix instruction, and to bring it its vectors.
+static constexpr double decodeCycles = 44, stepCycles = 50,
+                        multiplyCycles = 2.5, vectorCycles = 1.2;
+/// A subgroup with a scheduler to itself also waits at each step.
+static constexpr double stepLatency = 160, loneIssueShare = 0.75;
+/// With two stages in all, a copy only starts as the one before it is needed.
+static constexpr double shallowFactor = 1.22;
+static constexpr double schedulers = 4;
+
+static constexpr int64_t typicalRows = 8192, typicalK = 4096,
+                         typicalVectors = 16;
+
+bool fp4::canEstimate(const Schedule &schedule) {
+  return schedule.getAtomInfo().instruction &&
+         schedule.atom.getLayout().partials.getLanes() == 1;
+}
+
+/// Close to the largest of `times`. Units that are all busy get in each other's
+/// way, less so the higher `power` is.
+static double overlap(ArrayRef<double> times, double power) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, power);
+  return std::pow(sum, 1 / power);
+}
+
+static double getBytesPerElement(Format format) {
+  FormatInfo info = describe(format);
+  return static_cast<double>(info.elementBits) / 8 +
+         (info.isScaled() ? 1 / static_cast<double>(info.blockSize) : 0);
+}
+
+/// The time in which each subgroup of `resident` workgroups takes 16 of K.
+static double estimateRound(const Schedule &s, const Problem &p,
+                            const Chip &chip, int64_t resident) {
+  const AtomInfo &atom = s.getAtomInfo();
+  bool hasImage = atom.readsSharedMemory(),
+       decodes = !atom.instruction->isScaled;
+  auto real = [](int64_t value) { return static_cast<double>(value); };
+  double rows = real(s.stepRows), vectors = real(s.getSubgroupVectors()),
+         pieces = real(p.formats.getVectorPieces()), steps = 16 / real(s.stepK);
+
+  // A scaled instruction takes as long as another, for more of K.
+  double speedup = decodes ? 1 : real(atom.instruction->matrixElements) / 4;
+  double cycles = stepCycles * steps + (decodes ? rows / 16 * decodeCycles : 0);
+  if (!hasImage)
+    cycles += vectors / 8 * pieces *
+              (rows / 16 * multiplyCycles + vectorCycles) / speedup;
+  if (!hasImage && decodes && p.formats.hasScaledVector())
+    cycles += vectors / 16 * decodeCycles;
+  double issue = cycles / chip.rates.cycles;
+  double matrix =
+      rows * vectors * 16 * pieces * schedulers /
+      (hasImage ? chip.rates.sharedMatrix : chip.rates.matrix * speedup);
+
+  double vectorBytes =
+      hasImage ? 2 * pieces : getBytesPerElement(p.formats.vector);
+  double bytes =
+      16 * (rows * getBytesPerElement(p.formats.matrix) +
+            vectors * vectorBytes / real(s.shareVectors ? s.rowSubgroups : 1));
+  double subgroups = real(resident * s.getSubgroups());
+  double time =
+      overlap({subgroups / schedulers * matrix, subgroups / schedulers * issue,
+               loneIssueShare * issue + stepLatency * steps,
+               subgroups * bytes / loadRate},
+              4);
+  return s.shareVectors && (s.prefetch + 1) * resident <= 2
+             ? shallowFactor * time
+             : time;
+}
+
+double fp4::estimateNanoseconds(const Schedule &s, const Problem &p,
+                                const Chip &chip, int64_t multiprocessors) {
+  int64_t batches = p.batches.value_or(1),
+          n = p.vectors.value_or(typicalVectors),
+          m = p.rows.value_or(typicalRows), k = p.k.value_or(typicalK);
+  // Siblings run in turn in one kernel, or each in its own if K is split.
+  int64_t kernels = s.splitK > 1 ? p.siblings : 1,
+          products = p.siblings / kernels;
+  double tiles = static_cast<double>(batches) * static_cast<double>(s.splitK) *
+                 static_cast<double>(divideCeilSigned(n, s.vectors) *
+                                     divideCeilSigned(m, s.rows));
+  double load = std::ceil(tiles / static_cast<double>(multiprocessors));
+  int64_t resident = std::max<int64_t>(s.resident / s.getThreads(), 1);
+  double waves = std::floor(load / static_cast<double>(resident));
+  auto rest = static_cast<int64_t>(std::fmod(load, resident));
+
+  auto real = [](int64_t value) { return static_cast<double>(value); };
+  double rounds =
+      real(products * divideCeilSigned(k, s.stepK * s.splitK * s.kSubgroups) *
+           (s.stepK / 16) * (s.rows / s.rowSubgroups / s.stepRows));
+  double busy = rounds * (waves * estimateRound(s, p, chip, resident) +
+                          (rest ? estimateRound(s, p, chip, rest) : 0));
+  double memory = real(products * batches) * real(m) * real(k) *
+                  getBytesPerElement(p.formats.matrix) / chip.rates.memory;
+  double kernel =
+      overlap({busy, memory}, 8) + (waves + (rest ? 1 : 0)) * rampTime +
+      load * real(s.rows * s.vectors) * (s.splitK > 1 ? 4 : 2) / storeRate;
+
+  double time = real(kernels) * (launchTime + kernel),
+         outputs = real(batches * n) * real(m);
+  if (s.getAtomInfo().readsSharedMemory())
+    time += real(batches * n) * real(k) *
+            real(2 + 2 * p.formats.getVectorPieces()) / prepareRate;
+  if (s.splitK > 1)
+    time += mergeTime + real(4 * kernels * s.splitK) * outputs / mergeRate;
+  return time;
+}
+
+/// The matrix atom that takes the most of K, or of the vectors, at once.
+static std::optional<AtomAttr>
+findBestAtom(MLIRContext *context, const Problem &p, const Chip &chip) {
+  std::optional<AtomAttr> best;
+  auto rank = [](AtomKind kind) {
+    const AtomInfo &info = describe(kind);
+    return std::pair(info.instruction->isScaled, info.readsSharedMemory());
+  };
+  for (const AtomInfo &info : getAtoms()) {
+    if (!info.instruction || !chip.has(info.kind) ||
+        !info.vectors.contains(p.formats.vector))
+      continue;
+    AtomAttr atom = getAtom(context, info.kind, chip.getSubgroupSize());
+    if (canEstimate(Schedule(atom)) &&
+        (!best || rank(info.kind) > rank(best->getKind())))
+      best = atom;
+  }
+  return best;
+}
+
+/// Sizes that cut N into few tiles with little padding.
+static SetVector<int64_t> listTileVectors(int64_t n, int64_t least,
+                                          int64_t most) {
+  SetVector<int64_t> sizes;
+  for (int64_t limit = most; limit >= 32; limit /= 2)
+    for (int64_t extra : llvm::seq(limit == most ? 4 : 1)) {
+      int64_t size = divideCeilSigned(n, divideCeilSigned(n, limit) + extra);
+      sizes.insert(divideCeilSigned(size, least) * least);
+    }
+  return sizes;
+}
+
+/// Gives `s` as many steps in flight as pay, with `resident` workgroups on a
+/// multiprocessor. Returns whether it then fits.
+static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
+                      const Chip &chip) {
+  s.resident = resident * s.getThreads();
+  // The driver takes 1 KiB for each workgroup.
+  int64_t room = std::min((chip.getMaxSharedBytes() + 1024) / resident - 1024,
+                          chip.getPortableSharedBytes());
+  bool hasImage = s.getAtomInfo().readsSharedMemory();
+  for (s.prefetch = !hasImage       ? 2
+                    : s.stepK > 128 ? 3
+                                    : 4;
+       s.prefetch > 0; --s.prefetch) {
+    Resources needs = getResources(s, p, chip);
+    // Beside the sums, the lanes decode the matrix and perhaps hold the
+    // vectors.
+    int64_t registers = (s.splitK > 1 ? 1 : p.siblings) * s.getSumsPerLane() +
+                        (hasImage ? 56 : 112);
+    if (needs.getSharedBytes() <= room)
+      return registers <= needs.registerBudget &&
+             succeeded(s.verify([] { return InFlightDiagnostic(); })) &&
+             findObstacle(s, p, chip).empty();
+  }
+  return false;
+}
+
+SmallVector<Schedule> fp4::listSharedSchedules(MLIRContext *context,
+                                               const Problem &p,
+                                               const Chip &chip) {
+  std::optional<AtomAttr> atom = findBestAtom(context, p, chip);
+  if (!atom || p.hasExpertPerVector)
+    return {};
+  Schedule s(*atom);
+  const Schedule least = s;
+  bool hasImage = s.getAtomInfo().readsSharedMemory();
+  s.epilogueInRegisters = s.shareVectors = true;
+  s.prefetchToShared = chip.has(Chip::LoadToShared);
+  // Two tiles of rows halve the lanes' reads of the vectors, where they do any.
+  s.stepRows = hasImage ? least.stepRows : 2 * least.stepRows;
+  int64_t maxSplit = p.rows && p.k && p.batches ? 16 : 1;
+
+  SmallVector<Schedule> all;
+  for (int64_t vectors : listTileVectors(p.vectors.value_or(typicalVectors),
+                                         least.vectors, hasImage ? 256 : 128))
+    for (int64_t rowSubgroups : {4, 8, 12, 16})
+      for (int64_t stepK : {2 * least.stepK, least.stepK})
+        for (int64_t resident : {1, 2})
+          for (int64_t splitK = 1; splitK <= maxSplit; ++splitK) {
+            std::tie(s.vectors, s.rowSubgroups, s.stepK, s.splitK) =
+                std::tie(vectors, rowSubgroups, stepK, splitK);
+            s.rows = rowSubgroups * s.stepRows;
+            // Each part of a split needs some steps to get its loads going.
+            if ((splitK == 1 || *p.k >= 4 * stepK * splitK) &&
+                (hasImage || stepK == least.stepK) &&
+                fitStages(s, resident, p, chip))
+              all.push_back(s);
+          }
+  return all;
+}

@@ -1,0 +1,30 @@
+//===- CostModel.h - Schedules for many vectors -----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FP4_LIB_TRANSFORMS_SCHEDULE_COSTMODEL_H
+#define FP4_LIB_TRANSFORMS_SCHEDULE_COSTMODEL_H
+
+#include "Resources.h"
+
+namespace mlir::fp4 {
+
+/// Whether `estimateNanoseconds` knows the schedule's atom.
+bool canEstimate(const Schedule &schedule);
+
+/// The time of a whole call: the product, and the kernels before and after it.
+/// Extents that are dynamic count as those of a typical layer.
+double estimateNanoseconds(const Schedule &schedule, const Problem &problem,
+                           const Chip &chip, int64_t multiprocessors);
+
+/// The schedules worth estimating in which a workgroup's subgroups share each
+/// step of its vectors. All of them fit the chip.
+SmallVector<Schedule> listSharedSchedules(MLIRContext *context,
+                                          const Problem &problem,
+                                          const Chip &chip);
+
+} // namespace mlir::fp4
+
+#endif // FP4_LIB_TRANSFORMS_SCHEDULE_COSTMODEL_H
