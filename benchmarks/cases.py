@@ -1,9 +1,10 @@
 """The products that `run.py` times."""
 
+import functools
+import random
 from typing import NamedTuple
 
 BLOCKS = {"nvfp4": 16, "mxfp4": 32}
-EXPERTS, EXPERTS_PER_TOKEN = 32, 4
 
 
 class Case(NamedTuple):
@@ -17,12 +18,28 @@ class Case(NamedTuple):
     """0 for a matrix that is not a stack."""
     variant: str = ""
     """How the product differs from the plain one."""
+    experts: int = 0
+    choices: int = 0
+    """Each token chooses so many of the experts."""
+
+    @property
+    def matrices(self) -> int:
+        """How many different matrices one launch reads."""
+        return 1 + max(map(max, routing(self))) if self.experts else self.batches or 1
 
     @property
     def matrix_bytes(self) -> int:
         """What one launch must read."""
-        count = self.n * EXPERTS_PER_TOKEN if self.variant == "experts" else self.batches or 1
-        return count * self.m * (self.k // 2 + self.k // BLOCKS[self.format])
+        return self.matrices * self.m * (self.k // 2 + self.k // BLOCKS[self.format])
+
+
+@functools.cache
+def routing(case: Case) -> list[list[int]]:
+    """Each token's random choices. The chosen experts are numbered from 0, without gaps."""
+    draw = random.Random(case.n)
+    tokens = [draw.sample(range(case.experts), case.choices) for _ in range(case.n)]
+    chosen = sorted({expert for token in tokens for expert in token})
+    return [[chosen.index(expert) for expert in token] for token in tokens]
 
 
 _CONTEST_SHAPES = ((7168, 16384, 1), (4096, 7168, 8), (7168, 2048, 4))
@@ -34,14 +51,44 @@ CONTEST = [
     for m, k, batches in _CONTEST_SHAPES
 ]
 
-DECODE = [
+_DENSE_SHAPES = ((7168, 16384), (28672, 4096), (4096, 14336), (4096, 4096))
+
+DECODE = [Case(m, k, n, format) for format in BLOCKS for m, k in _DENSE_SHAPES for n in (1, 8, 16)]
+
+SWEEP = [
     Case(m, k, n, format)
     for format in BLOCKS
-    for m, k in ((7168, 16384), (28672, 4096), (4096, 14336), (4096, 4096))
-    for n in (1, 8, 16)
+    for m, k in _DENSE_SHAPES
+    for n in (1, 2, 3, 4, 8, 12, 16, 24, 32, 64, 100, 128, 256, 300, 512, 2048)
 ]
 
-MIXTURES = [Case(m, 2880, n, "mxfp4", variant="experts") for m in (5760, 2880) for n in (1, 4)]
+MIXTURES = [
+    Case(m, k, n, format, variant="experts", experts=experts, choices=choices)
+    for format, experts, choices, shapes in (
+        ("nvfp4", 128, 8, ((1536, 2048), (2048, 768))),  # Qwen3-30B-A3B
+        ("mxfp4", 32, 4, ((5760, 2880), (2880, 2880))),  # gpt-oss-20b
+    )
+    for m, k in shapes
+    for n in (1, 4, 16, 64, 512, 2048)
+]
+
+
+def drawn(seed: int) -> list[Case]:
+    """Random layers of 20 to 130 MB: 24 for an FP4 vector, and 24 for 1, 5 and 13 bf16 vectors."""
+    draw = random.Random(seed)
+
+    def layer(vector: str) -> Case:
+        batches = draw.randint(1, 8) if vector == "fp4" else 0
+        while True:
+            m, k = (draw.randrange(1024, 32768 + 1, 64) for _ in "mk")
+            case = Case(m, k, vector=vector, batches=batches)
+            if 20e6 <= case.matrix_bytes <= 130e6:
+                return case
+
+    cases = [layer("fp4") for _ in range(24)]
+    for case in [layer("bf16") for _ in range(24)]:
+        cases += [case._replace(n=n) for n in (1, 5, 13)]
+    return cases
 
 
 def _costs() -> dict[str, tuple[Case, Case]]:
@@ -87,10 +134,16 @@ HELD_OUT = {
 }
 """Layers that the defaults were not fitted to. "/ 2" and "/ 4" are tensor-parallel parts."""
 
-SUITES = {
+_FIXED_SUITES = {
     "contest": CONTEST,
     "decode": DECODE,
+    "sweep": SWEEP,
     "experts": MIXTURES,
     "costs": [case for pair in COSTS.values() for case in pair],
     "held_out": list(HELD_OUT),
 }
+SUITES = (*_FIXED_SUITES, "drawn")
+
+
+def cases_of(suite: str, seed: int) -> list[Case]:
+    return drawn(seed) if suite == "drawn" else _FIXED_SUITES[suite]

@@ -1,11 +1,12 @@
 """Random operands on the GPU, and the checks that precede every timing."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import fp4
 import torch
-from cases import BLOCKS, Case
+from cases import BLOCKS, Case, routing
 
 _MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
@@ -34,11 +35,25 @@ def _matrix(shape: tuple[int, ...], format: str) -> fp4.BlockScaled:
 def operands(case: Case) -> tuple[fp4.BlockScaled, Any]:
     """The matrix and the vectors, the same for every contender."""
     stack = (case.batches,) if case.batches else ()
-    w = _matrix((*stack, case.m, case.k), case.format)
+    w = _matrix((*((case.experts,) if case.experts else stack), case.m, case.k), case.format)
     torch.manual_seed(1)
     # The contest's vectors have no axis for N.
     count = (case.n,) if case.vector == "bf16" or case.variant == "dynamic N and L" else ()
     return w, random_vector((*stack, *count, case.k), case.format, case.vector)
+
+
+def routings(case: Case) -> torch.Tensor:
+    """Copies of the routing that share no expert, as many as fit one stack: (copies, N, T)."""
+    copies = case.experts // case.matrices
+    order = torch.randperm(case.experts, generator=torch.Generator().manual_seed(0))
+    experts = order[: copies * case.matrices].reshape(copies, -1)
+    return experts[:, torch.tensor(routing(case))].to("cuda")
+
+
+def rotate_experts(make_stack: Callable[[], Any], routes: list[Any]) -> Callable[[int], Any]:
+    """Makes the copies of a mixture: each is a stack and a route through experts of its own."""
+    stack = functools.cache(lambda _: make_stack())
+    return lambda index: (stack(index // len(routes)), routes[index % len(routes)])
 
 
 def random_vector(shape: tuple[int, ...], format: str, kind: str) -> Any:
@@ -78,3 +93,16 @@ def check_roughly(y: torch.Tensor, expected: torch.Tensor) -> None:
             "expected errors of under 1% of a typical result, and none over 15%; "
             f"found {typical:.1%} and {worst:.1%}"
         )
+
+
+def check_product_roughly(y: torch.Tensor, w: fp4.BlockScaled, x: torch.Tensor) -> None:
+    check_roughly(y, x.double() @ to_float64(w).T)
+
+
+def check_experts(y: torch.Tensor, case: Case, check_one: Callable[..., None]) -> None:
+    """Checks each expert's product under the first routing. `y` has a row for each choice."""
+    (w, x), ids = operands(case), routings(case)[0].flatten()
+    for expert in ids.unique().tolist():
+        (rows,) = torch.where(ids == expert)
+        matrix = fp4.BlockScaled(w.codes[expert], w.scales[expert], w.format)
+        check_one(y.reshape(-1, case.m)[rows], matrix, x[rows // case.choices])

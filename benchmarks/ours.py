@@ -5,8 +5,18 @@ from typing import Any
 
 import fp4
 import torch
-from cases import EXPERTS, EXPERTS_PER_TOKEN, Case
-from data import check, check_roughly, operands, random_fp4, random_vector, to_float64, weight_bytes
+from cases import Case
+from data import (
+    check,
+    check_experts,
+    check_roughly,
+    operands,
+    random_vector,
+    rotate_experts,
+    routings,
+    to_float64,
+    weight_bytes,
+)
 from timing import Kernel
 
 
@@ -58,22 +68,13 @@ def _dynamic(case: Case) -> Kernel:
 
 
 def _experts(case: Case) -> Kernel:
-    """A copy is a stack and a choice of its experts. No two copies share an expert."""
-    first = random_fp4((EXPERTS, case.m, case.k), case.format)
-    stack = functools.cache(lambda index: _clone(first) if index else first)
-    choices = torch.randperm(EXPERTS, device="cuda").reshape(-1, case.n, EXPERTS_PER_TOKEN)
-    x = random_vector((case.n, case.k), case.format, case.vector)
-
-    def check_tokens(y: torch.Tensor) -> None:
-        for result, vector, ids in zip(y, x, choices[0], strict=True):
-            chosen = fp4.BlockScaled(first.codes[ids], first.scales[ids], case.format)
-            check(result, chosen, vector.expand(EXPERTS_PER_TOKEN, case.k))
-
+    """The time includes grouping the tokens by expert."""
+    w, x = operands(case)
     return Kernel(
         lambda copy: fp4.matvec(copy[0], x, experts=copy[1]),
-        lambda index: (stack(index // len(choices)), choices[index % len(choices)]),
+        rotate_experts(lambda: _clone(w), list(routings(case))),
         case.matrix_bytes,
-        check_tokens,
+        lambda y: check_experts(y, case, check),
     )
 
 

@@ -1,51 +1,51 @@
-"""The decode suite for NVFP4, as bars: each contender's share of the floor."""
+"""The sweep's times against the number of vectors, with a panel for each shape."""
 
 from pathlib import Path
 
 import matplotlib
-from cases import DECODE, Case
+from cases import Case
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from results import FLOOR, OURS, PEERS, Results
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from results import BF16, FLOOR, HUMMING, OURS, Results
 
-_COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#999999")
-_BAR_WIDTH = 0.17
-
-
-def _share(results: Results, contender: str, case: Case) -> float:
-    peer = results.peer_time(contender, case) if contender in PEERS else None
-    floor, us = results.us(FLOOR, case), peer.us if peer else results.us(contender, case)
-    return 100 * floor / us if floor and us else float("nan")
+_COLORS = {OURS: "#0072b2", HUMMING: "#e69f00", BF16: "#999999"}
 
 
-def _label(results: Results, contender: str, cases: list[Case]) -> str:
-    times = [results.peer_time(contender, case) for case in cases]
-    if not any(times):
-        return f"{contender} (no result)"
-    return f"{contender} (MXFP4)" if any(t and t.is_mxfp4_instead for t in times) else contender
+def _draw_panel(panel: Axes, results: Results, cases: list[Case]) -> None:
+    def times(contender: str, cases: list[Case]) -> tuple[list[int], list[float]]:
+        return [c.n for c in cases], [results.us(contender, c) or float("nan") for c in cases]
+
+    def is_lost(case: Case) -> bool:
+        ours, fastest = results.us(OURS, case), results.fastest_peer(case)
+        return bool(ours and fastest and fastest.us < ours)
+
+    for contender, color in _COLORS.items():
+        panel.plot(*times(contender, cases), ".-", color=color, label=contender)
+    panel.plot(*times(FLOOR, cases), ":", color="black", label="only reading the matrix")
+    lost = times(OURS, list(filter(is_lost, cases)))
+    panel.plot(*lost, "o", color="#d55e00", fillstyle="none", label=f"{OURS} is not the fastest")
+    panel.set(title=f"{cases[0].m} x {cases[0].k}", xlabel="vectors", xscale="log", yscale="log")
+    panel.xaxis.set_major_locator(LogLocator(8))
+    panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    for axis in panel.xaxis, panel.yaxis:
+        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axis.set_minor_formatter(NullFormatter())
+    panel.minorticks_off()
+    panel.grid(color="#eeeeee")
+    panel.spines[["top", "right"]].set_visible(False)
 
 
 def draw(results: Results, path: Path) -> None:
-    suite = [case for case in DECODE if case.format == "nvfp4"]
-    counts = sorted({case.n for case in suite})
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    panels = figure.subplots(1, len(counts), sharey=True)
-    for panel, n in zip(panels, counts, strict=True):
-        cases = [case for case in suite if case.n == n]
-        for index, (contender, color) in enumerate(zip((OURS, *PEERS), _COLORS, strict=True)):
-            offset = (index - len(PEERS) / 2) * _BAR_WIDTH
-            panel.bar(
-                [position + offset for position in range(len(cases))],
-                [_share(results, contender, case) for case in cases],
-                _BAR_WIDTH,
-                color=color,
-                label=_label(results, contender, suite),
-            )
-        panel.set_xticks(range(len(cases)), [f"{case.m}\nx {case.k}" for case in cases])
-        panel.set(title=f"{n} vector{'s' * (n > 1)}", ylim=(0, 100), axisbelow=True)
-        panel.grid(axis="y", color="#dddddd")
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].set_ylabel("% of the speed of only reading\nthe matrix (higher is faster)")
-    figure.suptitle(f"NVFP4 matrix x bf16 vectors, {results.card}")
+    suite = results.cases("sweep")
+    format = suite[0].format
+    layers = list(dict.fromkeys(case._replace(n=1) for case in suite if case.format == format))
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    panels = figure.subplots(1, len(layers))
+    for panel, layer in zip(panels, layers, strict=True):
+        _draw_panel(panel, results, [case for case in suite if case._replace(n=1) == layer])
+    panels[0].set_ylabel("microseconds (lower is faster)")
+    figure.suptitle(f"{format.upper()} matrix x bf16 vectors, {results.card}")
     handles, labels = panels[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     # The same results give the same file.

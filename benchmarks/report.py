@@ -12,13 +12,13 @@ def report(results: Results, folder: Path) -> None:
     text = tables.to_markdown(results)
     print(text, flush=True)
     (folder / "tables.md").write_text(text)
-    if "decode" in results.suites:
+    if "sweep" in results.suites and results.cases("sweep"):
         try:
             import plot
         except ModuleNotFoundError as error:
             print(f"no plot: {error}", file=sys.stderr)
         else:
-            plot.draw(results, folder / "decode.svg")
+            plot.draw(results, folder / "sweep.svg")
 
 
 def main() -> None:

@@ -5,13 +5,19 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cases import Case
+from cases import Case, cases_of
 
 OURS, TUNED, FLOOR = "fp4", "fp4, tuned", "floor"
-PEERS = ("Humming", "GemLite", "PyTorch int4", "PyTorch bf16")
+HUMMING, BF16 = "Humming", "PyTorch bf16"
+PEERS = (HUMMING, "GemLite", "PyTorch int4", BF16)
 
 Outcome = float | str
 """Microseconds, or why there are none."""
+
+
+def timed_as(contender: str, case: Case) -> Case:
+    """A dense bf16 product is the same whichever format its matrix came from."""
+    return case._replace(format="nvfp4") if contender == BF16 and not case.experts else case
 
 
 class Search(NamedTuple):
@@ -33,12 +39,17 @@ class Results:
     versions: dict[str, str]
     command: str
     suites: list[str]
+    seed: int = 0
     outcomes: dict[tuple[str, Case], Outcome] = dataclasses.field(default_factory=dict)
     """By contender and case."""
     searches: dict[Case, Search] = dataclasses.field(default_factory=dict)
 
+    def cases(self, suite: str) -> list[Case]:
+        """Those of the suite that the run's options kept."""
+        return [case for case in cases_of(suite, self.seed) if (OURS, case) in self.outcomes]
+
     def us(self, contender: str, case: Case) -> float | None:
-        outcome = self.outcomes.get((contender, case))
+        outcome = self.outcomes.get((contender, timed_as(contender, case)))
         return None if isinstance(outcome, str) else outcome
 
     def peer_time(self, peer: str, case: Case) -> PeerTime | None:
@@ -58,7 +69,9 @@ class Results:
             search = self.searches.get(case) if contender == TUNED else None
             tuning = search._asdict() if search else {}
             times.append({"contender": contender, **case._asdict(), **found, **tuning})
-        head = {name: getattr(self, name) for name in ("card", "versions", "command", "suites")}
+        head = {
+            name: getattr(self, name) for name in ("card", "versions", "command", "suites", "seed")
+        }
         path.write_text(json.dumps({**head, "times": times}, indent=1) + "\n")
 
     @classmethod
@@ -67,7 +80,7 @@ class Results:
         times = saved.pop("times")
         results = cls(**saved)
         for entry in times:
-            case = Case(*(entry[field] for field in Case._fields))
+            case = Case(**{field: entry[field] for field in Case._fields if field in entry})
             results.outcomes[entry["contender"], case] = entry.get("us") or entry["error"]
             if "schedule" in entry:
                 results.searches[case] = Search(entry["schedule"], entry["candidates"])

@@ -9,8 +9,10 @@ import argparse
 import concurrent.futures
 import contextlib
 import importlib.metadata
+import itertools
 import multiprocessing
 import os
+import random
 import shlex
 import sys
 import tempfile
@@ -20,11 +22,12 @@ from pathlib import Path
 
 import torch
 import worker
-from cases import DECODE, HELD_OUT, SUITES, Case
+from cases import BLOCKS, HELD_OUT, SUITES, Case, cases_of
 from report import report
-from results import FLOOR, OURS, PEERS, TUNED, Results
+from results import BF16, FLOOR, HUMMING, OURS, PEERS, TUNED, Results, timed_as
 
 _PACKAGES = ("fp4-mlir", "torch", "triton", "humming-kernels", "gemlite")
+_SUITE_PEERS = {"decode": PEERS, "sweep": (HUMMING, BF16), "experts": (HUMMING, BF16)}
 _START = time.monotonic()
 
 
@@ -40,23 +43,26 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _plan(suites: list[str], peers: list[str]) -> dict[str, list[Case]]:
+def _plan(suites: list[str], options: argparse.Namespace) -> dict[str, list[Case]]:
     """Each contender's cases."""
-
-    def cases_of(names: list[str]) -> list[Case]:
-        return list(dict.fromkeys(case for name in names for case in SUITES[name]))
-
-    plan = {OURS: cases_of(suites), FLOOR: cases_of([name for name in suites if name != "costs"])}
-    if "decode" in suites:
-        plan |= dict.fromkeys(peers, DECODE)
-    return {contender: cases for contender, cases in plan.items() if cases}
+    plan: dict[str, dict[Case, None]] = {}
+    for suite in suites:
+        cases = cases_of(suite, options.seed)
+        if suite in ("sweep", "drawn", "experts"):
+            cases = [case for case in cases if case.format in options.formats]
+            cases = [case for case in cases if not options.vectors or case.n in options.vectors]
+        floor = [] if suite == "costs" else [FLOOR]
+        peers = [peer for peer in _SUITE_PEERS.get(suite, ()) if peer in options.peers]
+        for contender, case in itertools.product([OURS, *floor, *peers], cases):
+            plan.setdefault(contender, {})[timed_as(contender, case)] = None
+    return {contender: list(cases) for contender, cases in plan.items()}
 
 
 class _Run:
     """Each contender is timed in a process of its own, so that a crash takes no other with it."""
 
-    def __init__(self, results: Results, folder: Path) -> None:
-        self._results, self._folder = results, folder
+    def __init__(self, results: Results, folder: Path, rounds: int) -> None:
+        self._results, self._folder, self._rounds = results, folder, rounds
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["torch"])
 
@@ -78,7 +84,7 @@ class _Run:
     def _measure(self, process: ProcessPoolExecutor, contender: str, cases: list[Case]) -> None:
         _say(f"timing {contender}")
         try:
-            outcomes = process.submit(worker.measure, contender, cases).result()
+            outcomes = process.submit(worker.measure, contender, cases, self._rounds).result()
         except concurrent.futures.BrokenExecutor:
             outcomes = dict.fromkeys(cases, "its process died")
         self._results.outcomes |= {(contender, case): outcomes[case] for case in cases}
@@ -112,6 +118,15 @@ def _parse_arguments() -> argparse.Namespace:
         "--suite", choices=SUITES, action="append", help="default: all but held_out"
     )
     parser.add_argument("--peers", choices=PEERS, nargs="*", default=PEERS, help="default: all")
+    narrows = "narrows sweep, drawn and experts"
+    parser.add_argument("--formats", choices=BLOCKS, nargs="+", default=BLOCKS, help=narrows)
+    parser.add_argument("--vectors", type=int, nargs="+", metavar="N", help=narrows)
+    parser.add_argument(
+        "--seed", type=int, default=random.randrange(1 << 30), help="of drawn (default: a new one)"
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=3, help="a time is the median of so many (default: 3)"
+    )
     parser.add_argument(
         "--budget",
         type=float,
@@ -124,6 +139,8 @@ def _parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     if not 0 < options.budget < float("inf"):
         parser.error(f"expected a positive budget in seconds, found {options.budget}")
+    if options.rounds < 1:
+        parser.error(f"expected at least one round, found {options.rounds}")
     return options
 
 
@@ -132,17 +149,19 @@ def main() -> None:
     if not torch.cuda.is_available():
         raise SystemExit("this benchmark needs an NVIDIA GPU")
     suites = list(dict.fromkeys(options.suite or (name for name in SUITES if name != "held_out")))
+    if not (plan := _plan(suites, options)):
+        raise SystemExit("expected --formats and --vectors to keep a case, found none")
     command = shlex.join(["python", *sys.argv])
-    results = Results(torch.cuda.get_device_name(), _versions(), command, suites)
+    results = Results(torch.cuda.get_device_name(), _versions(), command, suites, options.seed)
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "log.txt").write_text("")
     # The user's tuned schedules must not pass for defaults, nor this run's replace them.
     with tempfile.TemporaryDirectory() as cache:
         os.environ["FP4_CACHE_DIR"] = cache
-        run = _Run(results, options.out)
-        run.time_defaults(_plan(suites, options.peers))
+        run = _Run(results, options.out, options.rounds)
+        run.time_defaults(plan)
         if "held_out" in suites:
-            run.time_tuned(SUITES["held_out"], options.budget)
+            run.time_tuned(list(HELD_OUT), options.budget)
     report(results, options.out)
     _say(f"wrote {options.out}")
     if any(name not in PEERS and not results.us(name, case) for name, case in results.outcomes):

@@ -4,8 +4,8 @@ import collections
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
-from cases import BLOCKS, CONTEST, COSTS, DECODE, HELD_OUT, MIXTURES, Case
-from results import FLOOR, OURS, PEERS, TUNED, Results
+from cases import BLOCKS, CONTEST, COSTS, DECODE, HELD_OUT, Case
+from results import BF16, FLOOR, HUMMING, OURS, PEERS, TUNED, Results
 
 Time = float | None
 
@@ -63,9 +63,69 @@ def _contest(results: Results) -> Iterator[str]:
     yield _shares(results, "FP4 x FP4; M, K, L", rows)
 
 
+def _mean_ratio(results: Results, above: str, below: str, cases: Iterable[Case]) -> Time:
+    return _mean([_ratio(results.us(above, case), results.us(below, case)) for case in cases])
+
+
+def _by_count(results: Results, title: str, cases: list[Case]) -> Iterator[str]:
+    """A row for each number of vectors: our times, then geometric means over the shapes."""
+    rows = _group((str(case.n), case) for case in cases)
+    ratios = (OURS, BF16), (HUMMING, BF16), (OURS, HUMMING)
+    lines = [
+        [
+            n,
+            *(_show(results.us(OURS, case)) for case in row),
+            _show(_mean_ratio(results, FLOOR, OURS, row), ".1%"),
+            *(_show(_mean_ratio(results, *pair, row), ".2f") for pair in ratios),
+        ]
+        for n, row in rows.items()
+    ]
+    means = "Share of floor", "Over bf16", "Humming over bf16", "Over Humming"
+    yield table([f"{title}; N", *map(_shape, rows[str(cases[0].n)]), *means], lines)
+    for peer in HUMMING, BF16:
+        excesses = {case: _mean_ratio(results, OURS, peer, [case]) for case in cases}
+        losses = [f"{_shape(c)}, {c.n} ({_excess(r)})" for c, r in excesses.items() if r and r > 1]
+        if losses:
+            yield f"Slower than {peer} on {'; '.join(losses)}."
+
+
+def _sweep(results: Results) -> Iterator[str]:
+    cases = results.cases("sweep")
+    for format, group in _group((case.format, case) for case in cases).items():
+        yield from _by_count(results, f"{format.upper()} x bf16", group)
+    ragged = {}
+    for case in cases:
+        padded = case._replace(n=1 << (case.n - 1).bit_length())
+        if padded != case and (ratio := _ratio(results.us(OURS, case), results.us(OURS, padded))):
+            ragged[f"{case.format} {_shape(case)}, {case.n}"] = ratio
+    if ragged:
+        worst = max(ragged, key=ragged.__getitem__)
+        cost = _excess(ragged[worst])
+        yield f"Against the next power of two, the worst count costs {cost} ({worst})."
+
+
 def _experts(results: Results) -> Iterator[str]:
-    rows = _group((f"N = {case.n}", case) for case in MIXTURES)
-    yield _shares(results, "MXFP4 x bf16, 4 of 32 experts; M, K", rows)
+    mixtures = _group(
+        (f"{case.format.upper()} x bf16, {case.choices} of {case.experts} experts", case)
+        for case in results.cases("experts")
+    )
+    for title, cases in mixtures.items():
+        yield from _by_count(results, title, cases)
+    yield (
+        "The floor reads each chosen expert once. Our time includes grouping the tokens; for "
+        "bf16 (`torch._grouped_mm`) and Humming they are sorted beforehand."
+    )
+
+
+def _drawn(results: Results) -> Iterator[str]:
+    rows = []
+    for name, cases in _group((f"{c.n} {c.vector}", c) for c in results.cases("drawn")).items():
+        shares = {case: _mean_ratio(results, FLOOR, OURS, [case]) for case in cases}
+        worst = sorted(cases, key=lambda case: shares[case] or 0)[:3]
+        lowest = "; ".join(f"{_show(shares[case], '.1%')} ({_shape(case)})" for case in worst)
+        rows.append([name, _show(_mean(list(shares.values())), ".1%"), lowest])
+    title = f"NVFP4, layers from seed {results.seed}; vectors"
+    yield table([title, "Share of floor", "Lowest shares (M, K, L)"], rows)
 
 
 def _against_peers(results: Results, format: str) -> Iterator[str]:
@@ -92,7 +152,7 @@ def _against_peers(results: Results, format: str) -> Iterator[str]:
 def _decode(results: Results) -> Iterator[str]:
     rows = _group((f"{case.format}, N = {case.n}", case) for case in DECODE)
     yield _shares(results, "FP4 x bf16; M, K", rows)
-    if any(contender in PEERS for contender, _ in results.outcomes):
+    if any((peer, case) in results.outcomes for peer in PEERS for case in DECODE):
         for format in BLOCKS:
             yield from _against_peers(results, format)
         yield (
@@ -140,6 +200,8 @@ def _failures(results: Results) -> Iterator[str]:
 _SECTIONS = {
     "contest": _contest,
     "decode": _decode,
+    "sweep": _sweep,
+    "drawn": _drawn,
     "experts": _experts,
     "costs": _costs,
     "held_out": _held_out,

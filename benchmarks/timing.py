@@ -51,6 +51,6 @@ def time_us(launch: Callable[[int], object], copies: int, replays: int = 7) -> f
     return statistics.median(samples)
 
 
-def time_kernel(kernel: Kernel) -> float:
+def time_kernel(kernel: Kernel, replays: int = 7) -> float:
     copies = [kernel.make_copy(index) for index in range(copies_for(kernel.copy_bytes))]
-    return time_us(lambda index: kernel.launch(copies[index]), len(copies))
+    return time_us(lambda index: kernel.launch(copies[index]), len(copies), replays)

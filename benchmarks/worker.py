@@ -18,9 +18,6 @@ from cases import Case
 from results import FLOOR, OURS, TUNED, Outcome, Search
 from timing import Kernel, time_kernel
 
-_ROUNDS = 3
-"""A case's time is the median of so many, taken apart so that a brief upset spoils only one."""
-
 _KERNELS: dict[str, Callable[[Case], Kernel]] = {
     OURS: ours.kernel,
     TUNED: ours.kernel,
@@ -66,10 +63,12 @@ def fill_cache(contender: str, case: Case) -> None:
 def _time(contender: str, case: Case) -> float:
     if contender == FLOOR:
         return floor.floor_us(case.matrix_bytes, case.variant == "overlapped")
-    return time_kernel(_KERNELS[contender](case))
+    # Many vectors make a replay last milliseconds, which vary little.
+    return time_kernel(_KERNELS[contender](case), 3 if case.n >= 256 else 7)
 
 
-def measure(contender: str, cases: list[Case]) -> dict[Case, Outcome]:
+def measure(contender: str, cases: list[Case], rounds: int) -> dict[Case, Outcome]:
+    """A time is the median of the rounds, taken apart so that a brief upset spoils only one."""
     failures: dict[Case, str] = {}
     for case in cases if contender != FLOOR else ():
         try:
@@ -80,7 +79,7 @@ def measure(contender: str, cases: list[Case]) -> dict[Case, Outcome]:
     # All checks come first because their float64 work lowers the clocks for a moment.
     time.sleep(0.3)
     times: dict[Case, list[float]] = {case: [] for case in cases}
-    for case in cases * _ROUNDS:
+    for case in cases * rounds:
         try:
             if case not in failures:
                 times[case].append(_time(contender, case))
