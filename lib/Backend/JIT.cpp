@@ -17,7 +17,8 @@ JIT::JIT() = default;
 JIT::~JIT() = default;
 
 Expected<std::unique_ptr<JIT>> JIT::load(StringRef object,
-                                         ArrayRef<Symbol> symbols) {
+                                         ArrayRef<Symbol> symbols,
+                                         ArrayRef<const char *> libraries) {
   initializeBackends();
   std::unique_ptr<JIT> loaded(new JIT);
   if (Error error = orc::LLJITBuilder()
@@ -33,6 +34,12 @@ Expected<std::unique_ptr<JIT>> JIT::load(StringRef object,
   if (Error error = jit.getMainJITDylib().define(
           orc::absoluteSymbols(std::move(definitions))))
     return error;
+  for (const char *name : libraries) {
+    Expected<orc::JITDylib &> library = jit.loadPlatformDynamicLibrary(name);
+    if (!library)
+      return library.takeError();
+    jit.getMainJITDylib().addToLinkOrder(*library);
+  }
   if (Error error = jit.addObjectFile(MemoryBuffer::getMemBufferCopy(object)))
     return error;
   return loaded;

@@ -19,9 +19,10 @@ class JIT {
 public:
   using Symbol = std::pair<llvm::StringRef, void *>;
 
-  /// The object may refer to `symbols`, and to the C library.
+  /// The object may refer to `symbols`, to `libraries` and to the C library.
   static llvm::Expected<std::unique_ptr<JIT>>
-  load(llvm::StringRef object, llvm::ArrayRef<Symbol> symbols);
+  load(llvm::StringRef object, llvm::ArrayRef<Symbol> symbols,
+       llvm::ArrayRef<const char *> libraries = {});
   ~JIT();
 
   template <typename Pointer>

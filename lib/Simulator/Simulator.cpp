@@ -239,7 +239,9 @@ Error Simulator::load(Module &module, ArrayRef<std::string> names) {
                 reinterpret_cast<void *>(truncateToHalf<double>)},
                {"fp4sim_call", reinterpret_cast<void *>(Workgroup::callModel)},
                {"fp4sim_access",
-                reinterpret_cast<void *>(Workgroup::checkAccess)}})
+                reinterpret_cast<void *>(Workgroup::checkAccess)}},
+              // An old CPU calls it for a GPU's fused multiply-adds.
+              {"libm.so.6"})
               .moveInto(code))
     return error;
   for (StringRef entry : entries)

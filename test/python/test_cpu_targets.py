@@ -82,6 +82,14 @@ def test_code_that_this_cpu_lacks_is_an_error(name, message):
         fp4.matvec(w, np.ones(128, np.float32), target=f"cpu:{name}")
 
 
+@needs_x86
+@pytest.mark.parametrize("kind", ["f32", "f16"])
+def test_the_simulator_runs_on_the_oldest_cpu(kind):
+    source = product_source((8, 128), (128,), "mxfp4", kind)
+    flags, environment = ("--check", "--target=sm_90", "--simulate"), {"FP4_CPU": "x86-64"}
+    assert "check passed" in run("fp4-run", *flags, stdin=source, env=os.environ | environment)
+
+
 def test_unknown_names_are_errors():
     with pytest.raises(ValueError, match="found 'cpu:pentium'"):
         fp4.compile(SOURCE, "cpu:pentium")
