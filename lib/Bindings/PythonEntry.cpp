@@ -67,8 +67,9 @@ fp4_status fp4py_screen(const char *source, size_t sourceSize,
 }
 
 fp4_status fp4py_compile(const char *source, size_t size, const char *target,
-                         fp4_module **module) {
-  return compileScreened({source, size}, "<source>", target, module);
+                         int relaxed, fp4_module **module) {
+  return compileScreened({source, size}, "<source>", target, module,
+                         relaxed != 0);
 }
 
 fp4_status fp4py_compiler_fingerprint(const char **data, size_t *size) {

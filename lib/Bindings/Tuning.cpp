@@ -71,6 +71,7 @@ Expected<std::string> fp4::listSchedules(StringRef text, const Target &target) {
   std::unique_ptr<Source> source;
   if (Error error = Source::parse(text, sourceName).moveInto(source))
     return error;
+  source->raise();
   ModuleOp module = source->getModule();
   if (failed(adoptDefaults(module, target)) ||
       failed(selectSchedules(module, target, /*afterFusion=*/false)))
@@ -86,6 +87,7 @@ Expected<std::string> fp4::replaceSchedules(StringRef text,
   std::unique_ptr<Source> source;
   if (Error error = Source::parse(text, sourceName).moveInto(source))
     return error;
+  source->raise();
   for (ScaledMatvecOp op : getProducts(source->getModule())) {
     StringRef line;
     std::tie(line, schedules) = schedules.split('\n');
@@ -149,6 +151,7 @@ Workload::create(StringRef text, runtime::Device &device, int ordinal) {
   state->ordinal = ordinal;
   if (Error error = Source::parse(text, sourceName).moveInto(state->source))
     return error;
+  state->source->raise();
   for (auto function : state->source->getModule().getOps<func::FuncOp>()) {
     if (!function.isPublic())
       continue;

@@ -30,7 +30,8 @@ static fp4_status fail(llvm::Error error) {
 }
 
 fp4_status fp4::compileScreened(StringRef text, StringRef name,
-                                const char *target, fp4_module **module) {
+                                const char *target, fp4_module **module,
+                                bool relaxed) {
   runtime::ForkGuard guard;
   Target found;
   if (fp4_status status = findTarget(target, found))
@@ -38,8 +39,8 @@ fp4_status fp4::compileScreened(StringRef text, StringRef name,
   auto parsed = Source::parse(text, name);
   if (!parsed)
     return fail(parsed.takeError());
-  auto compiled =
-      CompiledModule::compile(**parsed, *found.chip, found.multiprocessors);
+  auto compiled = CompiledModule::compile(**parsed, *found.chip,
+                                          found.multiprocessors, relaxed);
   if (!compiled)
     return fail(compiled.takeError());
   *module = reinterpret_cast<fp4_module *>(compiled->release());

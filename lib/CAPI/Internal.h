@@ -14,7 +14,8 @@ namespace mlir::fp4 {
 
 /// `fp4_compile`, for text that we generated or have screened.
 fp4_status compileScreened(llvm::StringRef text, llvm::StringRef name,
-                           const char *target, fp4_module **module);
+                           const char *target, fp4_module **module,
+                           bool relaxed = false);
 
 } // namespace mlir::fp4
 

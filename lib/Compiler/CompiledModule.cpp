@@ -29,7 +29,7 @@ CompiledModule::CompiledModule(const Chip &chip, Codegen codegen)
     : chip(chip), codegen(std::move(codegen)) {}
 
 static LogicalResult runPipeline(ModuleOp module, const Chip &chip,
-                                 unsigned multiprocessors) {
+                                 unsigned multiprocessors, bool relaxed) {
   for (Operation &op : module.getOps())
     if (!isa<func::FuncOp>(op))
       return op.emitOpError(
@@ -45,6 +45,7 @@ static LogicalResult runPipeline(ModuleOp module, const Chip &chip,
     options.x86VectorBits = cpu->getX86VectorBits();
   }
   options.standalone = true;
+  options.relaxed = relaxed;
   buildPipeline(passes, options);
   return passes.run(module);
 }
@@ -71,7 +72,7 @@ static LogicalResult readSignatures(ModuleOp module, const Chip &chip,
 
 Expected<std::unique_ptr<CompiledModule>>
 CompiledModule::compile(Source &source, const Chip &chip,
-                        unsigned multiprocessors) {
+                        unsigned multiprocessors, bool relaxed) {
   Expected<Codegen> codegen = Codegen::forChip(chip);
   if (!codegen)
     return codegen.takeError();
@@ -81,7 +82,7 @@ CompiledModule::compile(Source &source, const Chip &chip,
   ModuleOp module = source.getModule();
   compiled->wasLoweredElsewhere = !module.getOps<gpu::GPUModuleOp>().empty();
   if ((!compiled->wasLoweredElsewhere &&
-       failed(runPipeline(module, chip, multiprocessors))) ||
+       failed(runPipeline(module, chip, multiprocessors, relaxed))) ||
       failed(readSignatures(module, chip, compiled->signatures)))
     return source.takeError();
 

@@ -24,7 +24,8 @@ class CompiledModule {
 public:
   /// `multiprocessors` may be 0, for the chip's usual number.
   static llvm::Expected<std::unique_ptr<CompiledModule>>
-  compile(Source &source, const Chip &chip, unsigned multiprocessors);
+  compile(Source &source, const Chip &chip, unsigned multiprocessors,
+          bool relaxed);
 
   const Chip &getChip() const { return chip; }
   const std::deque<Signature> &getSignatures() const { return signatures; }

@@ -42,10 +42,10 @@ llvm::Expected<std::unique_ptr<Source>> Source::parse(StringRef text,
   source->module = parseSourceFile<ModuleOp>(source->files, &source->context);
   if (!source->module)
     return source->takeError();
-  // So that the reference and the tuner see products too.
-  raising::raiseProducts(*source->module, /*explain=*/false);
   return source;
 }
+
+void Source::raise(bool relaxed) { raising::raiseProducts(*module, relaxed); }
 
 llvm::Error Source::takeError() {
   return llvm::createStringError(

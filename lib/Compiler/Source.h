@@ -24,6 +24,9 @@ public:
   static llvm::Expected<std::unique_ptr<Source>> parse(StringRef text,
                                                        StringRef name);
 
+  /// Raises its products, for those who look at them before the pipeline runs.
+  void raise(bool relaxed = false);
+
   ModuleOp getModule() { return *module; }
   MLIRContext *getContext() { return &context; }
 

@@ -12,6 +12,7 @@ fp4_add_library(FP4Conversion
   HostToStandard.cpp
   InlinePTX.cpp
   KernelsToLLVM.cpp
+  LaunchesToCalls.cpp
   MathFunctions.cpp
   SoftFloat.cpp
   WarpgroupsToNVVM.cpp

@@ -9,8 +9,11 @@
 #include "Target/Chip.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
@@ -35,19 +38,25 @@ static void replaceByAssert(Operation *op, Value expected, Value found,
   op->erase();
 }
 
+/// Keeps upstream's deallocation from freeing the same memory again.
+static void markManual(Operation *allocation, Operation *release) {
+  for (Operation *op : {allocation, release})
+    op->setAttr(bufferization::BufferizationDialect::kManualDeallocation,
+                UnitAttr::get(op->getContext()));
+}
+
 static void lowerAlloc(memref::AllocOp op, const Chip &chip) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   auto end = OpBuilder::atBlockTerminator(op->getBlock());
-  if (chip.isHost()) {
-    memref::DeallocOp::create(end, op.getLoc(), op);
-    return;
-  }
+  if (chip.isHost())
+    return markManual(op, memref::DeallocOp::create(end, op.getLoc(), op));
   Value memory = gpu::AllocOp::create(b, op.getType(), /*asyncToken=*/Type(),
                                       /*asyncDependencies=*/ValueRange(),
                                       op.getDynamicSizes(), ValueRange())
                      .getMemref();
-  gpu::DeallocOp::create(end, op.getLoc(), /*asyncToken=*/Type(), ValueRange(),
-                         memory);
+  markManual(memory.getDefiningOp(),
+             gpu::DeallocOp::create(end, op.getLoc(), /*asyncToken=*/Type(),
+                                    ValueRange(), memory));
   op.replaceAllUsesWith(memory);
   op.erase();
 }
@@ -101,6 +110,32 @@ static LogicalResult lower(func::FuncOp function) {
   return success();
 }
 
+/// Gives upstream's serialization the options of our own back end.
+static void attachTarget(gpu::GPUModuleOp kernels, const Chip &chip) {
+  MLIRContext *context = kernels.getContext();
+  constexpr int level = 3;
+  Attribute target;
+  if (chip.backend == Backend::CUDA)
+    target = NVVM::NVVMTargetAttr::get(
+        context, level, "nvptx64-nvidia-cuda", chip.name,
+        chip.has(Chip::ConvertE2M1) ? "" : "+ptx81");
+  else if (chip.backend == Backend::HIP)
+    target = ROCDL::ROCDLTargetAttr::get(
+        context, level, "amdgcn-amd-amdhsa", chip.name, /*features=*/"",
+        /*abiVersion=*/"500",
+        chip.getSubgroupSize() == 64
+            ? nullptr
+            : DictionaryAttr::get(
+                  context,
+                  NamedAttribute("no_wave64", UnitAttr::get(context))));
+  if (!target)
+    return;
+  kernels.setTargetsAttr(ArrayAttr::get(context, target));
+  // LLVM's default layout aligns i64 to 4 bytes, which splits a GPU's accesses.
+  kernels->setAttr(LLVM::LLVMDialect::getDataLayoutAttrName(),
+                   StringAttr::get(context, "e-i64:64"));
+}
+
 namespace {
 struct ConvertHostToStandardPass
     : fp4::impl::ConvertHostToStandardPassBase<ConvertHostToStandardPass> {
@@ -108,6 +143,7 @@ struct ConvertHostToStandardPass
 
   void runOnOperation() override {
     StringRef called = FP4Dialect::CalledAttrHelper::getNameStr();
+    bool hostLaunches = false;
     for (Operation &op : getOperation().getOps()) {
       if (!isa<func::FuncOp, memref::GlobalOp>(op) || !isOwned(&op) ||
           !(entries || op.hasAttr(called)))
@@ -121,7 +157,12 @@ struct ConvertHostToStandardPass
       op.walk([](gpu::LaunchFuncOp launch) {
         launch->removeAttr(FP4Dialect::LaunchAttrHelper::getNameStr());
       });
+      hostLaunches = true;
     }
+    for (auto kernels : getOperation().getOps<gpu::GPUModuleOp>())
+      if (hostLaunches && isOwned(kernels))
+        if (const Chip *chip = findChipOf(kernels))
+          attachTarget(kernels, *chip);
   }
 };
 } // namespace

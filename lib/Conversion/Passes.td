@@ -104,15 +104,43 @@ def ConvertHostToStandardPass
   let summary = "Leave launching code in upstream's dialects, for a host to lower";
   let description = [{
     Checks become `cf.assert`, and temporaries are freed; on a GPU they come from
-    `gpu.alloc`. It applies to the functions that the host's code calls.
+    `gpu.alloc`. It applies to the functions that the host's code calls. The
+    `gpu.module` then gets its target, for `--gpu-module-to-binary`.
   }];
   let options = [
     Option<"entries", "entries", "bool", "false", "Apply to public functions too">
   ];
   let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::bufferization::BufferizationDialect",
                            "::mlir::cf::ControlFlowDialect",
                            "::mlir::gpu::GPUDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::NVVM::NVVMDialect", "::mlir::ROCDL::ROCDLDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def LaunchesToCallsPass : Pass<"fp4-launches-to-calls", "::mlir::ModuleOp"> {
+  let summary = "Turn the launches that `--fp4-pipeline` leaves into calls";
+  let description = [{
+    Upstream's deallocation refuses `gpu.launch_func`, whose effects it does not
+    know, and upstream has no way to launch on a CPU. After this pass, a CPU's
+    kernels are functions of the module, called from an `scf.parallel`. A GPU's
+    launch is in an `llvm.func` of its own, which takes bare pointers.
+
+    ```mlir
+    // RUN: fp4-opt --fp4-pipeline=runtime=false --fp4-launches-to-calls
+    // CHECK: scf.parallel
+    // CHECK: llvm.call @fp4_f
+    // CHECK-NOT: gpu.module
+    func.func @f(%w: tensor<512x64xf4E2M1FN>, %s: tensor<512x2xf8E8M0FNU>,
+                 %x: tensor<64xf32>, %init: tensor<512xf32>) -> tensor<512xf32> {
+      %y = fp4.scaled_matvec matrix(%w, %s : tensor<512x64xf4E2M1FN>, tensor<512x2xf8E8M0FNU>)
+          vector(%x : tensor<64xf32>) outs(%init : tensor<512xf32>) -> tensor<512xf32>
+      return %y : tensor<512xf32>
+    }
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
+                           "::mlir::memref::MemRefDialect", "::mlir::scf::SCFDialect"];
 }
 
 def ConvertKernelsToLLVMPass

@@ -22,9 +22,9 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-void fp4::buildFusionPipeline(OpPassManager &pm, bool standalone) {
-  pm.addPass(createRaisePass());
-  pm.addPass(createPartitionPass({standalone}));
+void fp4::buildFusionPipeline(OpPassManager &pm, bool standalone, bool relaxed,
+                              bool strict) {
+  pm.addPass(createPartitionPass({standalone, relaxed, strict}));
   OpPassManager &input = pm.nest<func::FuncOp>();
   input.addPass(createCheckSizesPass());
   input.addPass(createExpandFormatsPass());
@@ -34,7 +34,7 @@ void fp4::buildFusionPipeline(OpPassManager &pm, bool standalone) {
 
 static void buildKernelPipeline(OpPassManager &pm,
                                 const PipelineOptions &options) {
-  buildFusionPipeline(pm, options.standalone);
+  buildFusionPipeline(pm, options.standalone, options.relaxed, options.strict);
   pm.addPass(createSelectSchedulePass({options.target, options.multiprocessors,
                                        options.explain, /*ranges=*/true}));
   OpPassManager &tensors = pm.nest<func::FuncOp>();
@@ -46,6 +46,7 @@ static void buildKernelPipeline(OpPassManager &pm,
   tensors.addPass(createTileSubgroupsPass());
   tensors.addPass(createTileStepsPass());
   tensors.addPass(createVectorizePass());
+  tensors.addPass(createExpandReductionsPass());
   tensors.addPass(createPackPass());
 
   pm.addPass(createBufferizePass());
@@ -96,6 +97,40 @@ void fp4::buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   buildConversionPipeline(pm, options);
 }
 
+namespace {
+struct RefuseOption : PassWrapper<RefuseOption, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RefuseOption)
+
+  explicit RefuseOption(StringRef name) : name(name) {}
+  void runOnOperation() override {
+    emitError(getOperation()->getLoc(), "expected the option '")
+        << name << "' once, found it repeated";
+    signalPassFailure();
+  }
+
+  std::string name;
+};
+} // namespace
+
+/// Upstream lets the last of a repeated option win. A builder cannot fail, so
+/// the error comes from a pass.
+static void registerPipeline(StringRef name, StringRef description,
+                             void (*build)(OpPassManager &,
+                                           const PipelineOptions &)) {
+  PassPipelineRegistration<PipelineOptions>(
+      name, description,
+      [=](OpPassManager &pm, const PipelineOptions &options) {
+        for (const llvm::cl::Option *option :
+             std::initializer_list<const llvm::cl::Option *>{
+                 &options.target, &options.multiprocessors,
+                 &options.x86VectorBits, &options.explain, &options.relaxed,
+                 &options.strict, &options.runtime, &options.standalone})
+          if (option->getNumOccurrences() > 1)
+            pm.addPass(std::make_unique<RefuseOption>(option->ArgStr));
+        build(pm, options);
+      });
+}
+
 void fp4::registerPasses() {
   registerFP4RewritesPasses();
   registerFP4PartitionPasses();
@@ -106,14 +141,14 @@ void fp4::registerPasses() {
   registerFP4LanesPasses();
   registerFP4AtomsPasses();
   registerFP4ConversionPasses();
-  PassPipelineRegistration<PipelineOptions>(
-      "fp4-pipeline", "Lower fp4 products to LLVM host code and kernels",
-      buildPipeline);
-  PassPipelineRegistration<PipelineOptions>(
+  registerPipeline("fp4-pipeline",
+                   "Lower fp4 products to LLVM host code and kernels",
+                   buildPipeline);
+  registerPipeline(
       "fp4-kernel-pipeline",
       "The first half of --fp4-pipeline, up to a gpu.module of lane primitives",
       buildKernelPipeline);
-  PassPipelineRegistration<PipelineOptions>("fp4-conversion-pipeline",
-                                            "The second half of --fp4-pipeline",
-                                            buildConversionPipeline);
+  registerPipeline("fp4-conversion-pipeline",
+                   "The second half of --fp4-pipeline",
+                   buildConversionPipeline);
 }

@@ -13,7 +13,8 @@ namespace mlir::fp4 {
 
 /// Adds the passes that leave each product as its schedule is chosen for it:
 /// with its epilogue, and beside any product that shares its kernel.
-void buildFusionPipeline(OpPassManager &pm, bool standalone);
+void buildFusionPipeline(OpPassManager &pm, bool standalone,
+                         bool relaxed = false, bool strict = false);
 
 } // namespace mlir::fp4
 

@@ -4,5 +4,6 @@ fp4_add_library(FP4Reference
   RandomInputs.cpp
   Reference.cpp
   ReferenceFormats.cpp
+  ReferenceLoops.cpp
   ReferenceScalars.cpp
   LINK FP4Dialect FP4Runtime)

@@ -7,6 +7,8 @@
 #include "RandomInputs.h"
 
 #include "fp4/Dialect/IR/FP4.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/StringSwitch.h"
 
 #include <random>
@@ -26,6 +28,43 @@ static SmallVector<int64_t> chooseLoopRanges(ScaledMatvecOp op) {
   return ranges;
 }
 
+static bool isView(Operation *op) {
+  return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+             tensor::ExtractSliceOp>(op);
+}
+
+/// The shape of `argument` for which `operand`, a view of it, has `shape`.
+static std::optional<SmallVector<int64_t>>
+findSourceShape(Value operand, SmallVector<int64_t> shape, Value argument) {
+  if (operand == argument)
+    return shape;
+  Operation *op = operand.getDefiningOp();
+  if (isa_and_nonnull<FromBytesOp>(op))
+    shape.back() /= 2;
+  else if (auto collapse = dyn_cast_or_null<tensor::CollapseShapeOp>(op)) {
+    // The first dynamic extent of a group takes what the static ones leave.
+    SmallVector<int64_t> source(collapse.getSrcType().getShape());
+    for (auto [group, size] :
+         llvm::zip_equal(collapse.getReassociationIndices(), shape)) {
+      for (int64_t dim : group)
+        size /= std::max<int64_t>(source[dim], 1);
+      for (int64_t dim : group)
+        if (ShapedType::isDynamic(source[dim]))
+          source[dim] = std::exchange(size, 1);
+    }
+    shape = source;
+  } else if (auto expand = dyn_cast_or_null<tensor::ExpandShapeOp>(op))
+    shape = llvm::map_to_vector(
+        expand.getReassociationIndices(), [&](ArrayRef<int64_t> group) {
+          return ShapedType::getNumElements(
+              ArrayRef(shape).slice(group.front(), group.size()));
+        });
+  else if (!isa_and_nonnull<arith::BitcastOp, tensor::CastOp>(op) &&
+           !(isa_and_nonnull<QuantizeOp>(op) && isFP4(operand.getType())))
+    return std::nullopt;
+  return findSourceShape(op->getOperand(0), std::move(shape), argument);
+}
+
 /// The shape that a product gives `argument`. Anything else, such as a bias, is
 /// taken to match the end of the last product's result.
 static SmallVector<int64_t> chooseShape(func::FuncOp function, Value argument) {
@@ -35,19 +74,19 @@ static SmallVector<int64_t> chooseShape(func::FuncOp function, Value argument) {
   for (auto op : function.getOps<ScaledMatvecOp>()) {
     SmallVector<int64_t> ranges = chooseLoopRanges(op);
     model.assign(ArrayRef(ranges).take_front(op.getBlockLoop()));
-    auto *operand =
-        llvm::find_if(op->getOpOperands(), [&](OpOperand &candidate) {
-          auto quantized =
-              dyn_cast_or_null<QuantizeOp>(candidate.get().getDefiningOp());
-          return (quantized ? quantized.getInput() : candidate.get()) ==
-                 argument;
-        });
-    if (operand == op->getOpOperands().end())
-      continue;
-    model.clear();
-    for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(*operand)))
-      model.push_back(ranges[loop] * op.getElementsPerIteration(*operand, dim));
-    break;
+    std::optional<SmallVector<int64_t>> found;
+    for (OpOperand &operand : op->getOpOperands()) {
+      SmallVector<int64_t> sizes;
+      for (auto [dim, loop] : llvm::enumerate(op.getLoopsOf(operand)))
+        sizes.push_back(ranges[loop] *
+                        op.getElementsPerIteration(operand, dim));
+      if (!found)
+        found = findSourceShape(operand.get(), sizes, argument);
+    }
+    if (found) {
+      model = *found;
+      break;
+    }
   }
   for (int64_t &size : llvm::reverse(shape)) {
     int64_t chosen = model.empty() ? 32 : model.pop_back_val();
@@ -57,7 +96,30 @@ static SmallVector<int64_t> chooseShape(func::FuncOp function, Value argument) {
   return shape;
 }
 
-static uint64_t drawBits(Type type, bool isScalar, std::mt19937_64 &random) {
+/// The type that the elements of `tensor` stand for: bytes may be scales.
+static Type findMeaning(Value tensor) {
+  for (Operation *user : tensor.getUsers())
+    if (isView(user) || isa<arith::BitcastOp>(user))
+      if (Type type = findMeaning(user->getResult(0)); getBlockSize(type))
+        return type;
+  return getElementTypeOrSelf(tensor);
+}
+
+/// An integer may be an index. It stays below 4, and within whatever `function`
+/// gathers from.
+static uint64_t countIndices(func::FuncOp function) {
+  int64_t count = 4;
+  function.walk([&](tensor::ExtractOp gather) {
+    for (auto [index, extent] : llvm::zip_equal(
+             gather.getIndices(), gather.getTensor().getType().getShape()))
+      if (index.getDefiningOp<arith::IndexCastOp>() && extent != 0)
+        count = std::min(count, ShapedType::isStatic(extent) ? extent : 3);
+  });
+  return count;
+}
+
+static uint64_t drawBits(Type type, bool isScalar, uint64_t indices,
+                         std::mt19937_64 &random) {
   if (isFP4(type) || type.isInteger(8))
     return random();
   if (isa<Float8E4M3FNType>(type))
@@ -66,7 +128,7 @@ static uint64_t drawBits(Type type, bool isScalar, std::mt19937_64 &random) {
     return 124 + random() % 4;
   auto real = dyn_cast<FloatType>(type);
   if (!real)
-    return random() % (type.isInteger(1) ? 2 : 4);
+    return random() % (type.isInteger(1) ? 2 : indices);
   // A scalar is often a global scale, which must be positive.
   APFloat value(isScalar
                     ? std::uniform_real_distribution<double>(0.5, 1)(random)
@@ -78,7 +140,9 @@ static uint64_t drawBits(Type type, bool isScalar, std::mt19937_64 &random) {
 }
 
 llvm::Expected<SmallVector<Array, 0>>
-fp4::makeRandomInputs(func::FuncOp function, const fp4_function &signature) {
+fp4::makeRandomInputs(func::FuncOp function, const fp4_function &signature,
+                      func::FuncOp written) {
+  uint64_t indices = countIndices(written ? written : function);
   std::mt19937_64 random(function.getNumArguments());
   SmallVector<Array, 0> arrays;
   for (BlockArgument argument : function.getArguments()) {
@@ -91,9 +155,11 @@ fp4::makeRandomInputs(func::FuncOp function, const fp4_function &signature) {
     if (!array)
       return array.takeError();
     Type element = getElementTypeOrSelf(argument);
+    if (element.isInteger(8))
+      element = findMeaning(argument);
     size_t size = format.getStorageBytes();
     for (size_t offset = 0; offset < array->bytes.size(); offset += size) {
-      uint64_t bits = drawBits(element, shape.empty(), random);
+      uint64_t bits = drawBits(element, shape.empty(), indices, random);
       std::memcpy(&array->bytes[offset], &bits, size);
     }
     arrays.push_back(std::move(*array));

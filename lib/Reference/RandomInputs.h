@@ -15,7 +15,8 @@ namespace mlir::fp4 {
 /// The same random arguments every time: all 16 codes, and scales near 1 so
 /// that a narrow result stays finite. Dynamic extents fit no tile.
 llvm::Expected<SmallVector<Array, 0>>
-makeRandomInputs(func::FuncOp function, const fp4_function &signature);
+makeRandomInputs(func::FuncOp function, const fp4_function &signature,
+                 func::FuncOp written = {});
 
 } // namespace mlir::fp4
 

@@ -4,53 +4,22 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ReferenceTensor.h"
+#include "Interpreter.h"
 #include "Runtime/ThreadPool.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
+using reference::Interpreter;
+using reference::splat;
 using reference::stored;
 using reference::Tensor;
-
-namespace {
-class Interpreter {
-public:
-  FailureOr<SmallVector<Tensor>> call(func::FuncOp function,
-                                      ArrayRef<Tensor> arguments);
-
-private:
-  LogicalResult evaluate(Operation *op);
-  LogicalResult evaluateElementwise(Operation *op);
-  LogicalResult evaluateLinalg(linalg::LinalgOp op);
-  LogicalResult evaluateConstant(arith::ConstantOp op);
-  Tensor evaluateMatvec(ScaledMatvecOp op);
-  Tensor evaluateSlice(tensor::ExtractSliceOp op);
-  Tensor evaluateFromBytes(FromBytesOp op);
-
-  Tensor get(Value value) const { return values.lookup(value); }
-  SmallVector<int64_t> getIntegers(ArrayRef<OpFoldResult> mixed) const {
-    return llvm::map_to_vector(mixed, [&](OpFoldResult size) {
-      if (auto value = dyn_cast<Value>(size))
-        return static_cast<int64_t>(get(value).at(0).low);
-      return cast<IntegerAttr>(cast<Attribute>(size)).getInt();
-    });
-  }
-
-  DenseMap<Value, Tensor> values;
-  /// The iteration of the `linalg` op being evaluated.
-  SmallVector<int64_t> loopIndices;
-};
-} // namespace
-
-static Tensor splat(ArrayRef<int64_t> shape, Interval value) {
-  return {SmallVector<int64_t>(shape), [=](int64_t) { return value; }};
-}
 
 static Tensor exactScalar(int64_t value) {
   return splat({}, {static_cast<double>(value), static_cast<double>(value)});
@@ -77,22 +46,37 @@ static Tensor decoded(ArrayRef<int64_t> shape, Type type,
           }};
 }
 
-/// Adds the terms to `sum`, and widens it by the error that they allow.
-static void addProducts(Interval &sum, ArrayRef<double> factors,
+/// Adds the terms to `total`, and widens it by the error that they allow.
+static void addProducts(Interval &total, ArrayRef<double> factors,
                         ArrayRef<Interval> vector) {
-  auto [low, high] = sum;
-  double magnitude = std::max(std::abs(low), std::abs(high));
+  reference::Sum sum(total);
   for (size_t index = 0; index < factors.size(); ++index) {
     double one = factors[index] * vector[index].low,
            other = factors[index] * vector[index].high;
-    low += std::min(one, other);
-    high += std::max(one, other);
-    magnitude += std::abs(other);
+    sum.add({std::min(one, other), std::max(one, other)});
   }
-  double slack =
-      0x1p-16 * magnitude + 0x1p-126 * static_cast<double>(factors.size());
-  sum = std::isfinite(slack) ? Interval{low - slack, high + slack}
-                             : Interval{low, high};
+  total = sum.get();
+}
+
+Tensor Interpreter::evaluateMatmul(tosa::MatmulTBlockScaledOp op) {
+  auto widen = [&](Value codes, Value scales) {
+    return reference::dequantize(Float64Type::get(op.getContext()), get(codes),
+                                 get(scales));
+  };
+  Tensor a = widen(op.getAData(), op.getAScale()),
+         b = widen(op.getBData(), op.getBScale());
+  int64_t vectors = a.shape[1], rows = b.shape[1], k = a.shape[2];
+  std::vector<Interval> sums(a.shape[0] * vectors * rows, {0, 0}),
+      elements = a.materialize();
+  runtime::parallelFor(static_cast<int64_t>(sums.size()), [&](int64_t index) {
+    int64_t vector = index / rows,
+            batch = b.shape[0] == 1 ? 0 : vector / vectors;
+    std::vector<double> factors;
+    for (int64_t column : llvm::seq(k))
+      factors.push_back(b.atIndices({batch, index % rows, column}).low);
+    addProducts(sums[index], factors, ArrayRef(elements).slice(vector * k, k));
+  });
+  return stored({a.shape[0], vectors, rows}, std::move(sums));
 }
 
 Tensor Interpreter::evaluateMatvec(ScaledMatvecOp op) {
@@ -178,91 +162,69 @@ Tensor Interpreter::evaluateFromBytes(FromBytesOp op) {
   });
 }
 
-LogicalResult Interpreter::evaluateConstant(arith::ConstantOp op) {
-  if (!isa<TensorType>(op.getType()))
-    return evaluateElementwise(op);
-  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(op.getValue());
-  if (!dense)
-    return op.emitOpError("has no value in the reference");
-  values[op] = decoded(dense.getType().getShape(), dense.getElementType(),
-                       [=](int64_t index) {
-                         if (isa<FloatType>(dense.getElementType()))
-                           return dense.getValues<APFloat>()[index]
-                               .bitcastToAPInt()
-                               .getZExtValue();
-                         return dense.getValues<APInt>()[index].getZExtValue();
-                       });
-  return success();
+Tensor Interpreter::evaluateInsertion(tensor::InsertSliceOp op) {
+  SmallVector<int64_t> offsets = getIntegers(op.getMixedOffsets());
+  SmallVector<int64_t> steps = getIntegers(op.getMixedStrides());
+  SmallVector<int64_t> strides =
+      computeSuffixProduct(getIntegers(op.getMixedSizes()));
+  Tensor source = get(op.getSource()), whole = get(op.getDest());
+  SmallVector<int64_t> wholeStrides = computeSuffixProduct(whole.shape);
+  std::vector<Interval> elements = whole.materialize();
+  for (int64_t flat : llvm::seq(source.size())) {
+    SmallVector<int64_t> indices = delinearize(flat, strides);
+    for (auto [index, offset, step] : llvm::zip_equal(indices, offsets, steps))
+      index = offset + index * step;
+    if (whole.contains(indices))
+      elements[linearize(indices, wholeStrides)] = source.at(flat);
+  }
+  return stored(whole.shape, std::move(elements));
 }
 
-/// A scalar op, or one that maps over tensors.
-LogicalResult Interpreter::evaluateElementwise(Operation *op) {
-  SmallVector<Tensor> operands = llvm::map_to_vector(
-      op->getOperands(), [&](Value value) { return get(value); });
-  SmallVector<int64_t> shape;
-  for (const Tensor &operand : operands)
-    if (!operand.shape.empty())
-      shape = operand.shape;
-
-  // The same op on scalars, which are all distinct so that no fold merges them.
-  Block scalars;
-  OwningOpRef<Operation *> scalarOp = op->clone();
-  for (OpOperand &operand : scalarOp.get()->getOpOperands())
-    operand.set(
-        scalars.addArgument(getElementTypeOrSelf(operand.get()), op->getLoc()));
-  for (Value result : scalarOp.get()->getResults())
-    result.setType(getElementTypeOrSelf(result));
-
-  SmallVector<std::vector<Interval>> results(op->getNumResults());
-  for (int64_t index : llvm::seq(ShapedType::getNumElements(shape))) {
-    FailureOr<SmallVector<Interval>> elements = evaluateScalarOp(
-        scalarOp.get(),
-        llvm::map_to_vector(operands, [&](const Tensor &operand) {
-          return operand.at(operand.shape.empty() ? 0 : index);
-        }));
-    if (failed(elements))
-      return failure();
-    for (auto [result, element] : llvm::zip_equal(results, *elements))
-      result.push_back(element);
-  }
-  for (auto [value, result] : llvm::zip_equal(op->getResults(), results))
-    values[value] = stored(shape, std::move(result));
-  return success();
+Tensor Interpreter::evaluateConcat(tensor::ConcatOp op) {
+  SmallVector<Tensor> parts = llvm::map_to_vector<1>(
+      op.getInputs(), [&](Value part) { return get(part); });
+  size_t dim = op.getDim();
+  SmallVector<int64_t> shape = parts.front().shape;
+  for (const Tensor &part : llvm::drop_begin(parts))
+    shape[dim] += part.shape[dim];
+  return {shape, [=, strides = computeSuffixProduct(shape)](int64_t flat) {
+            SmallVector<int64_t> indices = delinearize(flat, strides);
+            const Tensor *part = parts.begin();
+            for (; indices[dim] >= part->shape[dim]; ++part)
+              indices[dim] -= part->shape[dim];
+            return part->atIndices(indices);
+          }};
 }
 
-LogicalResult Interpreter::evaluateLinalg(linalg::LinalgOp op) {
-  SmallVector<int64_t> extents;
-  for (Value operand : op->getOperands())
-    llvm::append_range(extents, get(operand).shape);
-  SmallVector<int64_t> ranges = op.getShapesToLoopsMap().compose(extents);
-  SmallVector<int64_t> strides = computeSuffixProduct(ranges);
-  SmallVector<std::vector<Interval>> results = llvm::map_to_vector(
-      op.getDpsInits(), [&](Value init) { return get(init).materialize(); });
+LogicalResult Interpreter::evaluateConstant(Operation *op, Attribute value) {
+  auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+  if (!type)
+    return evaluateScalar(op);
+  Type element = type.getElementType();
+  if (auto dense = dyn_cast<DenseIntOrFPElementsAttr>(value)) {
+    values[op->getResult(0)] =
+        decoded(type.getShape(), element, [=](int64_t index) {
+          if (isa<FloatType>(element))
+            return dense.getValues<APFloat>()[index]
+                .bitcastToAPInt()
+                .getZExtValue();
+          return dense.getValues<APInt>()[index].getZExtValue();
+        });
+    return success();
+  }
 
-  for (int64_t iteration : llvm::seq(ShapedType::getNumElements(ranges))) {
-    loopIndices = delinearize(iteration, strides);
-    auto getIndices = [&](OpOperand &operand) {
-      return op.getMatchingIndexingMap(&operand).compose(loopIndices);
-    };
-    for (OpOperand *operand : op.getOpOperandsMatchingBBargs()) {
-      Interval element = get(operand->get()).atIndices(getIndices(*operand));
-      values[op.getMatchingBlockArgument(operand)] = splat({}, element);
-    }
-    for (Operation &inner : op.getBlock()->without_terminator())
-      if (failed(evaluate(&inner)))
-        return failure();
-    for (auto [init, result, yielded] :
-         llvm::zip_equal(op.getDpsInitsMutable(), results,
-                         op.getBlock()->back().getOperands()))
-      result[linearize(getIndices(init),
-                       computeSuffixProduct(get(init.get()).shape))] =
-          get(yielded).at(0);
-  }
-  for (auto [value, init, result] :
-       llvm::zip_equal(op->getResults(), op.getDpsInits(), results)) {
-    Tensor tensor = stored(get(init).shape, std::move(result));
-    values[value] = tensor;
-  }
+  // In a resource, each element takes whole bytes.
+  auto resource = dyn_cast<DenseResourceElementsAttr>(value);
+  unsigned width = element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
+  size_t size = llvm::divideCeil(width, 8);
+  if (!resource || resource.getData().size() != size * type.getNumElements())
+    return op->emitOpError("has no value in the reference");
+  values[op->getResult(0)] = decoded(
+      type.getShape(), element, [=, data = resource.getData()](int64_t index) {
+        uint64_t bits = 0;
+        std::memcpy(&bits, &data[index * size], size);
+        return bits & llvm::maskTrailingOnes<uint64_t>(width);
+      });
   return success();
 }
 
@@ -274,15 +236,27 @@ LogicalResult Interpreter::evaluate(Operation *op) {
   auto reshape = [&](ArrayRef<int64_t> shape) {
     return define({SmallVector<int64_t>(shape), get(op->getOperand(0)).at});
   };
+  auto quantize = [&](ScaleRule rule, double globalScale) {
+    auto results =
+        reference::quantize(op, get(op->getOperand(0)), rule, globalScale);
+    if (failed(results))
+      return failure();
+    values[op->getResult(1)] = results->back();
+    return define(results->front());
+  };
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](ScaledMatvecOp op) { return define(evaluateMatvec(op)); })
       .Case([&](FromBytesOp op) { return define(evaluateFromBytes(op)); })
       .Case([&](ToBytesOp op) {
         return define(reference::toBytes(get(op.getCodes())));
       })
-      .Case([&](DequantizeOp op) {
-        return define(
-            reference::dequantize(op, get(op.getCodes()), get(op.getScales())));
+      .Case([&](tosa::MatmulTBlockScaledOp op) {
+        return define(evaluateMatmul(op));
+      })
+      .Case<DequantizeOp, tosa::CastFromBlockScaledOp>([&](Operation *op) {
+        return define(reference::dequantize(
+            cast<FloatType>(getElementTypeOrSelf(op->getResult(0))),
+            get(op->getOperand(0)), get(op->getOperand(1))));
       })
       .Case([&](SwizzleOp op) {
         return define(reference::swizzle(op, get(op.getSource())));
@@ -292,19 +266,28 @@ LogicalResult Interpreter::evaluate(Operation *op) {
                                            getIntegers(op.getMixedSizes())));
       })
       .Case([&](QuantizeOp op) {
-        auto results = reference::quantize(
-            op, get(op.getInput()),
-            op.getGlobalScale() ? get(op.getGlobalScale()).at(0).low : 1);
-        if (failed(results))
-          return failure();
-        values[op.getScales()] = results->back();
-        return define(results->front());
+        return quantize(op.getRule().value_or(ScaleRule::Floor),
+                        op.getGlobalScale() ? get(op.getGlobalScale()).at(0).low
+                                            : 1);
       })
+      .Case([&](tosa::CastToBlockScaledOp) {
+        return quantize(ScaleRule::Floor, 1);
+      })
+      .Case([&](linalg::SoftmaxOp op) { return define(evaluateSoftmax(op)); })
       .Case([&](linalg::LinalgOp op) { return evaluateLinalg(op); })
       .Case([&](linalg::IndexOp op) {
         return define(exactScalar(loopIndices[op.getDim()]));
       })
-      .Case([&](arith::ConstantOp op) { return evaluateConstant(op); })
+      .Case([&](arith::ConstantOp op) {
+        return evaluateConstant(op, op.getValue());
+      })
+      .Case([&](tosa::ConstOp op) {
+        return evaluateConstant(op, op.getValues());
+      })
+      .Case([&](tensor::InsertSliceOp op) {
+        return define(evaluateInsertion(op));
+      })
+      .Case([&](tensor::ConcatOp op) { return define(evaluateConcat(op)); })
       .Case(
           [&](tensor::ExtractSliceOp op) { return define(evaluateSlice(op)); })
       .Case([&](tensor::CastOp op) { return define(get(op.getSource())); })
@@ -351,11 +334,13 @@ LogicalResult Interpreter::evaluate(Operation *op) {
         return success();
       })
       .Default([&](Operation *op) -> LogicalResult {
+        bool isScalar =
+            llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
         if (op->getNumRegions() != 0 ||
-            (!op->hasTrait<OpTrait::Elementwise>() &&
-             llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>)))
+            !(isScalar || op->hasTrait<OpTrait::Elementwise>() ||
+              isa<arith::ScalingExtFOp>(op)))
           return op->emitOpError("has no value in the reference");
-        return evaluateElementwise(op);
+        return isScalar ? evaluateScalar(op) : evaluateElementwise(op);
       });
 }
 
@@ -374,7 +359,8 @@ FailureOr<SmallVector<Tensor>> Interpreter::call(func::FuncOp function,
 }
 
 FailureOr<SmallVector<std::vector<Interval>>>
-fp4::evaluateReference(func::FuncOp function, ArrayRef<Array> arguments) {
+fp4::evaluateReference(func::FuncOp function, ArrayRef<Array> arguments,
+                       bool relaxed) {
   SmallVector<Tensor> tensors;
   for (auto [array, type] :
        llvm::zip_equal(arguments, function.getArgumentTypes()))
@@ -382,7 +368,7 @@ fp4::evaluateReference(func::FuncOp function, ArrayRef<Array> arguments) {
         array.getLogicalShape(), getElementTypeOrSelf(type),
         [source = &array](int64_t index) { return source->getBits(index); }));
   FailureOr<SmallVector<Tensor>> results =
-      Interpreter().call(function, tensors);
+      Interpreter(relaxed).call(function, tensors);
   if (failed(results))
     return failure();
   return llvm::map_to_vector(

@@ -6,8 +6,7 @@
 //
 // An interpreter that shares no code with the passes. It sums products in
 // float64, and gives for each result the interval that the numerics allow. It
-// reads fp4 ops, so upstream's spellings are raised first and that goes
-// unchecked.
+// reads the function as it was written, so it checks raising too.
 //
 //===----------------------------------------------------------------------===//
 
@@ -31,17 +30,23 @@ struct Interval {
 /// The value of an element of `type` whose bits are `bits`.
 double decodeElement(Type type, uint64_t bits);
 
-/// The intervals of the elements of each result, in row-major order.
+/// The intervals of the elements of each result, in row-major order. With
+/// `relaxed`, they also hold the values that come without the roundings to 16
+/// bits.
 FailureOr<SmallVector<std::vector<Interval>>>
-evaluateReference(func::FuncOp function, ArrayRef<Array> arguments);
+evaluateReference(func::FuncOp function, ArrayRef<Array> arguments,
+                  bool relaxed = false);
 
 /// An error for the first element of `results` that lies outside its interval.
 llvm::Error compareWithReference(func::FuncOp function, ArrayRef<Array> results,
                                  ArrayRef<std::vector<Interval>> reference);
 
 /// The results of a scalar op, for any operands within their intervals.
-FailureOr<SmallVector<Interval>> evaluateScalarOp(Operation *op,
-                                                  ArrayRef<Interval> operands);
+FailureOr<SmallVector<Interval>>
+evaluateScalarOp(Operation *op, ArrayRef<Interval> operands, bool relaxed);
+
+/// The nearest value of a float `type`.
+double roundTo(Type type, double value);
 
 } // namespace mlir::fp4
 

@@ -12,7 +12,7 @@ using namespace mlir;
 using namespace mlir::fp4;
 using reference::Tensor;
 
-static APFloat roundTo(const llvm::fltSemantics &format, double value) {
+static APFloat convertTo(const llvm::fltSemantics &format, double value) {
   APFloat rounded(value);
   bool losesInfo = false;
   rounded.convert(format, APFloat::rmNearestTiesToEven, &losesInfo);
@@ -33,30 +33,32 @@ static double getMXFP4Scale(double max, ScaleRule rule) {
 static double getNVFP4Scale(float max, float globalScale) {
   float wanted = max / (6 * globalScale);
   return wanted == 0 ? 1
-                     : roundTo(APFloat::Float8E4M3FN(),
-                               std::clamp(wanted, 0x1p-9F, 448.0F))
+                     : convertTo(APFloat::Float8E4M3FN(),
+                                 std::clamp(wanted, 0x1p-9F, 448.0F))
                            .convertToDouble();
 }
 
-FailureOr<std::array<Tensor, 2>>
-reference::quantize(QuantizeOp op, const Tensor &input, double globalScale) {
+FailureOr<std::array<Tensor, 2>> reference::quantize(Operation *op,
+                                                     const Tensor &input,
+                                                     ScaleRule rule,
+                                                     double globalScale) {
+  int64_t blockSize = getBlockSize(getElementTypeOrSelf(op->getResult(1)));
   std::vector<Interval> codes = input.materialize(), scales;
   if (llvm::any_of(codes,
                    [](Interval value) { return value.low < value.high; }))
-    return op.emitOpError(
+    return op->emitOpError(
         "has no value in the reference, as its input is not exact");
   auto global = static_cast<float>(globalScale);
-  for (size_t first = 0; first < codes.size(); first += op.getBlockSize()) {
-    auto block = MutableArrayRef(codes).slice(first, op.getBlockSize());
+  for (size_t first = 0; first < codes.size(); first += blockSize) {
+    auto block = MutableArrayRef(codes).slice(first, blockSize);
     double max = 0;
     for (Interval value : block)
       max =
           std::isnan(value.low) ? INFINITY : std::max(max, std::abs(value.low));
-    double scale =
-        std::isinf(max) ? NAN
-        : op.getBlockSize() == 32
-            ? getMXFP4Scale(max, op.getRule().value_or(ScaleRule::Floor))
-            : getNVFP4Scale(static_cast<float>(max), global);
+    double scale = std::isinf(max) ? NAN
+                   : blockSize == 32
+                       ? getMXFP4Scale(max, rule)
+                       : getNVFP4Scale(static_cast<float>(max), global);
     scales.push_back({scale, scale});
     for (Interval &value : block) {
       float quotient = std::isnan(scale)
@@ -64,23 +66,24 @@ reference::quantize(QuantizeOp op, const Tensor &input, double globalScale) {
                            : static_cast<float>(value.low) /
                                  (static_cast<float>(scale) * global);
       value.low = value.high =
-          roundTo(APFloat::Float4E2M1FN(), std::clamp(quotient, -6.0F, 6.0F))
+          convertTo(APFloat::Float4E2M1FN(), std::clamp(quotient, -6.0F, 6.0F))
               .convertToDouble();
     }
   }
   SmallVector<int64_t> shape = input.shape;
-  shape.back() /= op.getBlockSize();
+  shape.back() /= blockSize;
   return std::array{stored(input.shape, std::move(codes)),
                     stored(shape, std::move(scales))};
 }
 
-Tensor reference::dequantize(DequantizeOp op, const Tensor &codes,
+Tensor reference::dequantize(FloatType type, const Tensor &codes,
                              const Tensor &scales) {
-  auto type = cast<FloatType>(op.getType().getElementType());
-  return {codes.shape, [=, format = &type.getFloatSemantics(),
-                        block = op.getBlockSize()](int64_t index) {
-            double value = roundTo(*format, codes.at(index).low *
-                                                scales.at(index / block).low)
+  return {codes.shape,
+          [=, format = &type.getFloatSemantics(),
+           block = codes.size() /
+                   std::max<int64_t>(scales.size(), 1)](int64_t index) {
+            double value = convertTo(*format, codes.at(index).low *
+                                                  scales.at(index / block).low)
                                .convertToDouble();
             return Interval{value, value};
           }};
@@ -91,7 +94,7 @@ Tensor reference::toBytes(const Tensor &codes) {
   shape.back() /= 2;
   return {shape, [=](int64_t index) {
             auto code = [&](int64_t at) {
-              return roundTo(APFloat::Float4E2M1FN(), codes.at(at).low)
+              return convertTo(APFloat::Float4E2M1FN(), codes.at(at).low)
                   .bitcastToAPInt()
                   .getZExtValue();
             };

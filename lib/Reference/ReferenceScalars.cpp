@@ -21,6 +21,9 @@ static unsigned getWidth(Type type) {
 }
 
 static double toDouble(APFloat value) {
+  // APFloat would convert the NaN of E8M0 to an infinity.
+  if (value.isNaN())
+    return notANumber;
   bool losesInfo = false;
   value.convert(APFloat::IEEEdouble(), APFloat::rmNearestTiesToEven,
                 &losesInfo);
@@ -32,6 +35,16 @@ double fp4::decodeElement(Type type, uint64_t bits) {
   if (auto real = dyn_cast<FloatType>(type))
     return toDouble(APFloat(real.getFloatSemantics(), word));
   return static_cast<double>(word.getSExtValue());
+}
+
+double fp4::roundTo(Type type, double value) {
+  if (type.isF32())
+    return static_cast<float>(value);
+  APFloat rounded(value);
+  bool losesInfo = false;
+  rounded.convert(cast<FloatType>(type).getFloatSemantics(),
+                  APFloat::rmNearestTiesToEven, &losesInfo);
+  return toDouble(rounded);
 }
 
 static Attribute toAttribute(Type type, double value) {
@@ -50,11 +63,16 @@ static double fromAttribute(Attribute attribute) {
   return notANumber;
 }
 
-/// The exact value of an op that upstream folds only for some types or values.
+/// The exact value of a common op, or of one that upstream folds only for some
+/// types or values.
 static std::optional<double> evaluateExactly(Operation *op,
                                              ArrayRef<double> x) {
   return TypeSwitch<Operation *, std::optional<double>>(op)
       .Case<arith::ExtFOp, arith::TruncFOp>([&](auto) { return x[0]; })
+      .Case([&](arith::AddFOp) { return x[0] + x[1]; })
+      .Case<arith::MulFOp, arith::ScalingExtFOp>(
+          [&](auto) { return x[0] * x[1]; })
+      .Case([&](arith::DivFOp) { return x[0] / x[1]; })
       .Case(
           [&](math::ClampFOp) { return std::min(std::max(x[0], x[1]), x[2]); })
       .Case([&](math::CosOp) { return std::cos(x[0]); })
@@ -80,8 +98,12 @@ static std::optional<double> evaluateExactly(Operation *op,
 }
 
 /// The results of `op` at one point.
-static FailureOr<SmallVector<Interval>> evaluateAt(Operation *op,
-                                                   ArrayRef<double> point) {
+static FailureOr<SmallVector<Interval>>
+evaluateAt(Operation *op, ArrayRef<double> point, bool relaxed) {
+  if (isa<arith::SelectOp>(op)) {
+    double chosen = point[point[0] != 0 ? 1 : 2];
+    return SmallVector<Interval>{{chosen, chosen}};
+  }
   if (std::optional<double> exact = evaluateExactly(op, point)) {
     // Polynomials are good to a few units of f32, and near their zeros to as
     // many units of 1.
@@ -89,12 +111,18 @@ static FailureOr<SmallVector<Interval>> evaluateAt(Operation *op,
         isa<math::MathDialect>(op->getDialect()) && std::isfinite(*exact)
             ? 0x1p-20 * (std::abs(*exact) + 1)
             : 0;
-    auto round = [&](double value) {
-      return fromAttribute(toAttribute(op->getResult(0).getType(), value));
-    };
-    return SmallVector<Interval>{
-        {round(*exact - slack), round(*exact + slack)}};
+    Type type = op->getResult(0).getType();
+    Interval result = {roundTo(type, *exact - slack),
+                       roundTo(type, *exact + slack)};
+    if (relaxed && getWidth(type) == 16)
+      result = {std::min(result.low, *exact), std::max(result.high, *exact)};
+    return SmallVector<Interval>{result};
   }
+
+  // A longer shift gives poison, which a select may yet discard.
+  if (isa<arith::ShLIOp, arith::ShRUIOp, arith::ShRSIOp>(op) &&
+      (point[1] < 0 || point[1] >= getWidth(op->getResult(0).getType())))
+    return SmallVector<Interval>{{0, 0}};
 
   // Folding may rewrite an op in place, so it gets a copy.
   OwningOpRef<Operation *> copy = op->clone();
@@ -118,10 +146,19 @@ static FailureOr<SmallVector<Interval>> evaluateAt(Operation *op,
 }
 
 FailureOr<SmallVector<Interval>>
-fp4::evaluateScalarOp(Operation *op, ArrayRef<Interval> operands) {
+fp4::evaluateScalarOp(Operation *op, ArrayRef<Interval> operands,
+                      bool relaxed) {
   // Over narrow intervals an op is monotonic, except perhaps across zero.
   SmallVector<SmallVector<double, 3>> points = {{}};
-  for (Interval operand : operands) {
+  for (auto [index, operand] : llvm::enumerate(operands)) {
+    // A value that is used twice, as in a test for NaN, is the same both times.
+    size_t first = llvm::find(op->getOperands(), op->getOperand(index)) -
+                   op->operand_begin();
+    if (first != index) {
+      for (SmallVector<double, 3> &point : points)
+        point.push_back(point[first]);
+      continue;
+    }
     SmallVector<double, 3> samples = {operand.low};
     if (operand.high > operand.low)
       samples.push_back(operand.high);
@@ -134,7 +171,7 @@ fp4::evaluateScalarOp(Operation *op, ArrayRef<Interval> operands) {
 
   SmallVector<Interval> hull(op->getNumResults(), {notANumber, notANumber});
   for (ArrayRef<double> point : points) {
-    FailureOr<SmallVector<Interval>> results = evaluateAt(op, point);
+    FailureOr<SmallVector<Interval>> results = evaluateAt(op, point, relaxed);
     if (failed(results))
       return failure();
     for (auto [all, one] : llvm::zip_equal(hull, *results))

@@ -23,11 +23,15 @@ struct Tensor {
       return index >= 0 && index < extent;
     });
   }
-  Interval atIndices(ArrayRef<int64_t> indices) const {
+  /// The row-major position of the element nearest to `indices`.
+  int64_t flatten(ArrayRef<int64_t> indices) const {
     int64_t flat = 0;
     for (auto [index, extent] : llvm::zip_equal(indices, shape))
       flat = flat * extent + std::clamp<int64_t>(index, 0, extent - 1);
-    return at(flat);
+    return flat;
+  }
+  Interval atIndices(ArrayRef<int64_t> indices) const {
+    return at(flatten(indices));
   }
   std::vector<Interval> materialize() const {
     std::vector<Interval> elements(size());
@@ -45,9 +49,9 @@ inline Tensor stored(ArrayRef<int64_t> shape, std::vector<Interval> elements) {
 
 /// The codes and the scales. Fails unless `input` is exact: near a tie, one
 /// unit in the last place changes a code.
-FailureOr<std::array<Tensor, 2>> quantize(QuantizeOp op, const Tensor &input,
-                                          double globalScale);
-Tensor dequantize(DequantizeOp op, const Tensor &codes, const Tensor &scales);
+FailureOr<std::array<Tensor, 2>> quantize(Operation *op, const Tensor &input,
+                                          ScaleRule rule, double globalScale);
+Tensor dequantize(FloatType type, const Tensor &codes, const Tensor &scales);
 Tensor swizzle(SwizzleOp op, const Tensor &source);
 Tensor unswizzle(UnswizzleOp op, const Tensor &storage,
                  ArrayRef<int64_t> shape);

@@ -20,7 +20,7 @@ static Error write(fp4_module *module, fp4_artifact artifact, StringRef path) {
 }
 
 static Error compile(const std::string &input, const std::string &target,
-                     fp4_artifact artifact, std::string output) {
+                     fp4_artifact artifact, std::string output, bool relaxed) {
   bool isText =
       artifact != FP4_ARTIFACT_BINARY && artifact != FP4_ARTIFACT_OBJECT;
   if (output.empty() && !isText) {
@@ -39,7 +39,7 @@ static Error compile(const std::string &input, const std::string &target,
         "beside it, found '" +
         output + "'");
 
-  Expected<CompiledFile> file = CompiledFile::open(input, target);
+  Expected<CompiledFile> file = CompiledFile::open(input, target, relaxed);
   if (!file)
     return file.takeError();
   if (Error error =
@@ -59,6 +59,9 @@ int mlir::fp4::compileMain(int argc, char **argv) {
                                      cl::init("cpu"), cl::cat(options));
   static cl::opt<std::string> output("o", cl::desc("The output file"),
                                      cl::cat(options));
+  static cl::opt<bool> relaxed(
+      "relaxed", cl::desc("Also raise products that round more than ours"),
+      cl::cat(options));
   static cl::opt<fp4_artifact> artifact(
       "emit", cl::desc("What to write"), cl::init(FP4_ARTIFACT_ASSEMBLY),
       cl::values(
@@ -71,6 +74,7 @@ int mlir::fp4::compileMain(int argc, char **argv) {
           clEnumValN(FP4_ARTIFACT_ABI, "abi",
                      "How to launch the kernels, as JSON")),
       cl::cat(options));
-  return runTool(argc, argv, options, "Compiles fp4 IR for a target\n",
-                 [] { return compile(input, target, artifact, output); });
+  return runTool(argc, argv, options, "Compiles fp4 IR for a target\n", [] {
+    return compile(input, target, artifact, output, relaxed);
+  });
 }

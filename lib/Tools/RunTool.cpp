@@ -26,7 +26,7 @@ namespace {
 struct Options {
   std::string source, entry, target;
   std::vector<std::string> inputs, outputs;
-  bool simulate, check, benchmark;
+  bool simulate, check, benchmark, relaxed;
 };
 } // namespace
 
@@ -69,10 +69,10 @@ static Error checkCount(StringRef flag, int64_t expected, size_t found) {
 }
 
 static Expected<SmallVector<Array, 0>>
-getInputs(const Options &options, func::FuncOp function,
+getInputs(const Options &options, func::FuncOp raised, func::FuncOp written,
           const fp4_function &signature) {
   if (options.inputs.empty() && (options.check || options.benchmark))
-    return makeRandomInputs(function, signature);
+    return makeRandomInputs(raised, signature, written);
   if (Error error =
           checkCount("--input", signature.num_arguments, options.inputs.size()))
     return error;
@@ -85,8 +85,9 @@ getInputs(const Options &options, func::FuncOp function,
 }
 
 static Error check(Source &source, func::FuncOp function,
-                   ArrayRef<Array> arguments, ArrayRef<Array> results) {
-  auto reference = evaluateReference(function, arguments);
+                   ArrayRef<Array> arguments, ArrayRef<Array> results,
+                   bool relaxed) {
+  auto reference = evaluateReference(function, arguments, relaxed);
   if (failed(reference))
     return source.takeError();
   if (Error error = compareWithReference(function, results, *reference))
@@ -114,7 +115,7 @@ static Error run(const Options &options) {
     return createStringError(
         "expected a device for --benchmark, found --simulate");
   Expected<CompiledFile> file =
-      CompiledFile::open(options.source, options.target);
+      CompiledFile::open(options.source, options.target, options.relaxed);
   if (!file)
     return file.takeError();
   fp4_module *module = file->module.get();
@@ -136,17 +137,21 @@ static Error run(const Options &options) {
               module, signature->name, &entry)))
     return error;
 
-  // The reference reads the IR as it was written, but for raised products.
+  // The reference reads the IR as it was written. Its products say what random
+  // inputs are.
   auto source = Source::parse(file->text, file->name);
   if (!source)
     return source.takeError();
-  auto function =
+  OwningOpRef<ModuleOp> written = (*source)->getModule().clone();
+  (*source)->raise(options.relaxed);
+  auto function = written->lookupSymbol<func::FuncOp>(signature->name);
+  auto raised =
       (*source)->getModule().lookupSymbol<func::FuncOp>(signature->name);
   if (!function && (options.check || options.benchmark))
     return createStringError(
         "expected a function on tensors to check or time, found lowered IR");
   Expected<SmallVector<Array, 0>> arguments =
-      getInputs(options, function, *signature);
+      getInputs(options, raised, function, *signature);
   if (!arguments)
     return arguments.takeError();
 
@@ -162,8 +167,8 @@ static Error run(const Options &options) {
     if (Error error = writeNpy(path, result))
       return error;
   if (options.check)
-    if (Error error =
-            check(**source, function, *arguments, execution.getResults()))
+    if (Error error = check(**source, function, *arguments,
+                            execution.getResults(), options.relaxed))
       return error;
   return options.benchmark ? benchmark(execution) : Error::success();
 }
@@ -187,10 +192,13 @@ int fp4::runMain(int argc, char **argv) {
       "simulate", cl::desc("Run a GPU's kernels on the CPU"), inCategory);
   static cl::opt<bool> check(
       "check", cl::desc("Compare with a float64 reference"), inCategory);
+  static cl::opt<bool> relaxed(
+      "relaxed", cl::desc("Also raise products that round more than ours"),
+      inCategory);
   static cl::opt<bool> benchmark(
       "benchmark", cl::desc("Time a call, with cold caches"), inCategory);
   return runTool(argc, argv, category, "Compiles and runs fp4 IR\n", [] {
-    return run(
-        {source, entry, target, inputs, outputs, simulate, check, benchmark});
+    return run({source, entry, target, inputs, outputs, simulate, check,
+                benchmark, relaxed});
   });
 }

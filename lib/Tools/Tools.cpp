@@ -37,7 +37,8 @@ Error mlir::fp4::writeFile(StringRef path, ArrayRef<StringRef> pieces) {
 }
 
 Expected<CompiledFile> CompiledFile::open(const std::string &path,
-                                          const std::string &target) {
+                                          const std::string &target,
+                                          bool relaxed) {
   auto input = MemoryBuffer::getFileOrSTDIN(path);
   if (!input)
     return createFileError(path, input.getError());
@@ -48,12 +49,24 @@ Expected<CompiledFile> CompiledFile::open(const std::string &path,
               .moveInto(file.text))
     return error;
   fp4_module *module = nullptr;
-  if (Error error = toError(
-          compileScreened(file.text, file.name,
-                          target.empty() ? nullptr : target.c_str(), &module)))
+  if (Error error = toError(compileScreened(
+          file.text, file.name, target.empty() ? nullptr : target.c_str(),
+          &module, relaxed)))
     return error;
   file.module.reset(module);
   return file;
+}
+
+/// LLVM would let the last of a repeated flag win.
+static Error checkRepeats(const cl::OptionCategory &category) {
+  for (const auto &[name, option] : cl::getRegisteredOptions())
+    if (is_contained(option->Categories, &category) &&
+        option->getNumOccurrencesFlag() == cl::Optional &&
+        option->getNumOccurrences() > 1)
+      return createStringError(
+          "expected " + Twine(name.size() == 1 ? "-" : "--") + name +
+          " once, found it " + Twine(option->getNumOccurrences()) + " times");
+  return Error::success();
 }
 
 int mlir::fp4::runTool(int argc, char **argv, cl::OptionCategory &options,
@@ -62,7 +75,9 @@ int mlir::fp4::runTool(int argc, char **argv, cl::OptionCategory &options,
   cl::SetVersionPrinter([](raw_ostream &os) { os << "fp4 " FP4_VERSION "\n"; });
   if (!cl::ParseCommandLineOptions(argc, argv, overview, &errs()))
     return 1;
-  Error error = body();
+  Error error = checkRepeats(options);
+  if (!error)
+    error = body();
   outs().flush();
   if (!error && outs().has_error())
     error = createFileError("<stdout>", outs().error());

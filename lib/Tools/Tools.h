@@ -23,8 +23,8 @@ int optMain(int argc, char **argv, DialectRegistry &registry);
 /// A file of IR, compiled through the C API.
 struct CompiledFile {
   /// `path` may be "-", and `target` empty for the best device.
-  static llvm::Expected<CompiledFile> open(const std::string &path,
-                                           const std::string &target);
+  static llvm::Expected<CompiledFile>
+  open(const std::string &path, const std::string &target, bool relaxed);
 
   /// The text has been screened.
   std::string name, text;

@@ -6,6 +6,18 @@
 // RUN:   --gpu-to-llvm=use-bare-pointers-for-kernels --reconcile-unrealized-casts \
 // RUN:   | mlir-translate --mlir-to-llvmir | FileCheck %s --check-prefix=LLVM
 
+// The module carries its target, so attaching one is optional.
+// RUN: fp4-opt %t --gpu-module-to-binary=format=isa | FileCheck %s --check-prefix=BINARY
+// BINARY: gpu.binary @kernels {{.*}}#nvvm.target<O = 3, chip = "sm_90"{{.*}}.entry fp4_f(
+
+// Deallocation takes calls, and leaves the workspace to the function that made it.
+// RUN: fp4-opt %t --fp4-launches-to-calls --buffer-deallocation-pipeline \
+// RUN:   | FileCheck %s --check-prefix=CALLS --implicit-check-not=memref.dealloc
+// CALLS: llvm.call @fp4_f_launch
+// CALLS: gpu.dealloc
+// CALLS: llvm.func internal @fp4_f_launch
+// CALLS-NEXT: gpu.launch_func @kernels::@fp4_f
+
 // CHECK: func.func @f(%arg0: memref<?x2048xi8, strided<[?, 1]>>
 // CHECK-SAME: %arg4: memref<?xf32> {fp4.result})
 // CHECK: cf.assert {{.*}}dimension 0 of matrix scales (M)

@@ -5,7 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from commands import BUILD, ROOT, run
+from commands import BUILD, ROOT, find, run
+from devices import Device
 
 EXAMPLES = sorted(path.parent.name for path in ROOT.glob("examples/*/CMakeLists.txt"))
 
@@ -26,13 +27,18 @@ def prefix(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def build_and_test(source, folder, *options):
+def build_example(source, folder, *options):
     shutil.copytree(ROOT / source, folder / "source")
     names = "CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER", "CMAKE_EXE_LINKER_FLAGS"
     options += tuple(f"-D{name}={read_cache(name)}" for name in names)
     build = folder / "build"
     run("cmake", "-GNinja", "-S", folder / "source", "-B", build, *options)
     run("cmake", "--build", build, "--parallel", min(os.cpu_count(), 8))
+    return build
+
+
+def build_and_test(source, folder, *options):
+    build = build_example(source, folder, *options)
     run("ctest", "--test-dir", build, "--output-on-failure", "--no-tests=error")
     return build
 
@@ -43,6 +49,15 @@ def test_example(name, prefix, tmp_path):
     assert str(ROOT) not in (build / "build.ninja").read_text().replace(str(ROOT / ".venv"), "")
     if name == "ahead-of-time":
         assert "llvm" not in run("nm", "-C", build / "linear") + run("ldd", build / "linear")
+
+
+def test_upstream_host_on_a_gpu(prefix, tmp_path):
+    """It is built wherever there is a toolkit."""
+    toolkit = Path(find("nvcc")).resolve().parents[1]
+    options = f"-DCMAKE_PREFIX_PATH={prefix}", "-DFP4_TARGET=sm_90", f"-DCUDAToolkit_ROOT={toolkit}"
+    build = build_example("examples/upstream-host", tmp_path, *options)
+    Device("sm_90")
+    assert "256 values are right" in run("env", build / "model")
 
 
 def test_beside_other_llvms(prefix, tmp_path):

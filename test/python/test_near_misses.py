@@ -1,5 +1,6 @@
 """What is close to a block-scaled product is left exactly as it is, with the reason."""
 
+import numpy as np
 import pytest
 from commands import run
 
@@ -35,6 +36,9 @@ WEIGHT = "%weight = arith.mulf %a, %b : f32"
 ROUNDED = """%whole = arith.mulf %weight, %element : f32
     %half = arith.truncf %whole : f32 to bf16
     %term = arith.extf %half : bf16 to f32"""
+FROM_BITS = """%c23 = arith.constant 23 : i32
+    %bits = arith.shli %wide, %c23 : i32
+    %b = arith.bitcast %bits : i32 to f32"""
 IN_F16 = """%half = arith.scaling_extf %code, %scale : f4E2M1FN, f8E4M3FN to f16
     %weight = arith.extf %half : f16 to f32"""
 
@@ -54,7 +58,7 @@ def test_the_product_itself_is_raised():
         ({"8x4x": "8x5x"}, "K to be 16 times the scales"),
         ({"(m, k floordiv 16)": "(0, k floordiv 16)"}, "a scale for each block of each row"),
         ({"(m, k floordiv 16)": "(m floordiv 2, k floordiv 16)"}, "all of the scales in order"),
-        ({"k mod 2 * 4": "(k + 1) mod 2 * 4"}, "the nibbles are swapped"),
+        ({"k mod 2 * 4": "(k + k floordiv 2) mod 2 * 4"}, "the nibbles are swapped"),
         ({"k mod 2 * 4": "(k + m) mod 2 * 4"}, "nibbles that alternate along K"),
         ({"k mod 2 * 4": "k mod 2 * 3"}, "a nibble of its byte, found other bits"),
         ({"k mod 2 * 4": "0"}, "each element along K"),
@@ -76,7 +80,7 @@ def test_the_product_itself_is_raised():
             {WEIGHT: IN_F16, "E4M3FN": "E8M0FNU", "floordiv 16": "floordiv 32", "8x4x": "8x2x"},
             "that f16 rounds",
         ),
-        ({"E4M3FN": "E5M2"}, "found f8E5M2"),
+        ({"E4M3FN": "E5M2"}, "found tensor<8x4xf8E5M2>"),
     ],
 )
 def test_left_with_a_remark(edits, reason):
@@ -90,10 +94,47 @@ def test_left_with_a_remark(edits, reason):
     assert reason in text
 
 
-def test_the_compiler_gives_the_reason_with_its_error():
-    text = run("fp4-compile", stdin=PRODUCT.replace("addf", "subf"), status=1)
+@pytest.mark.parametrize(
+    "command",
+    [["fp4-compile"], ["fp4-opt", "--fp4-raise=strict"], ["fp4-opt", "--fp4-pipeline=strict"]],
+)
+def test_a_miss_can_be_an_error(command):
+    run(*command, stdin=PRODUCT)
+    text = run(*command, stdin=PRODUCT.replace("addf", "subf"), status=1)
+    assert "error: not raised to an fp4 op" in text
     assert "found 'arith.subf'" in text
-    assert "cannot be placed in a kernel" in text
+
+
+@pytest.mark.parametrize("flag", ["--fp4-raise=relaxed", "--fp4-pipeline=relaxed"])
+def test_relaxed_leaves_roundings_out(flag):
+    source = PRODUCT.replace("%term = arith.mulf %weight, %element : f32", ROUNDED)
+    assert "bf16 rounds; the option 'relaxed' allows that" in run(
+        "fp4-opt", "--fp4-raise", stdin=source
+    )
+    text = run("fp4-opt", flag, stdin=source)
+    assert "remark" not in text
+    assert "bf16" not in text
+    assert "check passed" in run("fp4-run", "--check", "--relaxed", stdin=source)
+
+
+def test_the_check_reads_the_function_as_written(tmp_path):
+    """`relaxed` takes the exponent 255 as NaN, and this function as infinity."""
+    source = PRODUCT.replace("f8E4M3FN to f32", "i8 to i32\n" + FROM_BITS).replace(
+        "%b = arith.extf", "%wide = arith.extui"
+    )
+    source = source.replace("f8E4M3FN", "i8").replace("8x4x", "8x2x").replace("div 16", "div 32")
+    for exponent, status in (130, 0), (255, 1):
+        arrays = [
+            np.full((8, 32), 0x22, np.uint8),
+            np.full((8, 2), exponent, np.uint8),
+            np.ones(64, np.float32),
+            np.ones(8, np.float32),
+        ]
+        for index, array in enumerate(arrays):
+            np.save(tmp_path / f"{index}.npy", array)
+        inputs = [f"--input={tmp_path}/{index}.npy" for index in range(4)]
+        text = run("fp4-run", "--check", "--relaxed", *inputs, stdin=source, status=status)
+        assert ("check failed" if status else "check passed") in text
 
 
 def test_tosa_of_other_elements():

@@ -25,7 +25,7 @@ def own_cache(tmp_path, monkeypatch):
 def compiled(monkeypatch):
     """The sources that reach the compiler."""
     sources, compile = [], _binary._compile
-    monkeypatch.setattr(_binary, "_compile", lambda s, t: sources.append(s) or compile(s, t))
+    monkeypatch.setattr(_binary, "_compile", lambda s, *a: sources.append(s) or compile(s, *a))
     return sources
 
 
@@ -79,7 +79,7 @@ def test_wrong_candidate_never_wins(monkeypatch, more_rows_win):
     wrong = re.sub(r"return (%\w+) : (.*)", r"%n = arith.negf \1 : \2\nreturn %n : \2", source)
     assert wrong != source
     monkeypatch.setattr(
-        _binary, "_compile", lambda s, t: compile(wrong.encode() if b"rows = 128" in s else s, t)
+        _binary, "_compile", lambda s, *a: compile(wrong.encode() if b"rows = 128" in s else s, *a)
     )
     with pytest.warns(UserWarning, match="(?s)rows = 128.* failed: .* expected result 0 at"):
         (result,) = fp4.tune(source, target="cpu", progress=False)

@@ -28,6 +28,14 @@ struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
   Option<bool> explain{*this, "explain",
                        llvm::cl::desc("Explain each schedule in a remark"),
                        llvm::cl::init(false)};
+  Option<bool> relaxed{
+      *this, "relaxed",
+      llvm::cl::desc("Also raise products that round more than ours"),
+      llvm::cl::init(false)};
+  Option<bool> strict{
+      *this, "strict",
+      llvm::cl::desc("Fail if a reduction of FP4 data is not raised"),
+      llvm::cl::init(false)};
   Option<bool> runtime{
       *this, "runtime",
       llvm::cl::desc("Launch through fp4's runtime, and not gpu.launch_func"),

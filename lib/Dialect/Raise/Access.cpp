@@ -15,25 +15,6 @@ using llvm::Expected;
 
 static constexpr int64_t maxSamples = int64_t{1} << 22;
 
-Expected<LoopNest> LoopNest::get(linalg::LinalgOp op) {
-  LoopNest loops;
-  loops.extents.assign(op.getNumLoops(), ShapedType::kDynamic);
-  for (OpOperand &operand : op->getOpOperands())
-    for (auto [index, size] :
-         llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
-                   op.getShape(&operand)))
-      if (auto loop = dyn_cast<AffineDimExpr>(index);
-          loop && ShapedType::isStatic(size))
-        loops.extents[loop.getPosition()] = size;
-  if (llvm::is_contained(loops.extents, 0))
-    return reject("expected loops that run, found one of extent 0");
-  for (auto [loop, type] : llvm::enumerate(op.getIteratorTypesArray()))
-    if (loops.extents[loop] != 1)
-      (type == utils::IteratorType::parallel ? loops.parallel : loops.summed)
-          .push_back(loop);
-  return loops;
-}
-
 /// The iterations after which `expr` repeats its steps, or `maxSamples` if that
 /// is more, or never.
 static int64_t getPeriod(AffineExpr expr) {
@@ -66,31 +47,13 @@ static bool isComputable(AffineExpr expr) {
   return expr.isPureAffine() && !dividesByZero;
 }
 
-AffineExpr LoopNest::normalize(AffineExpr expr) const {
-  SmallVector<AffineExpr> indices;
-  for (auto [loop, extent] : llvm::enumerate(extents))
-    indices.push_back(extent == 1 ? getAffineConstantExpr(0, expr.getContext())
-                                  : getAffineDimExpr(loop, expr.getContext()));
-  return simplifyAffineExpr(expr.replaceDims(indices), extents.size(), 0);
-}
-
-SmallVector<unsigned> LoopNest::getUsed(const Element &element,
-                                        ArrayRef<unsigned> among) const {
-  return llvm::filter_to_vector(among, [&](unsigned loop) {
-    return element.isTensor() &&
-           llvm::any_of(element.at, [&](AffineExpr index) {
-             return normalize(index).isFunctionOfDim(loop);
-           });
-  });
-}
-
 Expected<Samples> Samples::get(const LoopNest &loops,
                                ArrayRef<Factor> factors) {
   SmallVector<AffineExpr> indices, selectors;
   for (const Factor &factor : factors) {
     llvm::append_range(indices, factor.source.at);
-    if (factor.selector)
-      llvm::append_range(selectors, factor.selector->getIndices());
+    if (factor.unpacking)
+      llvm::append_range(selectors, factor.unpacking->getIndices());
   }
   int64_t period = 32; // The larger block.
   for (AffineExpr index : llvm::concat<AffineExpr>(indices, selectors)) {
@@ -119,9 +82,11 @@ Expected<Samples> Samples::get(const LoopNest &loops,
   }
   for (AffineExpr index : selectors)
     if (evaluate(index, first) != evaluate(index, later) ||
-        llvm::any_of(loops.parallel, [&](unsigned loop) {
-          return loops.normalize(index).isFunctionOfDim(loop);
-        }))
+        llvm::any_of(
+            llvm::concat<const unsigned>(loops.parallel, ArrayRef(loops.pick)),
+            [&](unsigned loop) {
+              return loops.normalize(index).isFunctionOfDim(loop);
+            }))
       return reject("expected nibbles that alternate along K, found one "
                     "picked by {0}",
                     index);
@@ -175,10 +140,12 @@ Expected<Access> Access::get(const Element &element, StringRef name,
     return reject("expected a tensor for the {0}, found a scalar", name);
   MLIRContext *context = element.value.getContext();
   auto irregular = [&] {
-    return reject("expected the loops to run through all of the {0} in "
-                  "order, found {1} into {2}",
-                  name, AffineMap::get(loops.getK(), 0, element.at, context),
-                  element.value.getType());
+    return reject(
+        "expected the loops to run through all of the {0} in "
+        "order, found {1} into {2}",
+        name,
+        AffineMap::get(loops.pick, element.pick ? 1 : 0, element.at, context),
+        element.value.getType());
   };
   Access access{element.value, {}, {}};
   samples.forEach([&](ArrayRef<int64_t>) { access.positions.push_back(0); });
@@ -187,7 +154,8 @@ Expected<Access> Access::get(const Element &element, StringRef name,
     // Pairs of a stride and a loop.
     SmallVector<std::pair<int64_t, unsigned>> digits;
     AffineExpr rest = loops.normalize(run.index);
-    for (unsigned loop : loops.parallel) {
+    for (unsigned loop :
+         llvm::concat<const unsigned>(loops.parallel, ArrayRef(loops.pick))) {
       if (!rest.isFunctionOfDim(loop))
         continue;
       SmallVector<int64_t> step(loops.getK(), 0);

@@ -11,22 +11,6 @@
 
 namespace mlir::fp4::raising {
 
-/// The loops of a reduction. One of extent 1 is neither parallel nor summed.
-struct LoopNest {
-  static llvm::Expected<LoopNest> get(linalg::LinalgOp op);
-
-  /// `expr`, simplified and without the loops of extent 1.
-  AffineExpr normalize(AffineExpr expr) const;
-  /// Those of `among` that `element` varies with.
-  SmallVector<unsigned> getUsed(const Element &element,
-                                ArrayRef<unsigned> among) const;
-  /// Stands for all the summed loops together.
-  unsigned getK() const { return extents.size(); }
-
-  SmallVector<int64_t> extents;
-  SmallVector<unsigned> parallel, summed;
-};
-
 /// The iterations of the summed loops. Indices are affine but for divisions by
 /// constants, so they repeat their steps: two periods prove a dynamic loop.
 struct Samples {

@@ -1,8 +1,13 @@
 fp4_add_library(FP4Raise
   Access.cpp
+  BuildProduct.cpp
+  ByteFunction.cpp
   Contraction.cpp
   Element.cpp
-  Nibble.cpp
+  Evaluate.cpp
+  LoopNest.cpp
+  MapBuilder.cpp
+  NearMiss.cpp
   Raise.cpp
   Reshape.cpp
   Term.cpp

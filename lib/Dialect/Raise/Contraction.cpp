@@ -1,19 +1,12 @@
-//===- Contraction.cpp - Raise a linalg reduction -------------------------===//
+//===- Contraction.cpp - A reduction as a block-scaled product ------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
-//
-// The term's factors are sorted into a matrix, a vector, their scales and the
-// rest. The loops that each varies with then say which are L, N and M.
-//
-//===----------------------------------------------------------------------===//
 
-#include "Dialect/Utils/TensorUtils.h"
+#include "Contraction.h"
+
 #include "Raise.h"
-#include "Reshape.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/BitVector.h"
 
 using namespace mlir;
@@ -23,67 +16,87 @@ using llvm::Error;
 using llvm::Expected;
 using Kind = Factor::Kind;
 
-/// The scalar that fills `tensor`, as a value or a constant, or null.
-static OpFoldResult getSplat(Value tensor) {
-  if (auto fill = tensor.getDefiningOp<linalg::FillOp>();
-      fill && fill.value().getType() == getElementTypeOrSelf(tensor))
-    return fill.value();
-  if (auto splat = tensor.getDefiningOp<tensor::SplatOp>())
-    return splat.getInput();
-  if (SplatElementsAttr splat; matchPattern(tensor, m_Constant(&splat)))
-    return splat.getSplatValue<Attribute>();
-  return {};
+/// The indices through which the loops reach `start`, an element that
+/// `LoopNest::isSame` takes.
+static void collectIndices(const Element &start,
+                           SmallVectorImpl<AffineExpr> &indices) {
+  Element element = skipMoves(start);
+  if (AffineExpr index = getAffineValue(element))
+    indices.push_back(index);
+  else if (Operation *op = element.getComputation())
+    for (unsigned operand : llvm::seq(op->getNumOperands()))
+      collectIndices(element.getOperand(operand), indices);
+  else if (element.isTensor())
+    llvm::append_range(indices, element.at);
 }
 
-namespace {
-/// The matrix or the vector.
-struct Side {
-  /// Without K.
-  SmallVector<unsigned> getLoops() const {
-    SmallVector<unsigned> loops;
-    for (const Axis &axis : elementAccess.axes)
-      if (axis.loop != k)
-        loops.push_back(axis.loop);
-    return loops;
+/// Finds the loops that pick an expert. Front ends merge them with the rows,
+/// and such a loop is split again.
+Error Contraction::analyzePick() {
+  for (const Factor &factor : term) {
+    if (!factor.source.pick)
+      continue;
+    if (!pick)
+      pick = factor.source.pick.get();
+    if (!loops.isSame(*pick, *factor.source.pick))
+      return reject("expected one index to pick an expert's codes and scales, "
+                    "found several, or one that is gathered itself");
   }
+  if (!pick)
+    return Error::success();
 
-  Factor *elements = nullptr, *scales = nullptr;
-  Access elementAccess, scaleAccess;
-  unsigned k = 0;
-};
-
-class Contraction {
-public:
-  Contraction(linalg::LinalgOp op, LoopNest loops, Term term, Samples samples)
-      : op(op), loops(std::move(loops)), term(std::move(term)),
-        samples(std::move(samples)) {}
-
-  Error analyze();
-  Value build(OpBuilder &b);
-
-private:
-  bool variesAlongK(const Factor &factor) const {
-    return !loops.getUsed(factor.source, loops.summed).empty();
+  SmallVector<AffineExpr> indices;
+  collectIndices(*pick, indices);
+  auto variesWith = [&](unsigned loop) {
+    return llvm::any_of(indices, [&](AffineExpr index) {
+      return loops.normalize(index).isFunctionOfDim(loop);
+    });
+  };
+  constexpr int64_t maxRows = 1 << 20;
+  for (unsigned loop : llvm::filter_to_vector(loops.parallel, variesWith)) {
+    int64_t extent = loops.extents[loop];
+    SmallVector<int64_t> first(loops.getK(), 0), later = first;
+    do
+      ++later[loop];
+    while (later[loop] < maxRows && llvm::all_of(
+                                        indices,
+                                        [&](AffineExpr index) {
+                                          return evaluate(index, first) ==
+                                                 evaluate(index, later);
+                                        }));
+    int64_t rows = later[loop];
+    if (rows > 1 && rows < extent && extent % rows == 0)
+      loops.split(loop, rows);
   }
-  Error sortFactors();
-  Error analyzeElements(Side &side);
-  Error analyzeScales(Side &side);
-  Error checkPairs() const;
-  bool prefersSwap() const;
-  Error sortLoops();
-  Value addScaled(OpBuilder &b, Value sum);
+  if (llvm::any_of(loops.summed, variesWith))
+    return reject("expected one expert for a whole sum, found an index that "
+                  "varies along a summed loop");
+  pickLoops = llvm::filter_to_vector(loops.parallel, variesWith);
+  return Error::success();
+}
 
-  linalg::LinalgOp op;
-  LoopNest loops;
-  Term term;
-  Samples samples;
-  Side matrix, vector;
-  /// Factors that do not vary along K.
-  SmallVector<Factor *> others;
-  Access output;
-  Dimensions matrixDimensions, vectorDimensions, outputDimensions;
-};
-} // namespace
+/// Looks for what stands in the place of the scales of `codes`.
+Error Contraction::explainMissingScales(const Factor &codes) const {
+  for (const Factor *factor : others) {
+    if (factor->kind == Kind::Code || getBlockSize(factor->type) ||
+        !variesAlongK(*factor) ||
+        loops.getUsed(factor->source, loops.parallel) !=
+            loops.getUsed(codes.source, loops.parallel))
+      continue;
+    if (!factor->obstacle.empty())
+      return reject("{0}", factor->obstacle);
+    return reject("expected scales of 'f8E4M3FN' or 'f8E8M0FNU', found {0}",
+                  factor->source.value.getType());
+  }
+  if (llvm::none_of(term, [](const Factor &factor) {
+        return getBlockSize(factor.type) != 0;
+      }))
+    return reject("expected FP4 codes times scales of 'f8E4M3FN' or "
+                  "'f8E8M0FNU' in a term, found no such scale");
+  return reject(
+      "expected a scale for each block of each row of {0}, found none",
+      codes.source.value.getType());
+}
 
 Error Contraction::sortFactors() {
   others = llvm::to_vector(llvm::make_pointer_range(term));
@@ -106,55 +119,76 @@ Error Contraction::sortFactors() {
     return factor;
   };
   for (Side *side : {&matrix, &vector}) {
-    side->k = loops.getK();
-    side->elements =
+    Factor *codes =
         take([](const Factor &factor) { return factor.kind == Kind::Code; });
-    if (!side->elements)
+    if (!codes)
       continue;
-    side->scales = take([&](const Factor &factor) {
-      return factor.kind == Kind::Scale &&
+    auto isScale = [&](const Factor &factor) {
+      return getBlockSize(factor.type) && factor.kind == Kind::Scale &&
+             !factor.source.pick == !codes->source.pick &&
              loops.getUsed(factor.source, loops.parallel) ==
-                 loops.getUsed(side->elements->source, loops.parallel);
-    });
+                 loops.getUsed(codes->source, loops.parallel);
+    };
+    side->codes.factor = codes;
+    side->scales.factor = take(isScale);
     if (!side->scales)
-      return reject("expected a scale for each block of each row of {0}, "
-                    "found none",
-                    side->elements->source.value.getType());
+      return explainMissingScales(*codes);
   }
-  if (!vector.elements)
-    vector.elements = take([&](const Factor &factor) {
-      return factor.kind == Kind::Float && variesAlongK(factor);
-    });
-  if (!matrix.elements || !vector.elements)
-    return reject("expected a matrix times a vector of FP4, 'f16', 'bf16' or "
-                  "'f32', found no such vector");
-  if (vector.scales && vector.scales->type != matrix.scales->type)
+  if (vector.scales && vector.scales.factor->type != matrix.scales.factor->type)
     return reject("expected one format, found scales of {0} and {1}",
-                  matrix.scales->type, vector.scales->type);
-  for (Factor *factor : others)
-    if (factor->kind == Kind::Code ||
-        (variesAlongK(*factor) && !getSplat(factor->source.value)))
-      return reject("expected only a matrix, a vector and their scales to "
-                    "vary along K, found {0} too",
+                  matrix.scales.factor->type, vector.scales.factor->type);
+
+  // All else that varies along K multiplies the vector. A splat serves only if
+  // there is no other.
+  for (Factor *factor : std::exchange(others, {})) {
+    bool isSplat = !getSplat(factor->source.value).isNull();
+    if (factor->kind != Kind::Code &&
+        (!variesAlongK(*factor) ||
+         (isSplat && (vector.codes || !vector.floats.empty()))))
+      others.push_back(factor);
+    else if (factor->kind == Kind::Code || vector.codes)
+      return reject("expected only two FP4 operands and their scales to vary "
+                    "along K, found {0} too",
                     factor->source.value.getType());
+    else
+      vector.floats.push_back({factor});
+  }
+  if (!vector.codes && vector.floats.empty())
+    return reject("expected a matrix times a vector of FP4, FP8, 'f16', 'bf16' "
+                  "or 'f32', found no such vector");
+  return Error::success();
+}
+
+/// Checks that the sum uses each element along K of `operand` once.
+Error Contraction::checkOnce(const Operand &operand) const {
+  const Access &access = operand.access;
+  auto count = static_cast<int64_t>(access.positions.size());
+  llvm::BitVector seen(count);
+  for (int64_t position : access.positions)
+    if (position >= 0 && position < count)
+      seen.set(position);
+  int64_t extent = access.getExtent(loops.getK());
+  if (!seen.all() || (!samples.isDynamic && ShapedType::isStatic(extent) &&
+                      extent * (operand.factor->unpacking ? 2 : 1) != count))
+    return reject("expected the sum to use each element along K of {0} once",
+                  access.tensor.getType());
   return Error::success();
 }
 
 /// Leaves in the access's positions those of codes, also where it reads bytes.
-Error Contraction::analyzeElements(Side &side) {
-  Access &access = side.elementAccess;
+Error Contraction::analyzeCodes(Side &side) {
+  Factor &codes = *side.codes.factor;
+  Access &access = side.codes.access;
   if (Error error =
-          Access::get(side.elements->source, side.scales ? "codes" : "vector",
-                      loops, samples)
-              .moveInto(access))
+          Access::get(codes.source, "codes", loops, samples).moveInto(access))
     return error;
-  std::optional<NibbleSelector> &selector = side.elements->selector;
-  if (selector) {
+
+  if (codes.unpacking) {
     int64_t *position = access.positions.begin();
     bool isNibble = true;
     samples.forEach([&](ArrayRef<int64_t> indices) {
       std::optional<int64_t> nibble =
-          isNibble ? selector->getNibble(indices) : std::nullopt;
+          isNibble ? codes.getNibble(indices) : std::nullopt;
       isNibble = nibble.has_value();
       *position = 2 * *position + nibble.value_or(0);
       ++position;
@@ -163,41 +197,37 @@ Error Contraction::analyzeElements(Side &side) {
       return reject("expected each code to be a nibble of its byte, found "
                     "other bits");
   }
-
-  auto count = static_cast<int64_t>(access.positions.size());
-  llvm::BitVector seen(count);
-  for (int64_t position : access.positions)
-    if (position >= 0 && position < count)
-      seen.set(position);
-  int64_t extent = access.getExtent(side.k);
-  if (!seen.all() || (!samples.isDynamic && ShapedType::isStatic(extent) &&
-                      extent * (selector ? 2 : 1) != count))
-    return reject("expected the sum to use each element along K of {0} once",
+  if (Error error = checkOnce(side.codes))
+    return error;
+  if (!isConstant(access.tensor) &&
+      (access.axes.empty() || access.axes.back().loop != loops.getK()))
+    return reject("expected K to be the last dimension of codes that are not "
+                  "constant, found {0} read otherwise",
                   access.tensor.getType());
-  if (side.scales && (access.axes.empty() || access.axes.back().loop != side.k))
-    return reject("expected K to be the last dimension of the codes, found "
-                  "{0} read otherwise",
-                  access.tensor.getType());
+  for (const Axis &axis : access.axes)
+    if (axis.loop != loops.getK() && axis.loop != loops.pick)
+      side.loops.push_back(axis.loop);
   return Error::success();
 }
 
 Error Contraction::analyzeScales(Side &side) {
-  if (Error error = Access::get(side.scales->source, "scales", loops, samples)
-                        .moveInto(side.scaleAccess))
+  if (Error error =
+          Access::get(side.scales.factor->source, "scales", loops, samples)
+              .moveInto(side.scales.access))
     return error;
-  ArrayRef<int64_t> codes = side.elementAccess.positions;
-  ArrayRef<int64_t> scales = side.scaleAccess.positions;
-  int64_t block = getBlockSize(side.scales->type);
+  ArrayRef<int64_t> codes = side.codes.access.positions;
+  ArrayRef<int64_t> scales = side.scales.access.positions;
+  int64_t block = getBlockSize(side.scales.factor->type);
   auto count = static_cast<int64_t>(codes.size());
   if (int64_t found = llvm::count(scales, scales.front()); found != block)
     return reject("expected blocks of {0} elements for scales of {1}, found "
                   "{2}",
-                  block, side.scales->type, found);
+                  block, side.scales.factor->type, found);
   for (auto [code, scale] : llvm::zip_equal(codes, scales))
     if (scale != code / block)
       return reject("expected element {0} along K to use scale {1}, found {2}",
                     code, code / block, scale);
-  int64_t extent = side.scaleAccess.getExtent(side.k);
+  int64_t extent = side.scales.access.getExtent(loops.getK());
   if (count % block != 0 ||
       (!samples.isDynamic && ShapedType::isStatic(extent) &&
        extent != count / block))
@@ -206,10 +236,10 @@ Error Contraction::analyzeScales(Side &side) {
   return Error::success();
 }
 
-Error Contraction::checkPairs() const {
-  bool isPacked = matrix.elements->selector || vector.elements->selector;
-  for (auto [column, element] : llvm::zip_equal(matrix.elementAccess.positions,
-                                                vector.elementAccess.positions))
+Error Contraction::checkPairs(const Operand &operand) const {
+  bool isPacked = matrix.codes.factor->unpacking || operand.factor->unpacking;
+  for (auto [column, element] :
+       llvm::zip_equal(matrix.codes.access.positions, operand.access.positions))
     if (column != element)
       return reject(
           "expected element {0} of a row to meet element {0} of the vector, "
@@ -217,22 +247,86 @@ Error Contraction::checkPairs() const {
           column, element,
           isPacked && column == (element ^ 1) ? ": the nibbles are swapped"
                                               : "");
+  return Error::success();
+}
 
-  // Operands that the loops see as dynamic may state their extents.
-  SmallVector<int64_t> extents;
-  for (const Side *side : {&matrix, &vector}) {
-    auto add = [&](const Access &access, int64_t unit) {
-      int64_t extent = access.getExtent(side->k);
-      extents.push_back(ShapedType::isStatic(extent) ? extent * unit : extent);
-    };
-    add(side->elementAccess, side->elements->selector ? 2 : 1);
-    if (side->scales)
-      add(side->scaleAccess, getBlockSize(side->scales->type));
+/// Finds where each factor of the vector is read for each column of the matrix.
+Error Contraction::analyzeFloats() {
+  AffineExpr k = getAffineDimExpr(0, op.getContext());
+  int64_t block = getBlockSize(matrix.scales.factor->type);
+  for (Operand &part : vector.floats) {
+    if (Error error = Access::get(part.factor->source, "vector", loops, samples)
+                          .moveInto(part.access))
+      return error;
+    ArrayRef<int64_t> positions = part.access.positions;
+    // A factor may serve a group of columns. Other orders of the nibbles in a
+    // block are orders of the vector: high before low, and GGML's, in which the
+    // low nibbles are the first half.
+    int64_t group = llvm::count(positions, positions.front());
+    for (AffineExpr column :
+         {k.floorDiv(group), k + 1 - k % 2 * 2,
+          k - k % block + (k % block).floorDiv(2) + k % 2 * (block / 2)})
+      if (llvm::equal(matrix.codes.access.positions, positions,
+                      [&](int64_t code, int64_t position) {
+                        return evaluate(column, code) == position;
+                      }))
+        part.column = column;
+    if (!part.column)
+      return checkPairs(part);
+    if (group == 1)
+      if (Error error = checkOnce(part))
+        return error;
+    if (part.access.getExtent(loops.pick) != 1)
+      return reject("expected an expert to pick only a matrix and factors "
+                    "after the sum, found {0} too",
+                    part.access.tensor.getType());
+    for (const Axis &axis : part.access.axes)
+      if (axis.loop != loops.getK() &&
+          !llvm::is_contained(vector.loops, axis.loop))
+        vector.loops.push_back(axis.loop);
   }
-  int64_t block = getBlockSize(matrix.scales->type);
+
+  // With a vector for each row, nothing would be left of the product.
+  if (vector.floats.size() > 1 && !matrix.loops.empty())
+    for (const Operand &part : vector.floats)
+      if (part.access.getExtent(matrix.loops.back()) != 1)
+        return reject("expected only codes and their scales to vary along both "
+                      "the rows and K, found {0} too",
+                      part.access.tensor.getType());
+  return Error::success();
+}
+
+/// Operands that the loops see as dynamic may state their extents.
+Error Contraction::checkExtents() {
+  int64_t block = getBlockSize(matrix.scales.factor->type);
+  SmallVector<const Access *> accesses = {&output};
+  SmallVector<int64_t> extents;
+  auto add = [&](const Operand &operand, int64_t unit) {
+    accesses.push_back(&operand.access);
+    int64_t extent = operand.access.getExtent(loops.getK());
+    extents.push_back(ShapedType::isStatic(extent) && unit
+                          ? extent * unit
+                          : ShapedType::kDynamic);
+  };
+  for (const Side *side : {&matrix, &vector})
+    if (side->codes) {
+      add(side->codes, side->codes.factor->unpacking ? 2 : 1);
+      add(side->scales, block);
+    }
+  for (const Operand &part : vector.floats)
+    add(part, isa<AffineDimExpr>(part.column) ? 1 : 0);
   if (failed(verifyCompatibleDims(extents)) ||
       *llvm::max_element(extents) % block != 0)
     return reject("expected one K, of whole blocks of {0}", block);
+
+  for (unsigned loop :
+       llvm::concat<unsigned>(loops.parallel, MutableArrayRef(loops.pick)))
+    if (failed(verifyCompatibleDims(
+            llvm::map_to_vector(accesses, [&](const Access *access) {
+              int64_t extent = access->getExtent(loop);
+              return extent == 1 ? ShapedType::kDynamic : extent;
+            }))))
+      return reject("expected one extent for loop {0}, found two", loop);
   return Error::success();
 }
 
@@ -241,71 +335,107 @@ Error Contraction::checkPairs() const {
 bool Contraction::prefersSwap() const {
   auto countRows = [&](const Side &side, const Side &other) {
     double rows = 1;
-    for (unsigned loop : side.getLoops())
-      if (!llvm::is_contained(other.getLoops(), loop))
+    for (unsigned loop : side.loops)
+      if (!llvm::is_contained(other.loops, loop))
         rows *= ShapedType::isDynamic(loops.extents[loop])
                     ? 1.5
                     : static_cast<double>(loops.extents[loop]);
     bool isLast = !output.axes.empty() &&
-                  llvm::is_contained(side.getLoops(), output.axes.back().loop);
+                  llvm::is_contained(side.loops, output.axes.back().loop);
     return std::pair(rows, isLast);
   };
-  return vector.scales && countRows(vector, matrix) > countRows(matrix, vector);
+  if (vector.codes && vector.codes.factor->source.pick)
+    return true;
+  return vector.codes && !matrix.codes.factor->source.pick &&
+         countRows(vector, matrix) > countRows(matrix, vector);
 }
 
 Error Contraction::sortLoops() {
-  SmallVector<unsigned> batches, rows, vectors;
-  for (unsigned loop : matrix.getLoops())
-    (llvm::is_contained(vector.getLoops(), loop) ? batches : rows)
-        .push_back(loop);
-  for (unsigned loop : vector.getLoops())
+  bool hasExperts = matrix.codes.factor->source.pick != nullptr;
+  SmallVector<unsigned> batches, rows, vectors, repeats;
+  for (unsigned loop : matrix.loops)
+    (llvm::is_contained(vector.loops, loop) ? batches : rows).push_back(loop);
+  if (hasExperts) {
+    if (!batches.empty() ||
+        (vector.codes && vector.codes.factor->source.pick) ||
+        llvm::any_of(pickLoops, [&](unsigned loop) {
+          return llvm::is_contained(rows, loop);
+        }))
+      return reject("expected an index to pick whole matrices, found one that "
+                    "picks rows, vectors or batches");
+    for (unsigned loop : pickLoops)
+      (llvm::is_contained(vector.loops, loop) ? batches : repeats)
+          .push_back(loop);
+    if (vector.codes && !repeats.empty())
+      return reject(
+          "expected an FP4 vector for each expert, found a shared one");
+  }
+  for (unsigned loop : vector.loops)
     if (!llvm::is_contained(batches, loop))
       vectors.push_back(loop);
-  if (batches.size() + rows.size() + vectors.size() != loops.parallel.size())
+  if (batches.size() + rows.size() + vectors.size() + repeats.size() !=
+      loops.parallel.size())
     return reject("expected each parallel loop to index the matrix or the "
                   "vector, found one that repeats the product");
-  for (unsigned loop : loops.parallel)
-    if (failed(verifyCompatibleDims(llvm::map_to_vector(
-            ArrayRef<const Access *>{&output, &matrix.elementAccess,
-                                     &matrix.scaleAccess, &vector.elementAccess,
-                                     &vector.scaleAccess},
-            [&](const Access *access) {
-              int64_t extent = access->getExtent(loop);
-              return extent == 1 ? ShapedType::kDynamic : extent;
-            }))))
-      return reject("expected one extent for loop {0}, found two", loop);
+
+  // Each token's vector is repeated for its experts, which is a view if that
+  // has a dimension of its own.
+  bool picksForEachVector =
+      !batches.empty() && !repeats.empty() && vectors.empty();
+  llvm::append_range(picksForEachVector ? vectors : batches, repeats);
+  expertDimensions = {batches};
+  if (picksForEachVector)
+    expertDimensions.push_back(vectors);
 
   // Keeping the output's dimensions of extent 1 spares a reshape, which would
   // part the product from its epilogue.
   int64_t spare = cast<ShapedType>(output.tensor.getType()).getRank() -
-                  static_cast<int64_t>(output.axes.size()) - rows.empty();
+                  static_cast<int64_t>(output.axes.size()) - rows.empty() -
+                  (hasExperts && batches.empty());
   bool hasVectors = !vectors.empty() || spare-- > 0;
-  if (!batches.empty() || spare > 0)
+  if (hasExperts || !batches.empty() || spare > 0)
     matrixDimensions = vectorDimensions = {batches};
+  if (hasExperts)
+    matrixDimensions = {{loops.pick}};
   if (hasVectors)
     vectorDimensions.push_back(vectors);
   outputDimensions = vectorDimensions;
   outputDimensions.push_back(rows);
   matrixDimensions.append({rows, {loops.getK()}});
   vectorDimensions.push_back({loops.getK()});
-  if (!isInOrder(matrix.elementAccess, matrixDimensions) ||
-      (vector.scales && !isInOrder(vector.elementAccess, vectorDimensions)))
-    return reject("expected batches to be the first dimensions of the codes, "
-                  "found an order that needs a copy");
+  for (auto [side, dimensions] : {std::pair(&matrix, &matrixDimensions),
+                                  std::pair(&vector, &vectorDimensions)})
+    if (side->codes && !isConstant(side->codes.access.tensor) &&
+        !isInOrder(side->codes.access, *dimensions))
+      return reject("expected batches to be the first dimensions of the codes, "
+                    "found an order that needs a copy");
   return Error::success();
 }
 
-Error Contraction::analyze() {
+Error Contraction::analyze(bool relaxed) {
+  if (Error error = LoopNest::get(op).moveInto(loops))
+    return error;
+  if (Error error = traceTerm(op, loops, relaxed).moveInto(term))
+    return error;
+  for (const Factor &factor : term)
+    if (auto type = dyn_cast<RankedTensorType>(factor.source.value.getType());
+        type && type.getEncoding())
+      return reject("expected plain tensors, found {0}", type);
+  if (Error error = analyzePick())
+    return error;
+  if (Error error = Samples::get(loops, term).moveInto(samples))
+    return error;
   if (Error error = sortFactors())
     return error;
   for (Side *side : {&matrix, &vector}) {
-    if (Error error = analyzeElements(*side))
+    if (!side->codes)
+      continue;
+    if (Error error = analyzeCodes(*side))
       return error;
-    if (side->scales)
-      if (Error error = analyzeScales(*side))
-        return error;
+    if (Error error = analyzeScales(*side))
+      return error;
   }
-  if (Error error = checkPairs())
+  if (Error error = vector.codes ? checkPairs(vector.codes) : analyzeFloats())
     return error;
 
   OpOperand *init = op.getDpsInitOperand(0);
@@ -319,111 +449,31 @@ Error Contraction::analyze() {
   if (Error error =
           Access::get(result, "output", loops, samples).moveInto(output))
     return error;
+  if (Error error = checkExtents())
+    return error;
   if (prefersSwap())
     std::swap(matrix, vector);
   return sortLoops();
 }
 
-/// The reduction's `outs`, plus `sum` times the other factors.
-Value Contraction::addScaled(OpBuilder &b, Value sum) {
-  Location loc = op.getLoc();
-  int64_t rank = cast<ShapedType>(sum.getType()).getRank();
-  SmallVector<AffineExpr> indices(loops.getK(), b.getAffineConstantExpr(0));
-  for (auto [dim, index] : llvm::enumerate(
-           op.getMatchingIndexingMap(op.getDpsInitOperand(0)).getResults()))
-    if (auto loop = dyn_cast<AffineDimExpr>(index))
-      indices[loop.getPosition()] = b.getAffineDimExpr(dim);
-
-  SmallVector<Value> inputs = {sum, output.tensor};
-  SmallVector<AffineMap> maps(2, b.getMultiDimIdentityMap(rank));
-  for (Factor *factor : others) {
-    const Element &source = factor->source;
-    OpFoldResult scalar = source.isTensor() ? getSplat(source.value)
-                                            : getAsOpFoldResult(source.value);
-    if (auto constant = dyn_cast_if_present<Attribute>(scalar))
-      inputs.push_back(
-          arith::ConstantOp::create(b, loc, cast<TypedAttr>(constant)));
-    else
-      inputs.push_back(scalar ? cast<Value>(scalar) : source.value);
-    SmallVector<AffineExpr> at;
-    if (!scalar)
-      for (AffineExpr index : source.at)
-        at.push_back(loops.normalize(index).replaceDims(indices));
-    maps.push_back(AffineMap::get(rank, 0, at, b.getContext()));
-  }
-  maps.push_back(maps.front());
-
-  auto body = [&](OpBuilder &b, Location loc, ValueRange args) {
-    Value value = args[0];
-    for (auto [factor, arg] : llvm::zip(others, args.drop_front(2))) {
-      Value wide = b.createOrFold<arith::BitcastOp>(loc, factor->type, arg);
-      if (!factor->type.isF32())
-        wide = arith::ExtFOp::create(b, loc, b.getF32Type(), wide);
-      value = factor->divides ? b.createOrFold<arith::DivFOp>(loc, value, wide)
-                              : b.createOrFold<arith::MulFOp>(loc, value, wide);
-    }
-    if (!isZeroTensor(output.tensor))
-      value = arith::AddFOp::create(b, loc, value, args[1]);
-    linalg::YieldOp::create(b, loc, value);
-  };
-  return linalg::GenericOp::create(b, loc, sum.getType(), inputs,
-                                   createEmptyLike(b, loc, output.tensor), maps,
-                                   SmallVector<utils::IteratorType>(
-                                       rank, utils::IteratorType::parallel),
-                                   body)
-      .getResult(0);
-}
-
-Value Contraction::build(OpBuilder &b) {
-  Location loc = op.getLoc();
-  auto getOperand = [&](const Factor *factor, const Access &access,
-                        const Dimensions &dimensions) -> Value {
-    if (!factor)
-      return {};
-    Value tensor = gather(b, loc, access, dimensions);
-    if (factor->selector)
-      return fromBytes(b, loc, tensor);
-    return b.createOrFold<arith::BitcastOp>(
-        loc, cast<ShapedType>(tensor.getType()).clone(factor->type), tensor);
-  };
-  SmallVector<Value> operands;
-  for (auto [side, dimensions] : {std::pair(&matrix, &matrixDimensions),
-                                  std::pair(&vector, &vectorDimensions)})
-    operands.append(
-        {getOperand(side->elements, side->elementAccess, *dimensions),
-         getOperand(side->scales, side->scaleAccess, *dimensions)});
-  Value init = gather(b, loc, output, outputDimensions);
-  if (!others.empty() || (init != output.tensor && isZeroTensor(output.tensor)))
-    init = fillWithZeros(b, loc, createEmptyLike(b, loc, init));
-  Value sum = createProduct(b, loc, operands[0], operands[1], operands[2],
-                            operands[3], init);
-  sum = scatter(b, loc, sum, output, outputDimensions);
-  return others.empty() ? sum : addScaled(b, sum);
-}
-
-Replacement raising::raiseContraction(OpBuilder &b, linalg::LinalgOp op) {
+Replacement raising::raiseContraction(OpBuilder &b, linalg::LinalgOp op,
+                                      bool relaxed) {
   if (!op.hasPureTensorSemantics())
     return reject("expected tensors, found memrefs");
   if (op.getNumDpsInits() != 1)
     return reject("expected one result, found {0}", op.getNumDpsInits());
   if (op->getParentOfType<linalg::LinalgOp>())
     return reject("expected a reduction outside other 'linalg' ops");
-  Expected<LoopNest> loops = LoopNest::get(op);
-  if (!loops)
-    return loops.takeError();
-  Expected<Term> term = traceTerm(op);
-  if (!term)
-    return term.takeError();
-  for (const Factor &factor : *term)
-    if (auto type = dyn_cast<RankedTensorType>(factor.source.value.getType());
-        type && type.getEncoding())
-      return reject("expected plain tensors, found {0}", type);
-  Expected<Samples> samples = Samples::get(*loops, *term);
-  if (!samples)
-    return samples.takeError();
-  Contraction contraction(op, std::move(*loops), std::move(*term),
-                          std::move(*samples));
-  if (Error error = contraction.analyze())
+  Contraction contraction(op);
+  Error error = contraction.analyze(relaxed);
+  if (!error)
+    return SmallVector<Value>{contraction.build(b)};
+  if (relaxed || !isNearMiss(op))
     return error;
-  return SmallVector<Value>{contraction.build(b)};
+
+  // The reason to give is the one that the option would not remove.
+  std::string reason = llvm::toString(std::move(error));
+  if (Error remaining = Contraction(op).analyze(/*relaxed=*/true))
+    return remaining;
+  return reject("{0}; the option 'relaxed' allows that", reason);
 }

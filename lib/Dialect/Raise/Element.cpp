@@ -43,8 +43,8 @@ static std::optional<Element> enterBody(linalg::LinalgOp op,
   if (op.getNumReductionLoops() != 0 || !map.isPermutation() ||
       isa<linalg::FillOp>(*op))
     return std::nullopt;
-  return Element{op.getBlock()->getTerminator()->getOperand(number),
-                 apply(inversePermutation(map), result.at), result.spansTensor};
+  return result.moveTo(op.getBlock()->getTerminator()->getOperand(number),
+                       apply(inversePermutation(map), result.at));
 }
 
 static std::optional<Element> leaveBody(const Element &element) {
@@ -58,7 +58,8 @@ static std::optional<Element> leaveBody(const Element &element) {
       (op.isDpsInit(operand) && op.getNumReductionLoops() != 0))
     return std::nullopt;
   return Element{operand->get(), apply(map, element.at),
-                 element.spansTensor && map.isProjectedPermutation(true)};
+                 element.spansTensor && map.isProjectedPermutation(true),
+                 element.pick};
 }
 
 /// Whether only the first dimension of each group, but for ones, is dynamic.
@@ -77,7 +78,7 @@ static std::optional<Element> undoExpand(tensor::ExpandShapeOp op,
   ArrayRef<int64_t> shape = op.getType().getShape();
   if (!hasStaticStrides(op.getReassociationIndices(), shape))
     return std::nullopt;
-  Element source{op.getSrc(), {}, result.spansTensor};
+  Element source = result.moveTo(op.getSrc(), {});
   for (const ReassociationIndices &group : op.getReassociationIndices()) {
     AffineExpr index = getAffineConstantExpr(0, op.getContext());
     for (int64_t dim : group)
@@ -93,7 +94,7 @@ static std::optional<Element> undoCollapse(tensor::CollapseShapeOp op,
   ArrayRef<int64_t> shape = op.getSrcType().getShape();
   if (!hasStaticStrides(op.getReassociationIndices(), shape))
     return std::nullopt;
-  Element source{op.getSrc(), {}, result.spansTensor};
+  Element source = result.moveTo(op.getSrc(), {});
   source.at.assign(shape.size(), getAffineConstantExpr(0, op.getContext()));
   for (auto [group, flat] :
        llvm::zip_equal(op.getReassociationIndices(), result.at)) {
@@ -114,14 +115,21 @@ static std::optional<Element> undoCollapse(tensor::CollapseShapeOp op,
 static AffineExpr getAffineValue(const Element &element, int &budget);
 
 static std::optional<Element> undoExtract(tensor::ExtractOp op,
-                                          const Element &result, int &budget) {
+                                          const Element &result, int &budget,
+                                          bool mayPick) {
   if (result.isStored() || !Element{op.getTensor(), {}}.isTensor() ||
       op->getParentRegion()->isAncestor(op.getTensor().getParentRegion()))
     return std::nullopt;
-  Element source{op.getTensor(), {}, /*spansTensor=*/false};
-  for (Value index : op.getIndices())
-    if (!source.at.emplace_back(getAffineValue({index, result.at}, budget)))
+  Element source{op.getTensor(), {}, /*spansTensor=*/false, result.pick};
+  for (Value value : op.getIndices()) {
+    Element index = result.moveTo(value, result.at);
+    if (source.at.emplace_back(getAffineValue(index, budget)))
+      continue;
+    if (!mayPick || source.pick)
       return std::nullopt;
+    source.at.back() = getAffineSymbolExpr(0, op.getContext());
+    source.pick = std::make_shared<Element>(std::move(index));
+  }
   return source;
 }
 
@@ -135,7 +143,7 @@ static std::optional<Element> stepBack(const Element &element, int &budget) {
       .Case(
           [&](tensor::CollapseShapeOp op) { return undoCollapse(op, element); })
       .Case([&](tensor::ExtractOp op) {
-        return undoExtract(op, element, budget);
+        return undoExtract(op, element, budget, /*mayPick=*/false);
       })
       .Case([&](tensor::CastOp) {
         Element source = element.getOperand(0);
@@ -163,6 +171,23 @@ static constexpr int maxSteps = 256;
 Element raising::skipMoves(Element element, std::optional<Element> *stored) {
   int budget = maxSteps;
   return ::skipMoves(std::move(element), stored, budget);
+}
+
+std::optional<Element> raising::undoGather(const Element &element) {
+  int budget = maxSteps;
+  auto op = element.value.getDefiningOp<tensor::ExtractOp>();
+  return op ? undoExtract(op, element, budget, /*mayPick=*/true) : std::nullopt;
+}
+
+OpFoldResult raising::getSplat(Value tensor) {
+  if (auto fill = tensor.getDefiningOp<linalg::FillOp>();
+      fill && fill.value().getType() == getElementTypeOrSelf(tensor))
+    return fill.value();
+  if (auto splat = tensor.getDefiningOp<tensor::SplatOp>())
+    return splat.getInput();
+  if (SplatElementsAttr splat; matchPattern(tensor, m_Constant(&splat)))
+    return splat.getSplatValue<Attribute>();
+  return {};
 }
 
 /// `op` on values that are not negative, before any wrapping.
@@ -249,6 +274,8 @@ int64_t raising::evaluate(AffineExpr expr, ArrayRef<int64_t> loops) {
     return constant.getValue();
   if (auto loop = dyn_cast<AffineDimExpr>(expr))
     return loops[loop.getPosition()];
+  if (isa<AffineSymbolExpr>(expr))
+    return 0;
   auto binary = cast<AffineBinaryOpExpr>(expr);
   int64_t lhs = evaluate(binary.getLHS(), loops);
   int64_t rhs = evaluate(binary.getRHS(), loops);

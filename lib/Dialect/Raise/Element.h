@@ -22,6 +22,14 @@ struct Element {
   SmallVector<AffineExpr> at;
   /// Whether the ops between make the loops span the whole tensor.
   bool spansTensor = true;
+  /// An index that is read from data, such as an expert's. Symbol 0 stands for
+  /// it in `at`.
+  std::shared_ptr<const Element> pick = nullptr;
+
+  /// `other`, which is read at `indices` to give this element.
+  Element moveTo(Value other, SmallVector<AffineExpr> indices) const {
+    return {other, std::move(indices), spansTensor, pick};
+  }
 
   Type getType() const { return getElementTypeOrSelf(value); }
   bool isTensor() const { return isa<RankedTensorType>(value.getType()); }
@@ -30,7 +38,7 @@ struct Element {
   /// The op that computes it from elements at the same place, or null.
   Operation *getComputation() const;
   Element getOperand(unsigned index) const {
-    return {value.getDefiningOp()->getOperand(index), at, spansTensor};
+    return moveTo(value.getDefiningOp()->getOperand(index), at);
   }
 };
 
@@ -38,10 +46,17 @@ struct Element {
 /// stored element on the way, if there is one.
 Element skipMoves(Element element, std::optional<Element> *stored = nullptr);
 
+/// The element that a `tensor.extract` reads, if exactly one of its indices
+/// comes from data. That index becomes the pick.
+std::optional<Element> undoGather(const Element &element);
+
+/// The scalar that fills `tensor`, as a value or a constant, or null.
+OpFoldResult getSplat(Value tensor);
+
 /// An integer as a function of the loops, or null.
 AffineExpr getAffineValue(const Element &element);
 
-/// The value of `expr` in one iteration.
+/// The value of `expr` in one iteration, with a pick of 0.
 int64_t evaluate(AffineExpr expr, ArrayRef<int64_t> loops);
 
 /// Why a reduction is left as it is.

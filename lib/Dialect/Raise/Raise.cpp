@@ -19,37 +19,14 @@ using namespace mlir;
 using namespace mlir::fp4;
 using namespace mlir::fp4::raising;
 
-static bool isReduction(Operation *op) {
-  auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
-  return linalgOp && linalgOp.getNumReductionLoops() != 0;
-}
-
 static bool isCandidate(Operation *op) {
   return isReduction(op) || isBlockScaledTosaOp(op);
 }
 
-static Replacement raise(OpBuilder &b, Operation *op) {
-  return isReduction(op) ? raiseContraction(b, cast<linalg::LinalgOp>(op))
-                         : raiseTosaOp(b, op);
-}
-
-/// Whether FP4 reaches `root` with no other sum between, so that its author
-/// would expect a product.
-static bool isNearMiss(Operation *root) {
-  SetVector<Operation *> slice;
-  slice.insert(root);
-  bool hasFP4 = false;
-  for (size_t next = 0; next < slice.size() && next < 256 && !hasFP4; ++next)
-    slice[next]->walk([&](Operation *op) {
-      for (Value operand : op->getOperands()) {
-        hasFP4 |= isFP4(operand.getType());
-        Operation *producer = operand.getDefiningOp();
-        if (producer && isa<TensorType>(operand.getType()) &&
-            !isReduction(producer) && !isa<ScaledMatvecOp>(producer))
-          slice.insert(producer);
-      }
-    });
-  return hasFP4 || isBlockScaledTosaOp(root);
+static Replacement raise(OpBuilder &b, Operation *op, bool relaxed) {
+  return isReduction(op)
+             ? raiseContraction(b, cast<linalg::LinalgOp>(op), relaxed)
+             : raiseTosaOp(b, op);
 }
 
 namespace {
@@ -61,28 +38,45 @@ struct NewOps : OpBuilder::Listener {
 };
 } // namespace
 
-void raising::raiseProducts(Operation *root, bool explain) {
+static void raiseAll(Operation *root, bool relaxed,
+                     function_ref<void(Operation *, StringRef)> onLeft) {
   root->getContext()->loadDialect<FP4Dialect>();
   SmallVector<Operation *> candidates;
   root->walk([&](Operation *op) {
     if (op != root && isCandidate(op))
       candidates.push_back(op);
   });
+
   NewOps leftovers;
   OpBuilder b(root->getContext(), &leftovers);
   for (Operation *op : candidates) {
     b.setInsertionPoint(op);
-    Replacement replacement = raise(b, op);
+    Replacement replacement = raise(b, op, relaxed);
     if (replacement) {
       op->replaceAllUsesWith(*replacement);
       leftovers.ops.push_back(op);
       continue;
     }
-    std::string reason = llvm::toString(replacement.takeError());
-    if (explain && isNearMiss(op))
-      emitRemark(op->getLoc(), "not raised to an fp4 op: ") << reason;
+    onLeft(op, llvm::toString(replacement.takeError()));
   }
   eraseUnused(leftovers.ops);
+}
+
+void raising::raiseProducts(Operation *root, bool relaxed) {
+  raiseAll(root, relaxed, [](Operation *, StringRef) {});
+}
+
+LogicalResult raising::raiseAndExplain(Operation *root, bool relaxed,
+                                       bool strict) {
+  bool hasMisses = false;
+  raiseAll(root, relaxed, [&](Operation *op, StringRef reason) {
+    if (!isNearMiss(op))
+      return;
+    hasMisses = true;
+    (strict ? emitError(op->getLoc()) : emitRemark(op->getLoc()))
+        << "not raised to an fp4 op: " << reason;
+  });
+  return failure(strict && hasMisses);
 }
 
 namespace {
@@ -94,7 +88,7 @@ struct RaisePattern : RewritePattern {
                                 PatternRewriter &rewriter) const override {
     if (!isCandidate(op))
       return failure();
-    Replacement replacement = raise(rewriter, op);
+    Replacement replacement = raise(rewriter, op, /*relaxed=*/false);
     if (!replacement)
       return rewriter.notifyMatchFailure(
           op, llvm::toString(replacement.takeError()));
@@ -104,8 +98,11 @@ struct RaisePattern : RewritePattern {
 };
 
 struct RaisePass : fp4::impl::RaisePassBase<RaisePass> {
+  using Base::Base;
+
   void runOnOperation() override {
-    raiseProducts(getOperation(), /*explain=*/true);
+    if (failed(raiseAndExplain(getOperation(), relaxed, strict)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -15,13 +15,25 @@ namespace mlir::fp4::raising {
 /// builder's position, and nothing is built for an op that is left.
 using Replacement = llvm::Expected<SmallVector<Value>>;
 
-Replacement raiseContraction(OpBuilder &b, linalg::LinalgOp op);
+Replacement raiseContraction(OpBuilder &b, linalg::LinalgOp op, bool relaxed);
+
+bool isReduction(Operation *op);
+
+/// Whether `tensor` comes from FP4, from nibbles of bytes or from a table of
+/// FP4's values, with no reduction between.
+bool mayHoldFP4(Value tensor);
+
+/// Whether such data reaches `op`, so that its author would expect a product.
+bool isNearMiss(Operation *op);
 
 bool isBlockScaledTosaOp(Operation *op);
 Replacement raiseTosaOp(OpBuilder &b, Operation *op);
 
-/// Raises what it can under `root`. With `explain`, near misses get a remark.
-void raiseProducts(Operation *root, bool explain);
+/// Raises what it can under `root`, in silence.
+void raiseProducts(Operation *root, bool relaxed);
+
+/// The same, but each near miss gets a remark, or with `strict` an error.
+LogicalResult raiseAndExplain(Operation *root, bool relaxed, bool strict);
 
 } // namespace mlir::fp4::raising
 

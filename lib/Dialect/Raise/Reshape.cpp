@@ -6,6 +6,8 @@
 
 #include "Reshape.h"
 
+#include "Dialect/Utils/Constants.h"
+
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -78,8 +80,44 @@ static Value regroup(OpBuilder &b, Location loc, Value tensor,
       loc, getTensorType(tensor).clone(shape), merged, to.groups);
 }
 
+static std::optional<ConstantElements> getConstant(Value tensor) {
+  while (isa_and_nonnull<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(
+      tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return ConstantElements::get(tensor);
+}
+
+bool raising::isConstant(Value tensor) {
+  return getTensorType(tensor).hasStaticShape() && getConstant(tensor);
+}
+
+static DenseElementsAttr transpose(const ConstantElements &data,
+                                   RankedTensorType type,
+                                   ArrayRef<int64_t> order) {
+  SmallVector<int64_t> shape = applyPermutation(type.getShape(), order);
+  if (data.isSplat())
+    return DenseElementsAttr::getFromRawBuffer(type.clone(shape),
+                                               data.getBytes());
+  SmallVector<int64_t> strides =
+      applyPermutation(computeSuffixProduct(type.getShape()), order);
+  size_t size = data.getElementBytes();
+  std::vector<char> bytes(data.getBytes().size());
+  for (int64_t position : llvm::seq(type.getNumElements())) {
+    int64_t source = 0, rest = position;
+    for (size_t dim : llvm::reverse(llvm::seq(shape.size()))) {
+      source += rest % shape[dim] * strides[dim];
+      rest /= shape[dim];
+    }
+    std::memcpy(&bytes[position * size], &data.getBytes()[source * size], size);
+  }
+  return DenseElementsAttr::getFromRawBuffer(type.clone(shape), bytes);
+}
+
 static Value transpose(OpBuilder &b, Location loc, Value tensor,
                        ArrayRef<int64_t> order) {
+  if (isConstant(tensor))
+    return arith::ConstantOp::create(
+        b, loc, transpose(*getConstant(tensor), getTensorType(tensor), order));
   Value empty = tensor::EmptyOp::create(
       b, loc, applyPermutation(tensor::getMixedSizes(b, loc, tensor), order),
       getElementTypeOrSelf(tensor));
@@ -119,6 +157,13 @@ struct Plan {
 
 bool raising::isInOrder(const Access &access, const Dimensions &dimensions) {
   return isIdentityPermutation(Plan(access, dimensions).order);
+}
+
+Dimensions raising::getOwnDimensions(const Access &access) {
+  Dimensions dimensions;
+  for (const Axis &axis : access.axes)
+    dimensions.push_back({axis.loop});
+  return dimensions;
 }
 
 Value raising::gather(OpBuilder &b, Location loc, const Access &access,

@@ -18,6 +18,13 @@ using Dimensions = SmallVector<SmallVector<unsigned>>;
 /// Whether `gather` gives a view, and transposes nothing.
 bool isInOrder(const Access &access, const Dimensions &dimensions);
 
+/// Whether `tensor` is a constant, or a reshape of one. `gather` then
+/// transposes it at compile time.
+bool isConstant(Value tensor);
+
+/// A dimension for each axis of `access`, in their order.
+Dimensions getOwnDimensions(const Access &access);
+
 /// The tensor of `access`, with `dimensions`.
 Value gather(OpBuilder &b, Location loc, const Access &access,
              const Dimensions &dimensions);

@@ -39,10 +39,13 @@ static Value toBuffer(ImplicitLocOpBuilder &b, Value tensor, bool isWritten) {
       view && isa<MemRefType>(view.getBuffer().getType()) &&
       cast<MemRefType>(view.getBuffer().getType()).isStrided())
     return view.getBuffer();
+  // A result is a new allocation, whose layout the host's later ops should
+  // know.
+  auto type = cast<TensorType>(tensor.getType());
   return bufferization::ToBufferOp::create(
       b,
-      bufferization::getMemRefTypeWithFullyDynamicLayout(
-          cast<TensorType>(tensor.getType())),
+      isWritten ? bufferization::getMemRefTypeWithStaticIdentityLayout(type)
+                : bufferization::getMemRefTypeWithFullyDynamicLayout(type),
       tensor, /*read_only=*/!isWritten);
 }
 

@@ -1,6 +1,7 @@
 fp4_add_library(FP4Partition
   Arithmetic.cpp
   CheckOps.cpp
+  ExpandReductions.cpp
   OutlineProducts.cpp
   Partition.cpp
   PASSES

@@ -101,18 +101,45 @@ bool fp4::canPlace(Operation *root) {
 }
 
 static InFlightDiagnostic cannotPlace(Operation *op) {
-  return op->emitOpError("cannot be placed in a kernel: expected ");
+  InFlightDiagnostic error =
+      op->emitOpError("cannot be placed in a kernel: expected ");
+  auto function = op->getParentOfType<func::FuncOp>();
+  auto *codes = llvm::find_if(function.getArguments(), [](Value argument) {
+    return isFP4(argument.getType());
+  });
+  if (codes != function.getArguments().end())
+    error.attachNote(codes->getLoc())
+        << "a function with an FP4 argument is compiled whole; for "
+           "--fp4-pipeline "
+           "to leave this op to your compiler, pass the weights as 'i8' and "
+           "view them with 'fp4.from_bytes'";
+  return error;
+}
+
+/// Whether `init` has an element for each iteration of the parallel loops, and
+/// no other.
+static bool isWrittenOnce(linalg::LinalgOp op, OpOperand &init) {
+  AffineMap map = op.getMatchingIndexingMap(&init);
+  if (op.getNumReductionLoops() == 0)
+    return map.isPermutation();
+  for (auto [index, size] : llvm::zip(map.getResults(), op.getShape(&init)))
+    if (isa<AffineConstantExpr>(index) && size != 1)
+      return false;
+  for (auto [loop, type] : llvm::enumerate(op.getIteratorTypesArray()))
+    if (map.isFunctionOfDim(loop) != (type == utils::IteratorType::parallel))
+      return false;
+  return map.isProjectedPermutation(/*allowZeroInResults=*/true);
 }
 
 static LogicalResult checkLinalgOp(linalg::LinalgOp op) {
-  if (op.getNumReductionLoops() != 0)
-    return cannotPlace(op) << "only parallel loops, found a reduction";
+  if (op.getNumReductionLoops() != 0 && !isa<func::FuncOp>(op->getParentOp()))
+    return cannotPlace(op) << "a reduction outside other 'linalg' ops";
   for (OpOperand &operand : op->getOpOperands()) {
     if (isFP4(operand.get().getType()))
       return cannotPlace(op) << "FP4 elements to be used by fp4 ops alone, "
                              << "found " << operand.get().getType();
     AffineMap map = op.getMatchingIndexingMap(&operand);
-    if (op.isDpsInit(&operand) && !map.isPermutation())
+    if (op.isDpsInit(&operand) && !isWrittenOnce(op, operand))
       return cannotPlace(op) << "each output to be written once, found "
                              << AffineMapAttr::get(map);
   }

@@ -38,8 +38,9 @@ struct Summary {
 
 class Partitioner {
 public:
-  Partitioner(ModuleOp module, bool standalone)
-      : module(module), symbols(module), standalone(standalone) {}
+  Partitioner(ModuleOp module, const PartitionPassOptions &options)
+      : module(module), symbols(module), standalone(options.standalone),
+        relaxed(options.relaxed), strict(options.strict) {}
 
   LogicalResult run();
 
@@ -50,7 +51,7 @@ private:
   Summary summarize(func::FuncOp function, int64_t callers = 0);
   LogicalResult checkLimits(func::FuncOp function);
   bool isWhole(func::FuncOp function);
-  bool inlineCalls(Operation *root, bool isHost);
+  void inlineCalls(Operation *root, bool isHost);
   bool isUnused(Operation *function) {
     return !hasUnknownUses &&
            useCounts.lookup(SymbolTable::getSymbolName(function)) == 0;
@@ -59,7 +60,7 @@ private:
 
   ModuleOp module;
   SymbolTable symbols;
-  bool standalone;
+  bool standalone, relaxed, strict;
   DenseMap<Operation *, Summary> summaries;
   DenseSet<Operation *> inlined;
   DenseMap<StringAttr, int64_t> useCounts;
@@ -123,12 +124,11 @@ bool Partitioner::isWhole(func::FuncOp function) {
           }));
 }
 
-/// In the host's code, only the calls of our functions. Whether there were any.
-bool Partitioner::inlineCalls(Operation *root, bool isHost) {
+/// In the host's code, only the calls of our functions.
+void Partitioner::inlineCalls(Operation *root, bool isHost) {
   InlinerInterface interface(root->getContext());
   InlinerConfig config;
-  bool changedAny = false;
-  for (bool changed = true; changed; changedAny |= changed) {
+  for (bool changed = true; changed;) {
     changed = false;
     for (func::CallOp call : collectOps<func::CallOp>(root)) {
       func::FuncOp callee = getCallee(call);
@@ -141,7 +141,6 @@ bool Partitioner::inlineCalls(Operation *root, bool isHost) {
       changed = true;
     }
   }
-  return changedAny;
 }
 
 void Partitioner::eraseUnusedFunctions() {
@@ -171,7 +170,20 @@ void Partitioner::eraseUnusedFunctions() {
   }
 }
 
+/// Rewrites each `linalg.softmax` as the reductions that define it.
+static void decomposeSoftmax(func::FuncOp function) {
+  for (auto op : llvm::to_vector(function.getOps<linalg::SoftmaxOp>())) {
+    IRRewriter b(op);
+    if (!op.hasPureTensorSemantics())
+      continue;
+    if (FailureOr<SmallVector<Value>> results = op.decomposeOperation(b);
+        succeeded(results))
+      b.replaceOp(op, *results);
+  }
+}
+
 LogicalResult Partitioner::run() {
+  raising::raiseProducts(module, relaxed);
   SetVector<Operation *> entries;
   for (auto function : module.getOps<func::FuncOp>())
     if (function.isPublic() && !function.isExternal() &&
@@ -181,12 +193,13 @@ LogicalResult Partitioner::run() {
     if (failed(checkLimits(cast<func::FuncOp>(entry))))
       return failure();
   for (Operation &op : module.getOps())
-    if (!op.hasTrait<OpTrait::SymbolTable>() &&
-        inlineCalls(&op, /*isHost=*/!entries.contains(&op)) &&
-        entries.contains(&op))
-      // A callee may have held half of a product.
-      raising::raiseProducts(&op, /*explain=*/false);
+    if (!op.hasTrait<OpTrait::SymbolTable>())
+      inlineCalls(&op, /*isHost=*/!entries.contains(&op));
   eraseUnusedFunctions();
+  // A callee may have held half of a product. Without a host, a product that
+  // is left would become a plain reduction, and lose its speed in silence.
+  if (failed(raising::raiseAndExplain(module, relaxed, strict || standalone)))
+    return failure();
 
   NamedAttrList signatures;
   for (Operation *op :
@@ -195,6 +208,7 @@ LogicalResult Partitioner::run() {
     if (entries.contains(op) && (standalone || isUnused(op))) {
       auto function = cast<func::FuncOp>(op);
       markOwned(function);
+      decomposeSoftmax(function);
       signatures.append(function.getNameAttr(), function.getFunctionTypeAttr());
     } else if (!standalone && !op->hasTrait<OpTrait::SymbolTable>() &&
                !op->hasAttr(FP4Dialect::OwnedAttrHelper::getNameStr()) &&
@@ -213,7 +227,8 @@ struct PartitionPass : fp4::impl::PartitionPassBase<PartitionPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(Partitioner(getOperation(), standalone).run()))
+    if (failed(
+            Partitioner(getOperation(), {standalone, relaxed, strict}).run()))
       signalPassFailure();
   }
 };

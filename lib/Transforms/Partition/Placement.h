@@ -13,7 +13,7 @@
 namespace mlir::fp4 {
 
 /// Whether `--fp4-check-ops` will take `op` and all it holds, once the passes
-/// before it have run.
+/// before it have run. A reduction does not count: a host lowers it better.
 bool canPlace(Operation *op);
 
 /// Whether a compiled function can take an argument of `type`.

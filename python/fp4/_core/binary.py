@@ -44,15 +44,15 @@ def _read_signatures(module: ctypes.c_void_p) -> Signatures:
     return signatures
 
 
-def _compile(source: bytes, target: str) -> ctypes.c_void_p:
+def _compile(source: bytes, target: str, relaxed: bool) -> ctypes.c_void_p:
     module = ctypes.c_void_p()
-    check(library.fp4py_compile(source, len(source), target.encode(), module))
+    check(library.fp4py_compile(source, len(source), target.encode(), relaxed, module))
     return module
 
 
-def compile_object(source: bytes, target: str) -> bytes:
+def compile_object(source: bytes, target: str, relaxed: bool = False) -> bytes:
     """A line of JSON that describes the functions, then their object file."""
-    module = _compile(source, target)
+    module = _compile(source, target, relaxed)
     try:
         header = [library.fp4_module_target(module).decode(), _read_signatures(module)]
         return json.dumps(header).encode() + b"\n" + fetch(library.fp4py_module_object, module)
@@ -140,7 +140,13 @@ def to_buffers(views: Sequence[View], count: int) -> Any:
 
 
 def build(
-    source: bytes, target: str, simulate: bool, model: bytes | None = None, *, is_ours: bool = False
+    source: bytes,
+    target: str,
+    simulate: bool,
+    model: bytes | None = None,
+    *,
+    is_ours: bool = False,
+    relaxed: bool = False,
 ) -> Binary:
     """Compiles `source` with its tuned schedules, unless the cache has the result.
 
@@ -156,8 +162,8 @@ def build(
         # A schedule may have been tuned by another release, or suit only static extents.
         with contextlib.suppress(CompileError):
             if schedules := tuned or (model and _schedules.defaults(model, target)):
-                return compiler(_schedules.apply(text, schedules), target)
-        return compiler(text, target)
+                return compiler(_schedules.apply(text, schedules), target, relaxed)
+        return compiler(text, target, relaxed)
 
     if simulate:
         module = compile_with(_compile)
@@ -166,7 +172,12 @@ def build(
 
     compiler = fetch(library.fp4py_compiler_fingerprint)
     key = _cache.key(
-        source, model or b"", tuned or b"", _library.target_fingerprint(target), compiler
+        source,
+        model or b"",
+        tuned or b"",
+        _library.target_fingerprint(target),
+        compiler,
+        bytes([relaxed]),
     )
     compiled = _cache.read(_cache.KERNELS, key)
     if compiled is None:

@@ -68,7 +68,7 @@ library.fp4_module_simulated_entry.argtypes = (c_void_p, c_char_p, POINTER(Entry
 
 _TEXT = (POINTER(c_void_p), POINTER(c_size_t))
 library.fp4py_screen.argtypes = (c_char_p, c_size_t, *_TEXT)
-library.fp4py_compile.argtypes = (c_char_p, c_size_t, c_char_p, POINTER(c_void_p))
+library.fp4py_compile.argtypes = (c_char_p, c_size_t, c_char_p, c_int, POINTER(c_void_p))
 library.fp4py_compiler_fingerprint.argtypes = _TEXT
 library.fp4py_target_fingerprint.argtypes = (c_char_p, *_TEXT)
 library.fp4py_module_object.argtypes = (c_void_p, *_TEXT)

@@ -65,14 +65,14 @@ def _bind(value: Any, expected: Type, name: str) -> View:
     return view
 
 
-def _compile_for_this_machine(source: bytes, simulate: bool) -> tuple[str, Binary]:
+def _compile_for_this_machine(source: bytes, simulate: bool, relaxed: bool) -> tuple[str, Binary]:
     """Any target that takes the source: a schedule in it may suit a GPU alone."""
     try:
-        return "cpu", build(source, "cpu", simulate)
+        return "cpu", build(source, "cpu", simulate, relaxed=relaxed)
     except CompileError:
         for target in "cuda:0", "hip:0":
             with contextlib.suppress(CompileError, RuntimeError, ValueError):
-                return target, build(source, target, simulate)
+                return target, build(source, target, simulate, relaxed=relaxed)
         raise
 
 
@@ -86,16 +86,21 @@ class Module:
     """
 
     def __init__(
-        self, source: str | bytes, target: str | None = None, *, simulate: bool = False
+        self,
+        source: str | bytes,
+        target: str | None = None,
+        *,
+        simulate: bool = False,
+        relaxed: bool = False,
     ) -> None:
         if not isinstance(source, str | bytes):
             raise TypeError(f"expected MLIR as str or bytes, found {type(source).__name__}")
         self._source = source.encode() if isinstance(source, str) else source
-        self._target, self._simulate = target, simulate
+        self._target, self._simulate, self._relaxed = target, simulate, relaxed
         if target is None:
-            first, binary = _compile_for_this_machine(self._source, simulate)
+            first, binary = _compile_for_this_machine(self._source, simulate, relaxed)
         else:
-            first, binary = target, build(self._source, target, simulate)
+            first, binary = target, build(self._source, target, simulate, relaxed=relaxed)
         self._binaries = {first: binary}
         self._signatures = binary.signatures
 
@@ -142,12 +147,15 @@ class Module:
 
         target = choose_target(self._target, place)
         if target not in self._binaries:
-            self._binaries.setdefault(target, build(self._source, target, self._simulate))
+            binary = build(self._source, target, self._simulate, relaxed=self._relaxed)
+            self._binaries.setdefault(target, binary)
         outputs = self._binaries[target].run(name, views, place)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def compile(source: str | bytes, target: str | None = None, *, simulate: bool = False) -> Module:
+def compile(
+    source: str | bytes, target: str | None = None, *, simulate: bool = False, relaxed: bool = False
+) -> Module:
     """Compiles MLIR text or bytecode.
 
     Args:
@@ -155,9 +163,10 @@ def compile(source: str | bytes, target: str | None = None, *, simulate: bool = 
         target: A chip, such as "cpu", "cpu:x86-64-v3" or "sm_90". By default each call runs where
             its arrays are.
         simulate: Run a GPU target's kernels on the CPU, lane by lane.
+        relaxed: Also raise products that round more than ours, such as a sum in bf16.
 
     Raises:
         CompileError: The IR is invalid, or cannot be compiled for the target.
         ValueError: The target is unknown.
     """
-    return Module(source, target, simulate=simulate)
+    return Module(source, target, simulate=simulate, relaxed=relaxed)

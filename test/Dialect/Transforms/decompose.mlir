@@ -32,3 +32,12 @@ func.func @dynamic(
       outs(%init : tensor<?x?x?xf32>) -> tensor<?x?x?xf32>
   return %y : tensor<?x?x?xf32>
 }
+
+// CHECK-LABEL: @formats
+// CHECK-NOT: fp4.
+// CHECK: return
+func.func @formats(%x: tensor<?x?xbf16>) -> tensor<?x?xf32> {
+  %q, %s = fp4.quantize %x : tensor<?x?xbf16> to tensor<?x?xf4E2M1FN>, tensor<?x?xf8E8M0FNU>
+  %y = fp4.dequantize %q, %s : tensor<?x?xf4E2M1FN>, tensor<?x?xf8E8M0FNU> to tensor<?x?xf32>
+  return %y : tensor<?x?xf32>
+}

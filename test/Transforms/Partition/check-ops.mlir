@@ -1,10 +1,32 @@
 // RUN: fp4-opt %s --fp4-pipeline=standalone --split-input-file --verify-diagnostics
 
-func.func @reduction(%a: tensor<4x4xf32>) -> tensor<4x4xf32> {
-  // expected-error @+1 {{'linalg.matmul' op cannot be placed in a kernel: expected only parallel loops, found a reduction}}
-  %0 = linalg.matmul ins(%a, %a : tensor<4x4xf32>, tensor<4x4xf32>)
-                     outs(%a : tensor<4x4xf32>) -> tensor<4x4xf32>
-  return %0 : tensor<4x4xf32>
+func.func @overlapping(%a: tensor<4x4xf32>, %init: tensor<7xf32>) -> tensor<7xf32> {
+  // expected-error @+1 {{expected each output to be written once}}
+  %0 = linalg.generic {
+      indexing_maps = [affine_map<(m, k) -> (m, k)>, affine_map<(m, k) -> (m + k)>],
+      iterator_types = ["parallel", "reduction"]}
+      ins(%a : tensor<4x4xf32>) outs(%init : tensor<7xf32>) {
+  ^bb0(%term: f32, %sum: f32):
+    %next = arith.addf %sum, %term : f32
+    linalg.yield %next : f32
+  } -> tensor<7xf32>
+  return %0 : tensor<7xf32>
+}
+
+// -----
+
+// expected-note @+1 {{pass the weights as 'i8' and view them with 'fp4.from_bytes'}}
+func.func @tiled(%w: tensor<8x32xf4E2M1FN>, %s: tensor<8x1xf8E8M0FNU>, %x: tensor<32xf32>,
+                 %init: tensor<8xf32>, %turns: index) -> tensor<8xf32> {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  // expected-error @+1 {{'scf.for' op cannot be placed in a kernel}}
+  %0 = scf.for %turn = %c0 to %turns step %c1 iter_args(%sums = %init) -> tensor<8xf32> {
+    %y = fp4.scaled_matvec matrix(%w, %s : tensor<8x32xf4E2M1FN>, tensor<8x1xf8E8M0FNU>)
+        vector(%x : tensor<32xf32>) outs(%sums : tensor<8xf32>) -> tensor<8xf32>
+    scf.yield %y : tensor<8xf32>
+  }
+  return %0 : tensor<8xf32>
 }
 
 // -----
@@ -26,6 +48,7 @@ func.func @needs_a_library(%a: tensor<4xf64>) -> tensor<4xf64> {
 
 // -----
 
+// expected-note @+1 {{is compiled whole}}
 func.func @elementwise_fp4(%a: tensor<4xf4E2M1FN>) -> tensor<4xf32> {
   // expected-error @+1 {{expected FP4 elements to be used by fp4 ops alone}}
   %0 = arith.extf %a : tensor<4xf4E2M1FN> to tensor<4xf32>

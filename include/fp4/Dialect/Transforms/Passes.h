@@ -21,7 +21,8 @@ namespace mlir::fp4 {
 /// for leaving one is a match failure.
 void populateRaisePatterns(RewritePatternSet &patterns);
 
-/// Rewrites `fp4.scaled_matvec` on tensors as one `linalg.generic`.
+/// Rewrites the fp4 ops on tensors as `linalg`: a product as one generic. Some
+/// leave `fp4.from_bytes` and `fp4.to_bytes`, which the patterns then rewrite.
 void populateDecomposePatterns(RewritePatternSet &patterns);
 
 /// Lets one-shot bufferization handle the products, `fp4.from_bytes` and

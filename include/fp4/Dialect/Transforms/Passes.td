@@ -43,15 +43,23 @@ def RaisePass : Pass<"fp4-raise"> {
     }
     ```
   }];
+  let options = [
+    Option<"relaxed", "relaxed", "bool", "false",
+           "Leave out roundings to 16 bits, and take E8M0 codes 0 and 255 as "
+           "the format defines them">,
+    Option<"strict", "strict", "bool", "false",
+           "Make it an error to leave a reduction of FP4 data">
+  ];
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];
 }
 
 def DecomposePass : Pass<"fp4-decompose"> {
-  let summary = "Rewrite products as `linalg`";
+  let summary = "Rewrite the fp4 ops on tensors as `linalg`";
   let description = [{
     The executable definition of `fp4.scaled_matvec`: one `linalg.generic` whose
-    loops are the op's, and one more for the element within a block. It is no
-    part of `--fp4-pipeline`.
+    loops are the op's, and one more for the element within a block. The other
+    public ops become generics too, so that only upstream's ops are left. It is
+    no part of `--fp4-pipeline`.
 
     ```mlir
     // RUN: fp4-opt --fp4-decompose

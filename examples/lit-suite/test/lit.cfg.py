@@ -1,0 +1,7 @@
+# ruff: noqa: F821 (lit defines `config`)
+import lit.formats
+
+config.name = "downstream"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir"]
+config.test_exec_root = lit_config.params["output"]
