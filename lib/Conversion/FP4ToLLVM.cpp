@@ -206,10 +206,11 @@ static LogicalResult erase(OpT op, PatternRewriter &rewriter) {
 }
 
 /// Upstream's lowering orders the update against all memory, for the whole
-/// system. Sums need no order, and are read only by the next kernel.
+/// system. Sums and counters need no order, and are read only after a barrier.
 static LogicalResult lowerAtomic(memref::AtomicRMWOp op,
                                  PatternRewriter &rewriter) {
-  if (op.getKind() != arith::AtomicRMWKind::addf)
+  bool isCounter = op.getKind() == arith::AtomicRMWKind::addi;
+  if (op.getKind() != arith::AtomicRMWKind::addf && !isCounter)
     return failure();
   const Chip *chip = findChipOf(op);
   if (!chip)
@@ -218,7 +219,7 @@ static LogicalResult lowerAtomic(memref::AtomicRMWOp op,
                     : chip->backend == Backend::CUDA ? "device"
                                                      : "";
   rewriter.replaceOpWithNewOp<LLVM::AtomicRMWOp>(
-      op, LLVM::AtomicBinOp::fadd,
+      op, isCounter ? LLVM::AtomicBinOp::add : LLVM::AtomicBinOp::fadd,
       getAddress(rewriter, op.getLoc(), op.getMemref(), op.getIndices()),
       op.getValue(), LLVM::AtomicOrdering::monotonic, scope);
   return success();

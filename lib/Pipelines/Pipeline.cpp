@@ -38,6 +38,7 @@ static void buildKernelPipeline(OpPassManager &pm,
   pm.addPass(createSelectSchedulePass({options.target, options.multiprocessors,
                                        options.explain, /*ranges=*/true}));
   OpPassManager &tensors = pm.nest<func::FuncOp>();
+  tensors.addPass(createGroupExpertsPass());
   tensors.addPass(createPrepareVectorsPass());
   tensors.addPass(createSplitKPass());
   tensors.addPass(createTileWorkgroupsPass());

@@ -179,6 +179,11 @@ std::string Memory::checkShared(const Access &access, size_t index) {
        llvm::MutableArrayRef(history[index])
            .slice(access.address - globals[index].address, access.bytes)) {
     Touch touch{now, access.thread, access.subgroup};
+    bool isAtomic = access.kind == Access::Atomic;
+    if (isAtomic && byte.isAtomic && byte.write.time >= barrier) {
+      byte.write = {now, Touch::several, Touch::several};
+      continue;
+    }
     if (!precedes(byte.write, access))
       return race("write");
     if (access.isWrite()) {
@@ -187,6 +192,7 @@ std::string Memory::checkShared(const Access &access, size_t index) {
       byte.write =
           asyncWriter ? Touch{now, Touch::copyEngine, *asyncWriter} : touch;
       byte.isClaimed = access.kind == Access::Claim;
+      byte.isAtomic = isAtomic;
       continue;
     }
     if (byte.write.time < workgroupStart || byte.isClaimed)

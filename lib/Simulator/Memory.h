@@ -22,7 +22,7 @@ struct Global {
 
 struct Access {
   /// A claim is the start of a write that lands later.
-  enum Kind : uint8_t { Read, Write, Claim };
+  enum Kind : uint8_t { Read, Write, Claim, Atomic };
 
   bool isWrite() const { return kind != Read; }
 
@@ -78,7 +78,7 @@ private:
   };
   struct SharedByte {
     Touch write, read;
-    bool isClaimed = false;
+    bool isClaimed = false, isAtomic = false;
   };
 
   struct AsyncRead {

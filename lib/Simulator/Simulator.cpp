@@ -116,7 +116,9 @@ static void checkAccess(Instruction &access, Value *pointer, Type *type,
                {b.CreatePtrToInt(pointer, i64),
                 b.getInt64(module.getDataLayout().getTypeStoreSize(type)),
                 b.getInt64(alignment.value()),
-                b.getInt64(access.mayWriteToMemory())});
+                b.getInt64(access.isAtomic()           ? Access::Atomic
+                           : access.mayWriteToMemory() ? Access::Write
+                                                       : Access::Read)});
 }
 
 Error Simulator::instrument(Function &function) {

@@ -104,9 +104,9 @@ void Workgroup::callModel(const Model *site, Slot *slots, size_t numOperands) {
 }
 
 void Workgroup::checkAccess(uintptr_t address, size_t bytes, size_t alignment,
-                            size_t isWrite) {
+                            size_t kind) {
   if (!running->check(running->threads[running->current], address, bytes,
-                      alignment, isWrite ? Access::Write : Access::Read))
+                      alignment, static_cast<Access::Kind>(kind)))
     running->yield();
 }
 

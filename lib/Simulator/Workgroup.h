@@ -40,7 +40,7 @@ public:
   // What simulated code calls.
   static void callModel(const Model *site, Slot *slots, size_t numOperands);
   static void checkAccess(uintptr_t address, size_t bytes, size_t alignment,
-                          size_t isWrite);
+                          size_t kind);
 
 private:
   static constexpr size_t stackBytes = size_t{256} * 1024;

@@ -116,6 +116,46 @@ def test_steps_in_shared_memory_are_read_too_early(rng, pattern, replacement):
         )
 
 
+WARPGROUPS = """atom = <wgmma, lanes = 8 x 4>, vectors = 16, rows = 128, row_subgroups = 8,
+    step_rows = 16, step_k = 128, prefetch = 2, prefetch_to_shared = true,
+    epilogue_in_registers = true, share_vectors = true"""
+
+
+def skip_fences(ir):
+    def pass_on(fence):
+        return (
+            f"{fence[1]} = builtin.unrealized_conversion_cast {fence[2]} : {fence[3]} to {fence[3]}"
+        )
+
+    return re.sub(r"(%\S+) = fp4.fence_fragments (.*) : (.*)", pass_on, ir)
+
+
+def skip_last_wait(ir):
+    cast = r"builtin.unrealized_conversion_cast \1 : \2 to \2"
+    return re.sub(r"fp4.await_multiplies pending 0 for (%\S+) : (.*)", cast, ir)
+
+
+def without(op):
+    return lambda ir: re.sub(rf"{op} .*", "", ir)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (skip_fences, "wgmma.fence"),
+        (skip_last_wait, "touched before a wgmma.wait_group"),
+        (lambda ir: ir.replace("multiplies pending 0", "multiplies pending 1"), "in flight"),
+        (lambda ir: ir.replace("multiplies pending 1", "multiplies pending 7"), "may overtake"),
+        (without("fp4.acquire_stage"), "no awaited bulk copy"),
+        (without("fp4.release_stage"), "never completes"),
+        (without("fp4.init_stages"), "nothing has written|initialized mbarrier"),
+    ],
+)
+def test_faults_of_warpgroups(rng, edit, message):
+    with pytest.raises((RuntimeError, fp4.CompileError), match=message):
+        run_edited(rng, "sm_90a", edit, shapes=((128, 1024), (16, 1024)), schedule=WARPGROUPS)
+
+
 def test_divergent_barrier(rng, target):
     guarded = """%id = gpu.thread_id x
         %some = arith.constant 40 : index

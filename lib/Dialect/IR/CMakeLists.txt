@@ -5,6 +5,7 @@ fp4_add_library(FP4Dialect
   Contractions.cpp
   FP4Attrs.cpp
   FP4Dialect.cpp
+  FP4ExpertOps.cpp
   FP4FormatOps.cpp
   FP4HostOps.cpp
   FP4KernelOps.cpp

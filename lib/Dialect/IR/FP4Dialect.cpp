@@ -56,10 +56,10 @@ void FP4Dialect::initialize() {
   registerAttributes();
   registerBytecodeInterface();
   addInterfaces<FP4InlinerInterface>();
-  declarePromisedInterfaces<bufferization::BufferizableOpInterface,
-                            ScaledMatvecOp, FromBytesOp, UnswizzleOp,
-                            StoreBlocksOp, PrepareVectorsOp, ViewImageOp,
-                            KernelOp, YieldOp>();
+  declarePromisedInterfaces<
+      bufferization::BufferizableOpInterface, ScaledMatvecOp, FromBytesOp,
+      UnswizzleOp, StoreBlocksOp, PrepareVectorsOp, ViewImageOp, KernelOp,
+      YieldOp, GroupExpertsOp, ViewGroupedOp, UngroupOp>();
 }
 
 LogicalResult FP4Dialect::verifyOperationAttribute(Operation *op,

@@ -167,12 +167,13 @@ static LogicalResult verifySchedule(ScaledMatvecOp op) {
            << stringifyAtomKind(atom.getKind()) << " atom, found "
            << op.getVector().getType().getElementType();
   if (info.readsSharedMemory() && op.getExperts() &&
-      op.getExperts().getType().getRank() == 2)
+      !schedule.getGroupExperts() && op.getExperts().getType().getRank() == 2)
     return op.emitOpError("expected one expert for each batch with the ")
            << stringifyAtomKind(atom.getKind())
-           << " atom, found one for each vector";
+           << " atom, found one for each vector; set group_experts";
   int64_t fewest = atom.getLayout().sumVectors.getSpan();
-  if (!op.hasVectorLoop() && schedule.getVectors() != fewest)
+  if (!op.hasVectorLoop() && !schedule.getGroupExperts() &&
+      schedule.getVectors() != fewest)
     return op.emitOpError("expected vectors = ")
            << fewest << " in the schedule of a single vector, found "
            << schedule.getVectors();

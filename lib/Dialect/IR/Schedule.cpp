@@ -21,7 +21,8 @@ Schedule::Schedule(ScheduleAttr attribute)
       cacheMatrix(attribute.getCacheMatrix()),
       vectorSubgroups(attribute.getVectorSubgroups()),
       epilogueInRegisters(attribute.getEpilogueInRegisters()),
-      shareVectors(attribute.getShareVectors()) {}
+      shareVectors(attribute.getShareVectors()),
+      groupExperts(attribute.getGroupExperts()) {}
 
 Schedule::Schedule(AtomAttr atom) : atom(atom) {
   AtomLayout layout = atom.getLayout();
@@ -39,7 +40,7 @@ ScheduleAttr Schedule::toAttribute() const {
                            kSubgroups, stepRows, stepK, prefetch, resident,
                            splitK, atomic, grid, wave, stageVector,
                            prefetchToShared, cacheMatrix, vectorSubgroups,
-                           epilogueInRegisters, shareVectors);
+                           epilogueInRegisters, shareVectors, groupExperts);
 }
 
 int64_t Schedule::getSumsPerLane() const {
@@ -67,8 +68,8 @@ static LogicalResult verifyMultiple(ErrorFn emitError, StringRef name,
                      << " (" << factorName << "), found " << value;
 }
 
-/// The rules of kernels in which each subgroup owns one tile of the result.
-static LogicalResult verifyOwnedTiles(ErrorFn emitError, const Schedule &s) {
+/// Checks the parameters that need others, or rule them out.
+static LogicalResult verifyCombination(ErrorFn emitError, const Schedule &s) {
   const AtomInfo &info = s.getAtomInfo();
   StringRef atom = stringifyAtomKind(info.kind);
   auto require = [&](bool holds, const Twine &what, const Twine &with,
@@ -87,6 +88,13 @@ static LogicalResult verifyOwnedTiles(ErrorFn emitError, const Schedule &s) {
       failed(require(s.epilogueInRegisters || s.vectorSubgroups == 1,
                      "epilogue_in_registers = true", "vector_subgroups",
                      "false")))
+    return failure();
+  if (s.groupExperts && (failed(require(s.splitK == 1, "split_k = 1",
+                                        "group_experts", Twine(s.splitK))) ||
+                         failed(require(s.grid == 0, "grid = 0",
+                                        "group_experts", Twine(s.grid))) ||
+                         failed(require(!s.stageVector, "stage_vector = false",
+                                        "group_experts", "true"))))
     return failure();
   if (!s.epilogueInRegisters)
     return success();
@@ -144,7 +152,7 @@ LogicalResult Schedule::verify(ErrorFn emitError) const {
                             least.rowSubgroups, "the atom's subgroups")) ||
       failed(verifyMultiple(emitError, "rows", rows, rowSubgroups * stepRows,
                             "row_subgroups * step_rows")) ||
-      failed(verifyOwnedTiles(emitError, *this)))
+      failed(verifyCombination(emitError, *this)))
     return failure();
 
   // A step is unrolled, and so are the steps in flight unless the subgroups
@@ -167,15 +175,15 @@ LogicalResult ScheduleAttr::verify(
     int64_t prefetch, int64_t resident, int64_t splitK, bool atomic,
     int64_t grid, int64_t wave, bool stageVector, bool prefetchToShared,
     bool cacheMatrix, int64_t vectorSubgroups, bool epilogueInRegisters,
-    bool shareVectors) {
+    bool shareVectors, bool groupExperts) {
   Schedule s;
   std::tie(s.atom, s.vectors, s.rows, s.rowSubgroups, s.kSubgroups, s.stepRows,
            s.stepK, s.prefetch, s.resident, s.splitK, s.atomic, s.grid, s.wave,
            s.stageVector, s.prefetchToShared, s.cacheMatrix, s.vectorSubgroups,
-           s.epilogueInRegisters, s.shareVectors) =
+           s.epilogueInRegisters, s.shareVectors, s.groupExperts) =
       std::tie(atom, vectors, rows, rowSubgroups, kSubgroups, stepRows, stepK,
                prefetch, resident, splitK, atomic, grid, wave, stageVector,
                prefetchToShared, cacheMatrix, vectorSubgroups,
-               epilogueInRegisters, shareVectors);
+               epilogueInRegisters, shareVectors, groupExperts);
   return s.verify(emitError);
 }

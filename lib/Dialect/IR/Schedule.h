@@ -38,7 +38,7 @@ struct Schedule {
   int64_t grid = 0, wave = 0;
   bool stageVector = false, prefetchToShared = false, cacheMatrix = false;
   int64_t vectorSubgroups = 1;
-  bool epilogueInRegisters = false, shareVectors = false;
+  bool epilogueInRegisters = false, shareVectors = false, groupExperts = false;
 };
 
 } // namespace mlir::fp4

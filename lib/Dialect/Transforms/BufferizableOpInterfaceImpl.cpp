@@ -53,13 +53,13 @@ struct InPlaceModel
   }
 };
 
-/// A view of its first operand that no strides describe.
+/// A view of its first operand that no strides describe. It reads any others.
 template <typename OpT>
 struct OpaqueViewModel
     : BufferizableOpInterface::ExternalModel<OpaqueViewModel<OpT>, OpT> {
-  bool bufferizesToMemoryRead(Operation *, OpOperand &,
+  bool bufferizesToMemoryRead(Operation *, OpOperand &operand,
                               const AnalysisState &) const {
-    return false;
+    return operand.getOperandNumber() != 0;
   }
 
   bool bufferizesToMemoryWrite(Operation *, OpOperand &,
@@ -67,8 +67,10 @@ struct OpaqueViewModel
     return false;
   }
 
-  AliasingValueList getAliasingValues(Operation *op, OpOperand &,
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &operand,
                                       const AnalysisState &) const {
+    if (operand.getOperandNumber() != 0)
+      return {};
     return {{op->getResult(0), BufferRelation::Unknown}};
   }
 
@@ -93,14 +95,17 @@ struct OpaqueViewModel
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
                           const BufferizationOptions &options,
                           BufferizationState &state) const {
-    FailureOr<Value> bytes =
-        getBuffer(rewriter, op->getOperand(0), options, state);
     FailureOr<BufferLikeType> type =
         bufferization::getBufferType(op->getResult(0), options, state);
-    if (failed(bytes) || failed(type))
-      return failure();
     SmallVector<Value> operands = op->getOperands();
-    operands.front() = *bytes;
+    for (Value &operand : operands) {
+      if (!isa<TensorType>(operand.getType()))
+        continue;
+      FailureOr<Value> buffer = getBuffer(rewriter, operand, options, state);
+      if (failed(buffer) || failed(type))
+        return failure();
+      operand = *buffer;
+    }
     replaceOpWithBufferizedValues(
         rewriter, op,
         mlir::clone(rewriter, op, Type(*type), operands)->getResults());
@@ -175,6 +180,9 @@ void fp4::registerBufferizableOpInterfaceExternalModels(
     StoreBlocksOp::attachInterface<InPlaceModel<StoreBlocksOp>>(*context);
     PrepareVectorsOp::attachInterface<InPlaceModel<PrepareVectorsOp>>(*context);
     ViewImageOp::attachInterface<OpaqueViewModel<ViewImageOp>>(*context);
+    GroupExpertsOp::attachInterface<InPlaceModel<GroupExpertsOp>>(*context);
+    UngroupOp::attachInterface<InPlaceModel<UngroupOp>>(*context);
+    ViewGroupedOp::attachInterface<OpaqueViewModel<ViewGroupedOp>>(*context);
     KernelOp::attachInterface<KernelModel>(*context);
     YieldOp::attachInterface<YieldModel>(*context);
     FromBytesOp::attachInterface<OpaqueViewModel<FromBytesOp>>(*context);

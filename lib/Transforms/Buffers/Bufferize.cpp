@@ -11,11 +11,13 @@
 #include "Transforms/Utils/SharedMemory.h"
 #include "Transforms/Utils/Utils.h"
 #include "Views.h"
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Dominance.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_BUFFERIZEPASS
@@ -205,6 +207,31 @@ static void claimGlobals(func::FuncOp function,
   }
 }
 
+/// Has the kernel that fills the tiles of `op` store each row where it belongs.
+static LogicalResult writeUngrouped(UngroupOp op) {
+  auto tiles = op.getTiles().getDefiningOp<memref::AllocOp>();
+  IRRewriter b(op.getContext());
+  DominanceInfo dominance;
+  if (!tiles || !dominance.properlyDominates(op.getSources(), tiles))
+    return op.emitOpError("expected tiles in a temporary of their own");
+  if (!dominance.properlyDominates(op.getBase(), tiles)) {
+    // A temporary's sizes and views are free to move, and so is the temporary.
+    SetVector<Operation *> slice;
+    BackwardSliceOptions options([&](Operation *other) {
+      return !dominance.properlyDominates(other, tiles);
+    });
+    options.inclusive = options.omitBlockArguments = true;
+    (void)getBackwardSlice(op.getBase(), &slice, options);
+    for (Operation *needed : slice)
+      needed->moveBefore(tiles);
+  }
+  b.setInsertionPoint(tiles);
+  b.replaceOpWithNewOp<ViewGroupedOp>(tiles, tiles.getType(), op.getBase(),
+                                      op.getSources());
+  b.eraseOp(op);
+  return success();
+}
+
 static LogicalResult bufferize(func::FuncOp function) {
   if (failed(prepare(function)))
     return failure();
@@ -222,6 +249,9 @@ static LogicalResult bufferize(func::FuncOp function) {
   claimGlobals(function, older);
   simplify(function);
   resolveExpansions(function);
+  for (UngroupOp op : collectOps<UngroupOp>(function))
+    if (failed(writeUngrouped(op)))
+      return failure();
 
   // The copies that remain are real, and are lowered as elementwise ops.
   IRRewriter b(function.getContext());

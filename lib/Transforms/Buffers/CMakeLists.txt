@@ -4,6 +4,7 @@ fp4_add_library(FP4Buffers
   Pack.cpp
   PrepareImage.cpp
   QuantizeBlock.cpp
+  SortByExpert.cpp
   TileElementwise.cpp
   Views.cpp
   PASSES

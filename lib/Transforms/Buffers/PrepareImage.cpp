@@ -16,6 +16,7 @@
 #include "Transforms/Utils/Pieces.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -92,6 +93,13 @@ void fp4::writeImagePart(BitBuilder &b, PrepareVectorsOp op,
     row.push_back(arith::MinUIOp::create(
         b, index(vectorTile, PrepareVectorsOp::tileVectors, vector),
         b.with<arith::SubIOp>(count, 1)));
+  }
+  // Nor does it matter what the image has for the padding of a group's tile.
+  if (auto view = op.getSource().getDefiningOp<ViewGroupedOp>()) {
+    Value source = memref::LoadOp::create(b, view.getSources(), row);
+    b.setInsertionPoint(
+        scf::IfOp::create(b, b.compare(arith::CmpIPredicate::sge, source, 0))
+            .thenYield());
   }
   Value first = index(kTile, PrepareVectorsOp::tileK,
                       b.with<arith::MulIOp>(word, wordElements));

@@ -8,6 +8,7 @@
 #include "Passes.h"
 #include "PrepareImage.h"
 #include "QuantizeBlock.h"
+#include "SortByExpert.h"
 #include "Target/Chip.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -25,21 +26,19 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-template <typename MappingAttr>
-static Value enterForall(OpBuilder &b, Location loc, OpFoldResult count) {
-  auto forall = scf::ForallOp::create(
-      b, loc, count, ValueRange(),
-      b.getArrayAttr(getLinearMapping<MappingAttr>(b.getContext(), 0)));
-  b.setInsertionPointToStart(forall.getBody());
-  return forall.getInductionVar(0);
-}
-
 /// A kernel that was launched in the usual way would break the chain of
 /// overlapped launches around such a product.
 static bool hasOverlappedProduct(func::FuncOp function) {
   return llvm::any_of(function.getOps<KernelOp>(), [](KernelOp kernel) {
     return kernel.getConstantMatrix();
   });
+}
+
+static void createKernel(RewriterBase &b, Operation *workgroups) {
+  KernelOp::Properties properties;
+  if (hasOverlappedProduct(workgroups->getParentOfType<func::FuncOp>()))
+    properties.chained = b.getUnitAttr();
+  KernelOp::wrap(b, workgroups, properties);
 }
 
 using BodyFn = function_ref<LogicalResult(OpBuilder &, ValueRange indices)>;
@@ -85,12 +84,8 @@ static LogicalResult tile(Operation *op, ArrayRef<OpFoldResult> sizes,
     if (failed(body(b, delinearize(b, loc, index, sizes))))
       return failure();
   }
-  if (workgroups) {
-    KernelOp::Properties properties;
-    if (hasOverlappedProduct(op->getParentOfType<func::FuncOp>()))
-      properties.chained = b.getUnitAttr();
-    KernelOp::wrap(b, workgroups, properties);
-  }
+  if (workgroups)
+    createKernel(b, workgroups);
   b.eraseOp(op);
   return success();
 }
@@ -195,6 +190,16 @@ static LogicalResult tileImage(PrepareVectorsOp op) {
               });
 }
 
+static LogicalResult tileGrouping(GroupExpertsOp op) {
+  const Chip *chip = findChipOf(op);
+  if (!chip)
+    return failure();
+  IRRewriter b(op);
+  createKernel(b, buildSortByExpert(op, *chip));
+  b.eraseOp(op);
+  return success();
+}
+
 namespace {
 struct TileElementwisePass
     : fp4::impl::TileElementwisePassBase<TileElementwisePass> {
@@ -207,6 +212,9 @@ struct TileElementwisePass
         return signalPassFailure();
     for (StoreBlocksOp op : collectOps<StoreBlocksOp>(getOperation()))
       if (op.hasPureBufferSemantics() && failed(tileBlocks(op)))
+        return signalPassFailure();
+    for (GroupExpertsOp op : collectOps<GroupExpertsOp>(getOperation()))
+      if (op.hasPureBufferSemantics() && failed(tileGrouping(op)))
         return signalPassFailure();
     for (PrepareVectorsOp op : collectOps<PrepareVectorsOp>(getOperation()))
       if (op.hasPureBufferSemantics() && failed(tileImage(op)))

@@ -53,9 +53,11 @@ static void moveInitToEpilogue(RewriterBase &rewriter, ScaledMatvecOp op) {
     insertEpilogue(rewriter, op, init);
 }
 
-/// A default schedule also depends on whether the vectors are quantized here.
+/// A default schedule also depends on whether the vectors are quantized here,
+/// and vectors can be grouped by only one choice of experts.
 static bool haveSameSchedule(ScaledMatvecOp lhs, ScaledMatvecOp rhs) {
   return lhs.getProperties() == rhs.getProperties() &&
+         lhs.getExperts() == rhs.getExperts() &&
          llvm::equal(lhs->getOperandTypes(), rhs->getOperandTypes()) &&
          (lhs.getSchedule() || lhs.getVector().getDefiningOp<QuantizeOp>() ==
                                    rhs.getVector().getDefiningOp<QuantizeOp>());

@@ -18,6 +18,7 @@
 #include "mlir/Dialect/SCF/Utils/Utils.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_DISTRIBUTEPASS
@@ -88,7 +89,7 @@ private:
 /// Checks that running an op on every thread means what running it once did.
 static LogicalResult verifyPlacement(Operation *op) {
   if (isForallOver<gpu::GPUThreadMappingAttr>(op) ||
-      isa<scf::InParallelOp, memref::AllocOp, memref::LoadOp,
+      isa<scf::InParallelOp, NeedsOp, memref::AllocOp, memref::LoadOp,
           vector::TransferReadOp>(op) ||
       isMemoryEffectFree(op))
     return success();
@@ -225,6 +226,61 @@ static Value enterPersistentLoop(RewriterBase &b, Location loc, Value first,
   return loop.getInductionVar();
 }
 
+/// Acts on the `fp4.needs` of `launch`. Returns when a matrix is needed, or
+/// null if that is always.
+static Value skipUnneededWork(RewriterBase &b, gpu::LaunchOp launch) {
+  SmallVector<NeedsOp> all = collectOps<NeedsOp>(launch);
+  // Products with experts of their own would each need a condition.
+  bool agree = llvm::all_equal(llvm::map_range(all, [](NeedsOp op) {
+    return std::pair<Value, Value>(op.getMatrix(), op.getTile());
+  }));
+  Value needsMatrix;
+  if (!all.empty() && agree) {
+    NeedsOp first = all.front();
+    needsMatrix = first.getMatrix();
+    if (first.getTile()) {
+      b.setInsertionPoint(first);
+      Block *block = first->getBlock(),
+            *guarded = scf::IfOp::create(b, first.getLoc(), first.getTile())
+                           .thenBlock();
+      guarded->getOperations().splice(guarded->begin(), block->getOperations(),
+                                      first->getIterator(),
+                                      block->getTerminator()->getIterator());
+    }
+  }
+  for (NeedsOp op : all)
+    b.eraseOp(op);
+  return needsMatrix;
+}
+
+/// Whether `op` looks up a vector's row in global memory, which a kernel with
+/// grouped experts never writes.
+static bool isLookup(Operation *op) {
+  auto load = dyn_cast<memref::LoadOp>(op);
+  return load && load.getType().isInteger(32) &&
+         !load.getMemRefType().getMemorySpace();
+}
+
+/// Takes the lookups out of the loops over steps, whose loads could otherwise
+/// not be prefetched.
+static void hoistLookups(gpu::LaunchOp launch) {
+  launch.walk([](scf::ForOp loop) {
+    if (!loop.walk([](Operation *op) {
+               return WalkResult(
+                   failure(isa<LaneContractOp, SharedContractOp>(op)));
+             })
+             .wasInterrupted())
+      return;
+    moveLoopInvariantCode(
+        {&loop.getRegion()},
+        [&](Value value, Region *) {
+          return loop.isDefinedOutsideOfLoop(value);
+        },
+        [](Operation *op, Region *) { return isLookup(op) || isPure(op); },
+        [&](Operation *op, Region *) { loop.moveOutOfLoop(op); });
+  });
+}
+
 static LogicalResult distribute(KernelOp kernel, const Chip &chip) {
   scf::ForallOp forall = requireWorkgroups(kernel);
   if (!forall)
@@ -267,6 +323,8 @@ static LogicalResult distribute(KernelOp kernel, const Chip &chip) {
           ? tile
           : enterPersistentLoop(b, loc, tile, tiles, grid));
 
+  Value needsMatrix = skipUnneededWork(b, launch);
+
   bool followsSubgroups = false;
   for (scf::ForallOp phase : phases) {
     // Products in one kernel are independent; anything else reads what the
@@ -293,9 +351,12 @@ static LogicalResult distribute(KernelOp kernel, const Chip &chip) {
   for (AtomicAddOp add : collectOps<AtomicAddOp>(launch))
     if (failed(makeAtomic(add)))
       return failure();
-  return failure(failed(distributeVectors({kernel, ids[0], ids[1], chip,
-                                           isOverlapped || isChained})) ||
-                 failed(allocateMemory(launch)));
+  if (failed(distributeVectors({kernel, ids[0], ids[1], chip,
+                                isOverlapped || isChained, needsMatrix})))
+    return failure();
+  if (kernel.getSchedule() && kernel.getSchedule()->getGroupExperts())
+    hoistLookups(launch);
+  return allocateMemory(launch);
 }
 
 namespace {

@@ -287,6 +287,9 @@ LogicalResult fp4::distributeVectors(const LaneContext &context) {
     distributeEpilogue(context, epilogue, fragments);
   }
 
+  for (auto store : collectOps<memref::StoreOp>(context.kernel))
+    thread.resolveGrouping(store);
+
   // The lanes have done what these stood for, and they have effects.
   context.kernel->walk<WalkOrder::PostOrder, ReverseIterator>(
       [](Operation *op) {

@@ -68,6 +68,59 @@ Value LaneAccess::both(Location loc, Value maybeFirst, Value second) {
                     : second;
 }
 
+void LaneAccess::resolveViews(Location loc, Access &access, Value root) {
+  while (access.buffer != root) {
+    Operation *view = access.buffer.getDefiningOp();
+    if (auto subview = dyn_cast<memref::SubViewOp>(view)) {
+      SmallVector<Value> indices;
+      affine::resolveIndicesIntoOpWithOffsetsAndStrides(
+          b, loc, subview.getMixedOffsets(), subview.getMixedStrides(),
+          subview.getDroppedDims(), getAsOpFoldResult(access.indices), indices);
+      access.indices = std::move(indices);
+    }
+    access.buffer = view->getOperand(0);
+  }
+}
+
+void LaneAccess::lookUpRow(Location loc, Access &access, ViewGroupedOp view) {
+  BitBuilder bits(loc, b);
+  Value column = access.indices.pop_back_val();
+  // A lane that has no piece left to load may be past the tile.
+  access.indices.back() = bits.with<arith::MinUIOp>(
+      access.indices.back(), view.getSources().getType().getDimSize(1) - 1);
+  Value source =
+      memref::LoadOp::create(bits, view.getSources(), access.indices);
+  access.isInside = both(loc, access.isInside,
+                         bits.compare(arith::CmpIPredicate::sge, source, 0));
+  SmallVector<OpFoldResult> sizes =
+      memref::getMixedSizes(b, loc, view.getBase());
+  access.indices = delinearize(
+      b, loc, arith::IndexCastUIOp::create(bits, b.getIndexType(), source),
+      ArrayRef(sizes).drop_back());
+  access.indices.push_back(column);
+  access.buffer = view.getBase();
+}
+
+void LaneAccess::resolveGrouping(Location loc, Access &access) {
+  Value root = getKernelBuffer(access.buffer, context.kernel);
+  if (auto view = root.getDefiningOp<ViewGroupedOp>()) {
+    resolveViews(loc, access, root);
+    lookUpRow(loc, access, view);
+  }
+}
+
+void LaneAccess::resolveGrouping(memref::StoreOp store) {
+  b.setInsertionPoint(store);
+  Access access{store.getMemref(), store.getIndices(), {}};
+  resolveGrouping(store.getLoc(), access);
+  if (!access.isInside)
+    return;
+  store.getMemrefMutable().assign(access.buffer);
+  store.getIndicesMutable().assign(access.indices);
+  store->moveBefore(
+      scf::IfOp::create(b, store.getLoc(), access.isInside).thenYield());
+}
+
 LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
                                       ArrayRef<AffineExpr> position) {
   Location loc = transfer.getLoc();
@@ -88,18 +141,12 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
   }
 
   Value root = getKernelBuffer(access.buffer, context.kernel);
-  while (access.buffer != root) {
-    Operation *view = access.buffer.getDefiningOp();
-    if (auto subview = dyn_cast<memref::SubViewOp>(view)) {
-      SmallVector<Value> indices;
-      affine::resolveIndicesIntoOpWithOffsetsAndStrides(
-          b, loc, subview.getMixedOffsets(), subview.getMixedStrides(),
-          subview.getDroppedDims(), getAsOpFoldResult(access.indices), indices);
-      access.indices = std::move(indices);
-    }
-    access.buffer = view->getOperand(0);
+  resolveViews(loc, access, root);
+  if (auto view = root.getDefiningOp<ViewGroupedOp>()) {
+    lookUpRow(loc, access, view);
+    root = skipGrouping(cast<Buffer>(root));
+    resolveViews(loc, access, root);
   }
-
   if (auto swizzle = root.getDefiningOp<UnswizzleOp>()) {
     Value column = access.indices.pop_back_val();
     Value row = access.indices.empty()
@@ -148,7 +195,9 @@ Value LaneAccess::load(const OperandRead &operand,
   Access access = locate(read, position.take_back(read.getTransferRank()));
   // The batch is a workgroup's, but a thread's block may be anywhere.
   int64_t rank = static_cast<int64_t>(access.indices.size());
-  int64_t varying = read.getTransferRank() == 1                      ? rank
+  int64_t varying = read.getTransferRank() == 1 ||
+                            operand.buffer.getDefiningOp<ViewGroupedOp>()
+                        ? rank
                     : operand.getSwizzle() || read.isBroadcastDim(0) ? 1
                                                                      : 2;
   bool coherent = context.isOverlapped && !operand.isMatrix &&
@@ -157,6 +206,10 @@ Value LaneAccess::load(const OperandRead &operand,
   // past M its sum is dropped. Only scales must be padded.
   bool unpadded =
       operand.isMatrix && operand.blockElements > 1 && access.isInside;
+  if (operand.isMatrix && context.needsMatrix) {
+    unpadded |= !access.isInside;
+    access.isInside = both(read.getLoc(), access.isInside, context.needsMatrix);
+  }
   return LoadOp::create(b, read.getLoc(), getLoadType(bytes), access.buffer,
                         access.indices, access.isInside, alignment, streaming,
                         coherent, unpadded, rank - varying);

@@ -19,6 +19,8 @@ struct LaneContext {
   const Chip &chip;
   /// Whether the kernel may start before the one that writes its vectors ends.
   bool isOverlapped;
+  /// If there is one, the matrices are read only where it holds.
+  Value needsMatrix;
 };
 
 /// The value of `digit` in `lane`.
@@ -37,6 +39,9 @@ public:
   void lowerBlockRead(const OperandRead &operand);
   void lowerBlockWrite(vector::TransferWriteOp write);
 
+  /// Has a thread's store to an `fp4.view_grouped` look up its row.
+  void resolveGrouping(memref::StoreOp store);
+
 protected:
   /// One element of a transfer, in storage.
   struct Access {
@@ -52,6 +57,10 @@ protected:
 
   Access locate(VectorTransferOpInterface transfer,
                 ArrayRef<AffineExpr> position);
+
+  /// Takes `access` through an `fp4.view_grouped`, if its buffer is part of
+  /// one.
+  void resolveGrouping(Location loc, Access &access);
 
   /// The lane's `count x runs x length` fragment of `element`s, loaded where
   /// the read stands.
@@ -75,6 +84,10 @@ protected:
   AffineExpr laneExpr = b.getAffineDimExpr(0);
 
 private:
+  /// Takes `access` through the views that it has, down to `root`.
+  void resolveViews(Location loc, Access &access, Value root);
+  void lookUpRow(Location loc, Access &access, ViewGroupedOp view);
+
   Value loadRun(const OperandRead &operand, int64_t index, int64_t run);
   Value loadFromRow(const OperandRead &operand, int64_t index, int64_t run,
                     int64_t bytes);

@@ -75,9 +75,11 @@ private:
                                          OpFoldResult size);
   SmallVector<Value> getIndices(Value vector, Value row);
   SmallVector<Value> runBody(ArrayRef<int64_t> sum, ArrayRef<Value> indices);
-  void store(Value output, ArrayRef<Value> values, const Coordinate &vector,
-             ArrayRef<Coordinate> rows);
+  void planStores(Value output, ArrayRef<Value> values,
+                  const Coordinate &vector, ArrayRef<Coordinate> rows);
 
+  /// Each with a scalar or a run of rows.
+  SmallVector<std::pair<Access, Value>> stores;
   linalg::GenericOp op;
   Location loc;
   const IRMapping &fragments;
@@ -148,28 +150,25 @@ SmallVector<Value> LaneEpilogue::runBody(ArrayRef<int64_t> sum,
       [&](Value value) { return mapping.lookupOrDefault(value); });
 }
 
-/// Stores the results of one vector, a run of rows at once if `output` allows.
-void LaneEpilogue::store(Value output, ArrayRef<Value> values,
-                         const Coordinate &vector, ArrayRef<Coordinate> rows) {
+/// Lists the stores of one vector's results, a run of rows at once if `output`
+/// allows.
+void LaneEpilogue::planStores(Value output, ArrayRef<Value> values,
+                              const Coordinate &vector,
+                              ArrayRef<Coordinate> rows) {
   int64_t bytes =
       layout.sumRows.run * getElementBytes(cast<ShapedType>(output.getType()));
   int64_t run = getKnownAlignment(output) >= bytes ? layout.sumRows.run : 1;
   for (size_t first = 0; first < rows.size(); first += run) {
-    SmallVector<Value> indices = getIndices(vector.index, rows[first].index);
-    OpBuilder inside =
-        scf::IfOp::create(b, loc,
-                          both(loc, vector.isInside, rows[first].isInside))
-            .getThenBodyBuilder();
-    if (run == 1) {
-      memref::StoreOp::create(inside, loc, values[first], skipPromises(output),
-                              indices);
-      continue;
-    }
-    Value whole = vector::FromElementsOp::create(
-        inside, loc, VectorType::get(run, values[first].getType()),
-        values.slice(first, run));
-    vector::StoreOp::create(inside, loc, whole, skipPromises(output), indices,
-                            /*nontemporal=*/false, llvm::MaybeAlign(bytes));
+    Access access{skipPromises(output),
+                  getIndices(vector.index, rows[first].index),
+                  both(loc, vector.isInside, rows[first].isInside)};
+    resolveGrouping(loc, access);
+    stores.emplace_back(
+        access, run == 1
+                    ? values[first]
+                    : vector::FromElementsOp::create(
+                          b, loc, VectorType::get(run, values[first].getType()),
+                          values.slice(first, run)));
   }
 }
 
@@ -207,7 +206,19 @@ void LaneEpilogue::run() {
         output[vector].push_back(value);
   for (auto [output, byVector] : llvm::zip_equal(op.getOutputs(), results))
     for (auto [vector, values] : llvm::zip_equal(vectors, byVector))
-      store(output, values, vector, rows);
+      planStores(output, values, vector, rows);
+  for (auto &[access, value] : stores) {
+    OpBuilder inside =
+        scf::IfOp::create(b, loc, access.isInside).getThenBodyBuilder();
+    if (auto run = dyn_cast<VectorType>(value.getType()))
+      vector::StoreOp::create(
+          inside, loc, value, access.buffer, access.indices,
+          /*nontemporal=*/false,
+          llvm::MaybeAlign(run.getNumElements() * getElementBytes(run)));
+    else
+      memref::StoreOp::create(inside, loc, value, access.buffer,
+                              access.indices);
+  }
   b.eraseOp(op);
 }
 

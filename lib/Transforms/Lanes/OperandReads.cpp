@@ -31,7 +31,8 @@ static Buffer skipViews(Value view, Operation *scope) {
 
 Buffer fp4::getKernelBuffer(Value view, KernelOp kernel) {
   Buffer whole = skipViews(view, nullptr);
-  return isa_and_nonnull<UnswizzleOp, ViewImageOp>(whole.getDefiningOp())
+  return isa_and_nonnull<UnswizzleOp, ViewImageOp, ViewGroupedOp>(
+             whole.getDefiningOp())
              ? whole
              : skipViews(view, kernel);
 }
@@ -48,8 +49,22 @@ Buffer fp4::skipPromises(Value view) {
   return promise ? skipPromises(promise.getView()) : cast<Buffer>(view);
 }
 
+Buffer fp4::skipGrouping(Buffer buffer) {
+  auto view = buffer.getDefiningOp<ViewGroupedOp>();
+  if (!view)
+    return buffer;
+  Buffer whole = skipViews(view.getBase(), nullptr);
+  return whole.getDefiningOp<UnswizzleOp>() ? whole
+                                            : cast<Buffer>(view.getBase());
+}
+
+UnswizzleOp OperandRead::getSwizzle() const {
+  return skipGrouping(buffer).getDefiningOp<UnswizzleOp>();
+}
+
 Buffer OperandRead::getStorage() const {
-  return getSwizzle() ? cast<Buffer>(getSwizzle().getStorage()) : buffer;
+  return getSwizzle() ? cast<Buffer>(getSwizzle().getStorage())
+                      : skipGrouping(buffer);
 }
 
 int64_t OperandRead::getKnownAlignment() const {
@@ -125,7 +140,10 @@ static bool isPlainRead(vector::TransferReadOp read) {
 }
 
 static bool hasContiguousRows(vector::TransferReadOp read) {
-  return cast<MemRefType>(read.getBase().getType()).isLastDimUnitStride();
+  return cast<MemRefType>(read.getBase().getType()).isLastDimUnitStride() &&
+         skipGrouping(skipViews(read.getBase(), nullptr))
+             .getType()
+             .isLastDimUnitStride();
 }
 
 FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {

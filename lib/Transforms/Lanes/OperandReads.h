@@ -41,7 +41,7 @@ struct LoadPlan {
 struct OperandRead {
   vector::TransferReadOp read;
   /// What the read's memref is a part of: a buffer from outside the kernel,
-  /// shared memory, or the result of `fp4.unswizzle` or `fp4.view_image`.
+  /// shared memory, or the result of one of the dialect's views.
   Buffer buffer;
   /// The lanes along the input's first dimension.
   DimLayout outer;
@@ -62,7 +62,7 @@ struct OperandRead {
   ReadStageOp staged = nullptr;
 
   ViewImageOp getImage() const { return buffer.getDefiningOp<ViewImageOp>(); }
-  UnswizzleOp getSwizzle() const { return buffer.getDefiningOp<UnswizzleOp>(); }
+  UnswizzleOp getSwizzle() const;
   /// The memory that holds `buffer`.
   Buffer getStorage() const;
 
@@ -86,6 +86,10 @@ FailureOr<SmallVector<OperandRead>> collectReads(KernelOp kernel);
 
 /// The `OperandRead::buffer` of `view`, which an op in `kernel` uses.
 Buffer getKernelBuffer(Value view, KernelOp kernel);
+
+/// The `OperandRead::buffer` that holds the rows of `buffer`, if that is an
+/// `fp4.view_grouped`; and else `buffer`.
+Buffer skipGrouping(Buffer buffer);
 
 /// What the `fp4.assume_aligned` ops behind `view` promise, or 0.
 int64_t getKnownAlignment(Value view);

@@ -82,10 +82,11 @@ static void assumeAlignedRows(KernelOp kernel, ArrayRef<OperandRead> operands,
     promises.emplace_back(&operand.read.getBaseMutable(), plan.bytes);
     faults.push_back(getMisalignment(
         b, operand.getStorage(),
-        plan.kind == LoadPlan::Square ? Buffer() : operand.buffer, plan.bytes));
+        plan.kind == LoadPlan::Square ? Buffer() : skipGrouping(operand.buffer),
+        plan.bytes));
   }
   for (auto [output, bytes] : planWideStores(kernel)) {
-    Buffer buffer = getKernelBuffer(output->get(), kernel);
+    Buffer buffer = skipGrouping(getKernelBuffer(output->get(), kernel));
     promises.emplace_back(output, bytes);
     faults.push_back(getMisalignment(b, buffer, buffer, bytes));
   }

@@ -21,7 +21,8 @@ using namespace mlir::fp4;
 using llvm::divideCeilSigned;
 
 // These were fitted to an H100. Times are nanoseconds.
-static constexpr double launchTime = 2500, rampTime = 350, mergeTime = 2900;
+static constexpr double launchTime = 2500, rampTime = 350, mergeTime = 2900,
+                        groupTime = 4000;
 /// Bytes for each nanosecond: into and out of one multiprocessor, and through
 /// the small kernels around the product.
 static constexpr double loadRate = 116, storeRate = 21, prepareRate = 2250,
@@ -39,7 +40,7 @@ static constexpr double schedulers = 4;
 static constexpr int64_t typicalRows = 8192, typicalK = 4096,
                          typicalVectors = 16;
 
-bool fp4::canEstimate(const Schedule &schedule) {
+bool fp4::usesTiles(const Schedule &schedule) {
   return schedule.getAtomInfo().instruction &&
          schedule.atom.getLayout().partials.getLanes() == 1;
 }
@@ -98,8 +99,24 @@ static double estimateRound(const Schedule &s, const Problem &p,
              : time;
 }
 
-double fp4::estimateNanoseconds(const Schedule &s, const Problem &p,
+/// A dot reads its matrix again for each tile of vectors, as fast as memory
+/// goes.
+static double estimateDots(const Schedule &s, const Problem &p,
+                           const Chip &chip) {
+  auto real = [](int64_t value) { return static_cast<double>(value); };
+  return launchTime +
+         real(p.siblings * p.batches.value_or(1)) *
+             real(divideCeilSigned(p.vectors.value_or(typicalVectors),
+                                   s.vectors)) *
+             real(p.rows.value_or(typicalRows) * p.k.value_or(typicalK)) *
+             getBytesPerElement(p.formats.matrix) / chip.rates.memory;
+}
+
+double fp4::estimateNanoseconds(const Schedule &s, const Problem &whole,
                                 const Chip &chip, int64_t multiprocessors) {
+  Problem p = s.groupExperts ? whole.inGroupsOf(s.vectors) : whole;
+  if (!usesTiles(s))
+    return estimateDots(s, p, chip);
   int64_t batches = p.batches.value_or(1),
           n = p.vectors.value_or(typicalVectors),
           m = p.rows.value_or(typicalRows), k = p.k.value_or(typicalK);
@@ -120,8 +137,9 @@ double fp4::estimateNanoseconds(const Schedule &s, const Problem &p,
            (s.stepK / 16) * (s.rows / s.rowSubgroups / s.stepRows));
   double busy = rounds * (waves * estimateRound(s, p, chip, resident) +
                           (rest ? estimateRound(s, p, chip, rest) : 0));
-  double memory = real(products * batches) * real(m) * real(k) *
-                  getBytesPerElement(p.formats.matrix) / chip.rates.memory;
+  double memory = real(products * p.chosenExperts.value_or(batches)) * real(m) *
+                  real(k) * getBytesPerElement(p.formats.matrix) /
+                  chip.rates.memory;
   double kernel =
       overlap({busy, memory}, 8) + (waves + (rest ? 1 : 0)) * rampTime +
       load * real(s.rows * s.vectors) * (s.splitK > 1 ? 4 : 2) / storeRate;
@@ -129,8 +147,10 @@ double fp4::estimateNanoseconds(const Schedule &s, const Problem &p,
   double time = real(kernels) * (launchTime + kernel),
          outputs = real(batches * n) * real(m);
   if (s.getAtomInfo().readsSharedMemory())
-    time += real(batches * n) * real(k) *
+    time += real(p.groupedVectors.value_or(batches * n)) * real(k) *
             real(2 + 2 * p.formats.getVectorPieces()) / prepareRate;
+  if (s.groupExperts)
+    time += groupTime;
   if (s.splitK > 1)
     time += mergeTime + real(4 * kernels * s.splitK) * outputs / mergeRate;
   return time;
@@ -149,7 +169,7 @@ findBestAtom(MLIRContext *context, const Problem &p, const Chip &chip) {
         !info.vectors.contains(p.formats.vector))
       continue;
     AtomAttr atom = getAtom(context, info.kind, chip.getSubgroupSize());
-    if (canEstimate(Schedule(atom)) &&
+    if (usesTiles(Schedule(atom)) &&
         (!best || rank(info.kind) > rank(best->getKind())))
       best = atom;
   }
@@ -165,6 +185,15 @@ static SetVector<int64_t> listTileVectors(int64_t n, int64_t least,
       int64_t size = divideCeilSigned(n, divideCeilSigned(n, limit) + extra);
       sizes.insert(divideCeilSigned(size, least) * least);
     }
+  return sizes;
+}
+
+/// Each size is a quarter or so above the one before.
+static SetVector<int64_t> listGroupSizes(int64_t least, int64_t most) {
+  SetVector<int64_t> sizes;
+  for (int64_t size = least; size <= most;
+       size += std::max<int64_t>(least, llvm::bit_floor<uint64_t>(size) / 4))
+    sizes.insert(size);
   return sizes;
 }
 
@@ -196,25 +225,29 @@ static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
 
 SmallVector<Schedule> fp4::listSharedSchedules(MLIRContext *context,
                                                const Problem &p,
-                                               const Chip &chip) {
+                                               const Chip &chip, bool grouped) {
   std::optional<AtomAttr> atom = findBestAtom(context, p, chip);
-  if (!atom || p.hasExpertPerVector)
+  if (!atom || (p.hasExpertPerVector && !grouped))
     return {};
   Schedule s(*atom);
   const Schedule least = s;
   bool hasImage = s.getAtomInfo().readsSharedMemory();
   s.epilogueInRegisters = s.shareVectors = true;
+  s.groupExperts = grouped;
   s.prefetchToShared = chip.has(Chip::LoadToShared);
   // Two tiles of rows halve the lanes' reads of the vectors, where they do any.
   s.stepRows = hasImage ? least.stepRows : 2 * least.stepRows;
-  int64_t maxSplit = p.rows && p.k && p.batches ? 16 : 1;
+  int64_t maxSplit = p.rows && p.k && p.batches && !grouped ? 16 : 1;
 
   SmallVector<Schedule> all;
-  for (int64_t vectors : listTileVectors(p.vectors.value_or(typicalVectors),
-                                         least.vectors, hasImage ? 256 : 128))
+  int64_t most = hasImage ? 256 : 128;
+  for (int64_t vectors :
+       grouped ? listGroupSizes(least.vectors, most)
+               : listTileVectors(p.vectors.value_or(typicalVectors),
+                                 least.vectors, most))
     for (int64_t rowSubgroups : {4, 8, 12, 16})
       for (int64_t stepK : {2 * least.stepK, least.stepK})
-        for (int64_t resident : {1, 2})
+        for (int64_t resident : llvm::seq<int64_t>(1, grouped ? 5 : 3))
           for (int64_t splitK = 1; splitK <= maxSplit; ++splitK) {
             std::tie(s.vectors, s.rowSubgroups, s.stepK, s.splitK) =
                 std::tie(vectors, rowSubgroups, stepK, splitK);

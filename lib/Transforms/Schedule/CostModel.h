@@ -11,8 +11,9 @@
 
 namespace mlir::fp4 {
 
-/// Whether `estimateNanoseconds` knows the schedule's atom.
-bool canEstimate(const Schedule &schedule);
+/// Whether the atom multiplies tiles of rows by tiles of vectors. The estimate
+/// for any other is only that of memory.
+bool usesTiles(const Schedule &schedule);
 
 /// The time of a whole call: the product, and the kernels before and after it.
 /// Extents that are dynamic count as those of a typical layer.
@@ -23,7 +24,8 @@ double estimateNanoseconds(const Schedule &schedule, const Problem &problem,
 /// step of its vectors. All of them fit the chip.
 SmallVector<Schedule> listSharedSchedules(MLIRContext *context,
                                           const Problem &problem,
-                                          const Chip &chip);
+                                          const Chip &chip,
+                                          bool grouped = false);
 
 } // namespace mlir::fp4
 

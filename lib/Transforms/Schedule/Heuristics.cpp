@@ -25,11 +25,30 @@ static std::optional<Choice> chooseFastest(ArrayRef<Schedule> schedules,
     return estimateNanoseconds(schedule, problem, chip, multiprocessors);
   });
   const double *best = llvm::min_element(times);
-  return Choice{
-      schedules[best - times.begin()],
-      {llvm::formatv("the subgroups share the vectors, which is estimated at "
-                     "{0:f1} us, the least of {1} candidates",
-                     *best / 1000, schedules.size())}};
+  return Choice{schedules[best - times.begin()],
+                {llvm::formatv(
+                    "it is estimated at {0:f1} us, the least of {1} candidates",
+                    *best / 1000, schedules.size())}};
+}
+
+/// The rules for few vectors, applied to tiles of one expert.
+static Schedule chooseSmallGroups(MLIRContext *context, const Problem &problem,
+                                  int64_t tileVectors, const Chip &chip,
+                                  int64_t multiprocessors) {
+  Schedule schedule =
+      chooseForFewVectors(context, problem.inGroupsOf(tileVectors), chip,
+                          multiprocessors)
+          .schedule;
+  schedule.groupExperts = true;
+  schedule.splitK = 1;
+  schedule.grid = 0;
+  return schedule;
+}
+
+/// Whether some experts are sure to be chosen several times.
+static bool hasRepeats(const Problem &problem) {
+  return problem.experts && problem.batches && problem.vectors &&
+         *problem.batches > *problem.experts;
 }
 
 /// The order of the sums must not depend on N or L.
@@ -43,42 +62,70 @@ static Choice chooseInvariant(MLIRContext *context, const Problem &problem,
   // With an image, all tiles add up K in order, so only its parts must be
   // fixed.
   model.vectors = 128;
-  std::optional<Choice> middle = chooseFastest(
-      listSharedSchedules(context, model, chip), model, chip, multiprocessors);
+  bool grouped = problem.experts.has_value();
+  std::optional<Choice> middle =
+      chooseFastest(listSharedSchedules(context, model, chip, grouped), model,
+                    chip, multiprocessors);
   if (middle && middle->schedule.getAtomInfo().readsSharedMemory()) {
     Problem actual = problem;
     actual.batches = problem.batches.value_or(1);
     auto others = llvm::filter_to_vector(
-        listSharedSchedules(context, actual, chip), [&](const Schedule &other) {
+        listSharedSchedules(context, actual, chip, grouped),
+        [&](const Schedule &other) {
           return other.splitK == middle->schedule.splitK &&
                  (other.splitK == 1 || other.stepK == middle->schedule.stepK);
         });
     return chooseFastest(others, actual, chip, multiprocessors)
         .value_or(*middle);
   }
+
   model.vectors = 8;
-  return chooseForFewVectors(context, model, chip, multiprocessors);
+  Choice choice = chooseForFewVectors(context, model, chip, multiprocessors);
+  // Grouping changes which vectors share a tile, but not how each is summed.
+  if (grouped) {
+    choice.schedule.splitK = 1;
+    choice.schedule.grid = 0;
+    choice.schedule.groupExperts = hasRepeats(problem);
+    choice.schedule.stageVector &= !choice.schedule.groupExperts;
+  }
+  return choice;
 }
 
 Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
                            const Chip &chip, int64_t multiprocessors) {
   if (problem.isBatchInvariant) {
     Choice choice = chooseInvariant(context, problem, chip, multiprocessors);
-    if (!problem.hasVectorLoop)
+    if (!problem.hasVectorLoop && !choice.schedule.groupExperts)
       choice.schedule.vectors = Schedule(choice.schedule.atom).vectors;
     return choice;
   }
   Choice few = chooseForFewVectors(context, problem, chip, multiprocessors);
-  if (problem.vectors.value_or(fewVectors) <= fewVectors ||
-      !canEstimate(few.schedule))
+  bool isDense = !problem.experts || !problem.batches || !problem.vectors;
+  // Without a matrix unit, only the traffic tells the two forms apart.
+  if (!isDense && chip.instructions == 0 && hasRepeats(problem))
+    return {chooseSmallGroups(
+                context, problem,
+                llvm::divideCeilSigned(*problem.batches * *problem.vectors,
+                                       *problem.experts),
+                chip, multiprocessors),
+            {"the vectors are grouped as they outnumber the experts"}};
+
+  SmallVector<Schedule> candidates = {few.schedule};
+  if (problem.vectors.value_or(fewVectors) > fewVectors)
+    llvm::append_range(candidates, listSharedSchedules(context, problem, chip));
+  if (!isDense && chip.instructions != 0) {
+    for (int64_t tileVectors : {fewVectors / 2, fewVectors})
+      if (Schedule small = chooseSmallGroups(context, problem, tileVectors,
+                                             chip, multiprocessors);
+          usesTiles(small))
+        candidates.push_back(small);
+    llvm::append_range(candidates, listSharedSchedules(context, problem, chip,
+                                                       /*grouped=*/true));
+  }
+  if (candidates.size() == 1)
     return few;
-  std::optional<Choice> many =
-      chooseFastest(listSharedSchedules(context, problem, chip), problem, chip,
-                    multiprocessors);
-  auto estimate = [&](const Choice &choice) {
-    return estimateNanoseconds(choice.schedule, problem, chip, multiprocessors);
-  };
-  return many && estimate(*many) < estimate(few) ? *many : few;
+  Choice best = *chooseFastest(candidates, problem, chip, multiprocessors);
+  return best.schedule.toAttribute() == few.schedule.toAttribute() ? few : best;
 }
 
 bool fp4::isGoodEnough(const Schedule &other, const Problem &problem,
@@ -86,7 +133,7 @@ bool fp4::isGoodEnough(const Schedule &other, const Problem &problem,
   Schedule own =
       chooseSchedule(other.atom.getContext(), problem, chip, multiprocessors)
           .schedule;
-  if (!canEstimate(own) || !canEstimate(other))
+  if (!usesTiles(own) || !usesTiles(other))
     return own.toAttribute() == other.toAttribute();
   constexpr double tolerance = 1.12;
   return estimateNanoseconds(other, problem, chip, multiprocessors) <=

@@ -9,6 +9,8 @@
 #include "Dialect/IR/StorageLayout.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::fp4;
 
@@ -20,7 +22,17 @@ static int64_t getLayoutRun(Value input) {
   return swizzle ? StorageLayout::get(swizzle.getLayout()).getRun() : 0;
 }
 
-Problem::Problem(ScaledMatvecOp op)
+std::optional<unsigned> fp4::findCountedLoop(ScaledMatvecOp op) {
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  bool countsVectors =
+      op.hasVectorLoop() && ShapedType::isDynamic(ranges[op.getVectorLoop()]);
+  if (op.getExperts() && ShapedType::isDynamic(ranges[0]) &&
+      (!countsVectors || op.getExperts().getType().getRank() == 2))
+    return 0;
+  return countsVectors ? std::optional(op.getVectorLoop()) : std::nullopt;
+}
+
+Problem::Problem(ScaledMatvecOp op, std::optional<int64_t> count)
     : formats(Formats::of(op)),
       quantizesVector(op.getVector().getDefiningOp<QuantizeOp>()),
       isOverlapped(op.getConstantMatrix()),
@@ -29,6 +41,15 @@ Problem::Problem(ScaledMatvecOp op)
   // Larger extents change no choice, and would overflow products of them.
   constexpr int64_t maxExtent = 1 << 24;
   SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  hasExpertPerVector =
+      op.getExperts() && op.getExperts().getType().getRank() == 2;
+  std::optional<unsigned> counted = count ? findCountedLoop(op) : std::nullopt;
+  if (counted) {
+    constexpr int64_t typicalChoices = 8;
+    if (hasExpertPerVector && ShapedType::isDynamic(ranges[1]))
+      ranges[1] = typicalChoices;
+    ranges[*counted] = *count;
+  }
   auto get = [&](unsigned loop) -> std::optional<int64_t> {
     if (ShapedType::isDynamic(ranges[loop]))
       return std::nullopt;
@@ -39,8 +60,8 @@ Problem::Problem(ScaledMatvecOp op)
   rows = get(op.getRowLoop());
   if (std::optional<int64_t> blocks = get(op.getBlockLoop()))
     k = *blocks * op.getBlockSize();
-  hasExpertPerVector =
-      op.getExperts() && op.getExperts().getType().getRank() == 2;
+  if (counted && *counted + 1 == op.getRowLoop() && hasVectorLoop)
+    typedVectors.reset();
   if (hasExpertPerVector) {
     batches = batches && vectors
                   ? std::optional(std::min(*batches * *vectors, maxExtent))
@@ -57,6 +78,12 @@ Problem::Problem(ScaledMatvecOp op)
   if (products.empty())
     products.push_back(op);
   siblings = static_cast<int64_t>(products.size());
+  if (int64_t stack = op.getStaticExtents().back();
+      op.getExperts() && stack >= 1 && stack <= GroupExpertsOp::maxCount &&
+      llvm::all_of(products, [&](ScaledMatvecOp other) {
+        return other.getExperts() == op.getExperts();
+      }))
+    experts = stack;
   for (ScaledMatvecOp product : products) {
     std::array<Value, 4> inputs = {
         product.getMatrix(), product.getMatrixScales(), product.getVector(),
@@ -67,4 +94,29 @@ Problem::Problem(ScaledMatvecOp op)
   }
   for (auto &runs : layoutRuns)
     llvm::sort(runs);
+}
+
+Problem Problem::inGroupsOf(int64_t tileVectors) const {
+  Problem tiles = *this;
+  tiles.vectors = tiles.typedVectors = tileVectors;
+  tiles.hasVectorLoop = true;
+  tiles.hasExpertPerVector = tiles.quantizesVector = false;
+  tiles.batches = tiles.experts = std::nullopt;
+  if (!experts || !batches || !vectors)
+    return tiles;
+
+  // An expert has a tile for each multiple of `tileVectors` that its count
+  // exceeds. The counts follow Poisson's law, which is close to a normal one.
+  tiles.groupedVectors = *batches * *vectors;
+  auto all = static_cast<double>(*experts);
+  double mean = static_cast<double>(*tiles.groupedVectors) / all,
+         size = static_cast<double>(tileVectors), chosen = 1 - std::exp(-mean);
+  double sure = std::max(std::floor((mean - 6 * std::sqrt(mean)) / size), 0.0);
+  double perExpert = chosen + sure;
+  for (double count = (sure + 1) * size; count < mean + 6 * std::sqrt(mean);
+       count += size)
+    perExpert += std::erfc((count + 0.5 - mean) / std::sqrt(2 * mean)) / 2;
+  tiles.batches = std::llround(std::max(all * perExpert, 1.0));
+  tiles.chosenExperts = std::llround(std::max(all * chosen, 1.0));
+  return tiles;
 }

@@ -13,7 +13,13 @@ namespace mlir::fp4 {
 
 /// A product's formats and extents. Extents that are dynamic are absent.
 struct Problem {
-  explicit Problem(ScaledMatvecOp op);
+  /// With a `count`, that stands in for the extent of `findCountedLoop`.
+  explicit Problem(ScaledMatvecOp op,
+                   std::optional<int64_t> count = std::nullopt);
+
+  /// The product over tiles of `tileVectors` that grouping by expert would
+  /// leave, if each vector chose its expert at random.
+  Problem inGroupsOf(int64_t tileVectors) const;
 
   int64_t getBlockSize() const { return describe(formats.matrix).blockSize; }
 
@@ -26,6 +32,11 @@ struct Problem {
   /// A vector with an expert of its own counts as a batch.
   std::optional<int64_t> batches, vectors, rows, k;
   bool hasExpertPerVector = false;
+  /// How many there are, if the vectors could be grouped by them.
+  std::optional<int64_t> experts;
+  /// Set by `inGroupsOf`: the vectors in all tiles, and the experts that have
+  /// any.
+  std::optional<int64_t> groupedVectors, chosenExperts;
   /// N as the types give it; `vectors` is the N to choose for.
   std::optional<int64_t> typedVectors;
   /// For the matrix, its scales, the vector and its scales: the adjacent
@@ -33,6 +44,10 @@ struct Problem {
   /// one.
   std::array<SmallVector<int64_t, 2>, 4> layoutRuns;
 };
+
+/// The dynamic loop of `op` whose extent its best schedule depends on, if it
+/// has one: that of the vectors, or of the tokens that choose experts.
+std::optional<unsigned> findCountedLoop(ScaledMatvecOp op);
 
 } // namespace mlir::fp4
 

@@ -113,8 +113,10 @@ static int64_t getStepBytes(const Schedule &s, const Problem &p,
   return bytes;
 }
 
-Resources fp4::getResources(const Schedule &schedule, const Problem &problem,
+Resources fp4::getResources(const Schedule &schedule, const Problem &whole,
                             const Chip &chip) {
+  Problem problem =
+      schedule.groupExperts ? whole.inGroupsOf(schedule.vectors) : whole;
   Resources needs;
   needs.threads = schedule.getThreads();
   needs.sumBytes = getSumBytes(schedule, problem);
@@ -147,6 +149,11 @@ std::string fp4::findObstacle(const Schedule &schedule, const Problem &problem,
         stringifyAtomKind(atom.getKind()));
   if (schedule.stageVector && !problem.k)
     return "expected a static K with stage_vector, found a dynamic one";
+  if (schedule.groupExperts && !problem.experts)
+    return llvm::formatv(
+        "expected a static number of experts, at most {0}, that all "
+        "products of the kernel share; found none for group_experts",
+        GroupExpertsOp::maxCount);
   if (schedule.atomic && chip.isHost())
     return "expected a GPU for atomic = true, found the CPU";
 

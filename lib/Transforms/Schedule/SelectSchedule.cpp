@@ -47,14 +47,13 @@ struct SelectSchedulePass
     SmallVector<ScaledMatvecOp> products = findOpenProducts(function);
     auto servesToo = [&](int64_t larger, int64_t count) {
       return llvm::all_of(products, [&](ScaledMatvecOp op) {
-        return isGoodEnough(choose(assumeCount(op, larger)).schedule,
-                            assumeCount(op, count), *chip,
-                            countMultiprocessors());
+        return isGoodEnough(choose(Problem(op, larger)).schedule,
+                            Problem(op, count), *chip, countMultiprocessors());
       });
     };
     auto schedule = [&](func::FuncOp copy, int64_t count, StringRef range) {
       for (ScaledMatvecOp op : findOpenProducts(copy))
-        setSchedule(op, assumeCount(op, count), range);
+        setSchedule(op, Problem(op, count), range);
     };
     if (products.empty())
       return;

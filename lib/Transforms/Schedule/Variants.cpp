@@ -27,22 +27,16 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 ArrayRef<int64_t> fp4::getModelCounts() {
-  static constexpr int64_t counts[] = {1,   16,  32,   64,  128,
-                                       256, 512, 1024, 2048};
+  static constexpr int64_t counts[] = {1,  2,   4,   8,   16,   32,
+                                       64, 128, 256, 512, 1024, 2048};
   return counts;
 }
 
 SmallVector<ScaledMatvecOp> fp4::findOpenProducts(func::FuncOp function) {
   return llvm::filter_to_vector(
       function.getOps<ScaledMatvecOp>(), [](ScaledMatvecOp op) {
-        return op.getResult() && !op.getSchedule() && !Problem(op).vectors;
+        return op.getResult() && !op.getSchedule() && findCountedLoop(op);
       });
-}
-
-Problem fp4::assumeCount(ScaledMatvecOp op, int64_t count) {
-  Problem problem(op);
-  problem.vectors = count;
-  return problem;
 }
 
 /// Dimension `dim` of `tensor`, traced back through the ops that made it as far
@@ -93,7 +87,7 @@ LogicalResult fp4::addVariants(func::FuncOp function, ScaledMatvecOp product,
   OpBuilder b(product);
   Location loc = product.getLoc();
   Value count = tensor::DimOp::create(b, loc, product.getVector(),
-                                      product.getVectorLoop());
+                                      *findCountedLoop(product));
   b.setInsertionPointToStart(&function.front());
   IRMapping rebuilt;
   count = rebuildSize(b, count, rebuilt);

@@ -16,11 +16,8 @@ namespace mlir::fp4 {
 /// the counts up to it, and the last all larger ones too.
 ArrayRef<int64_t> getModelCounts();
 
-/// The products of `function` that have no schedule, and a dynamic N.
+/// The products of `function` that have no schedule, and a counted loop.
 SmallVector<ScaledMatvecOp> findOpenProducts(func::FuncOp function);
-
-/// The problem of such a product, if it were to get `count` vectors.
-Problem assumeCount(ScaledMatvecOp op, int64_t count);
 
 struct Variant {
   func::FuncOp copy;

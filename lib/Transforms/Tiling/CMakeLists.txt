@@ -1,5 +1,6 @@
 fp4_add_library(FP4Tiling
   GatherExperts.cpp
+  GroupExperts.cpp
   PrepareVectors.cpp
   SplitK.cpp
   StageVectors.cpp
@@ -8,4 +9,4 @@ fp4_add_library(FP4Tiling
   WorkgroupTiling.cpp
   PASSES
   LINK FP4TransformUtils
-  UPSTREAM MLIRLinalgTransforms MLIRSCFTransforms)
+  UPSTREAM MLIRAffineUtils MLIRLinalgTransforms MLIRSCFTransforms)

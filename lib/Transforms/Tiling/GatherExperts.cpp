@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Passes.h"
+#include "Support/BitBuilder.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -31,9 +32,13 @@ static LogicalResult gather(ScaledMatvecOp op) {
   Location loc = op.getLoc();
   SmallVector<Value> origin(type.getRank(),
                             arith::ConstantIndexOp::create(b, loc, 0));
-  auto [expert, isValid] = clampExpert(
-      b, loc, tensor::ExtractOp::create(b, loc, op.getExperts(), origin),
-      op.getMatrix());
+  Value index = tensor::ExtractOp::create(b, loc, op.getExperts(), origin);
+  auto [expert, isValid] = clampExpert(b, loc, index, op.getMatrix());
+  Value hasVectors;
+  if (op.getScheduleAttr().getGroupExperts())
+    hasVectors =
+        BitBuilder(loc, b).compare(arith::CmpIPredicate::sge, index, 0);
+  NeedsOp::create(b, loc, isValid, hasVectors);
   OpFoldResult zero = b.getIndexAttr(0), one = b.getIndexAttr(1);
   for (OpOperand *operand :
        {&op.getMatrixMutable(), &op.getMatrixScalesMutable()}) {
@@ -46,7 +51,8 @@ static LogicalResult gather(ScaledMatvecOp op) {
   }
   op.getExpertsMutable().clear();
 
-  // A missing expert's workgroup multiplies by the first, and drops the result.
+  // Without an expert, the workgroup's loads are skipped and its sums mean
+  // nothing.
   b.setInsertionPointToStart(epilogue.getBody());
   Value sum = epilogue.getMatchingBlockArgument(&*op->use_begin());
   auto kept = arith::SelectOp::create(

@@ -9,6 +9,15 @@
 
 include "mlir/Pass/PassBase.td"
 
+def GroupExpertsPass : Pass<"fp4-group-experts", "::mlir::func::FuncOp"> {
+  let summary = "Sort vectors by expert, where the schedule says so";
+  let description = [{
+    An `fp4.group_experts` cuts the vectors into tiles of one expert each. The
+    product and its epilogue then run over those tiles, as their batches.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
 def PrepareVectorsPass : Pass<"fp4-prepare-vectors", "::mlir::func::FuncOp"> {
   let summary = "Rewrite the vectors for an atom that reads shared memory";
   let description = [{

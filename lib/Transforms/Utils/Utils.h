@@ -31,6 +31,17 @@ Attribute getLinearMapping(MLIRContext *context, uint64_t dim) {
                    static_cast<uint64_t>(gpu::MappingId::LinearDim0) + dim));
 }
 
+/// Builds a mapped `scf.forall` of `count` iterations, moves `b` into it, and
+/// returns its index.
+template <typename MappingAttr>
+Value enterForall(OpBuilder &b, Location loc, OpFoldResult count) {
+  auto forall = scf::ForallOp::create(
+      b, loc, count, ValueRange(),
+      b.getArrayAttr(getLinearMapping<MappingAttr>(b.getContext(), 0)));
+  b.setInsertionPointToStart(forall.getBody());
+  return forall.getInductionVar(0);
+}
+
 /// Whether `op` is inside an `fp4.kernel`.
 inline bool isInKernel(Operation *op) {
   return op->getParentOfType<KernelOp>() != nullptr;

@@ -186,12 +186,15 @@ class Generator:
         *outer, k = vectors.operands[0].shape
         stack, experts, clauses = outer[:is_stack], None, ""
         if is_stack and c.chance("experts", 0.5):
-            count = c.integer("E", 1, 4)
+            count = c.integer("E", 1, c.pick("most experts", [4, 4, 40]))
             stack = [Extent(count, not self.is_fixed and c.chance("dynamic E", 0.3))]
             shape = outer[: c.integer("rank of experts", 1, len(outer))]
             bits = c.pick("bits of experts", [32, 64])
             choices = [*range(count)] * 6 + [-1, count, 1 << (bits // 2), -(1 << bits - 1)]
-            indices = b.rng.choice(choices, get_sizes(shape)).astype(f"int{bits}")
+            # Skewed routing sends most vectors to a few of these, and leaves experts empty.
+            odds = b.rng.random(len(choices)) ** self.case.pick("skew", [0, 0, 8, 200]) + 1e-300
+            indices = b.rng.choice(choices, get_sizes(shape), p=odds / odds.sum())
+            indices = indices.astype(f"int{bits}")
             experts = b.operand(c.within("experts"), shape, f"i{bits}", indices)
             clauses += f" experts({experts.name} : {experts.type})"
         outs = self.draw_outs(c, vectors, [*outer, rows], is_stack)
@@ -221,6 +224,7 @@ class Generator:
                 is_k_static=not k.is_dynamic and k.size <= 5120,
                 is_ordered="batch_invariant" in attributes,
                 shares_matrix=experts is None or len(experts.shape) == 1,
+                has_static_experts=experts is not None and not shape[0].is_dynamic,
                 span=self.span,
             )
             clauses += f"\n      schedule(#fp4.schedule<{schedule}>)"

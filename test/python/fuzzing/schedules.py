@@ -44,6 +44,7 @@ def draw_schedule(
     is_k_static: bool,
     is_ordered: bool,
     shares_matrix: bool,
+    has_static_experts: bool,
     span: int,
 ) -> str:
     """The parameters of a schedule, for a `vector` of the named format or float type.
@@ -51,12 +52,17 @@ def draw_schedule(
     One step of all the subgroups and parts takes about `span` elements of K at most.
     """
     names = [n for n, a in ATOMS.items() if target.startswith(a.targets) and vector in a.vectors]
+    groups = has_static_experts and c.chance("grouped", 0.7)
+    if groups:
+        is_single, is_k_static, shares_matrix = False, False, True
     if "wgmma" in names:
         names = [n for n in names if n != "wgmma"] + ["wgmma"] * 6 * shares_matrix
     name = c.pick("atom", names + [n for n in names if ATOMS[n].lanes])
     atom = ATOMS[name]
     if name == "wgmma" or (atom.tile_vectors > 1 and c.chance("owned tiles", 0.4)):
-        return draw_owned_tiles(c, name, is_single, is_k_static, span)
+        return spell(
+            name, atom.lanes, draw_owned_tiles(c, name, is_single, is_k_static, span), groups
+        )
     lanes = 1 if target.startswith("cpu") else 32 if target.startswith("sm") else 64
     row_lanes = min(c.pick("row lanes", [1, 1, 1, 2, 4, 8, 16, 32, 64]), lanes)
     row_lanes, k_lanes = atom.lanes or (row_lanes, lanes // row_lanes)
@@ -103,10 +109,12 @@ def draw_schedule(
         "prefetch_to_shared": stages > 1 and threads <= 256 and c.chance("through shared", 0.3),
         "cache_matrix": c.chance("cache", 0.2),
     }
-    return spell(name, (row_lanes, k_lanes), parameters)
+    return spell(name, (row_lanes, k_lanes), parameters, groups)
 
 
-def draw_owned_tiles(c: Choices, name: str, is_single: bool, is_k_static: bool, span: int) -> str:
+def draw_owned_tiles(
+    c: Choices, name: str, is_single: bool, is_k_static: bool, span: int
+) -> dict[str, int]:
     """A schedule whose epilogue runs in registers."""
     atom, together = ATOMS[name], 4 if name == "wgmma" else 1
     shares = name == "wgmma" or c.chance("shared vectors", 0.6)
@@ -133,9 +141,11 @@ def draw_owned_tiles(c: Choices, name: str, is_single: bool, is_k_static: bool, 
         "epilogue_in_registers": True,
         "share_vectors": shares,
     }
-    return spell(name, atom.lanes, parameters)
+    return parameters
 
 
-def spell(name: str, lanes: tuple[int, int], parameters: dict[str, int]) -> str:
+def spell(name: str, lanes: tuple[int, int], parameters: dict[str, int], groups: bool) -> str:
+    if groups:
+        parameters |= {"group_experts": True, "split_k": 1, "atomic": False, "grid": 0}
     listed = (f"{key} = {str(value).lower()}" for key, value in parameters.items() if value)
     return f"atom = <{name}, lanes = {lanes[0]} x {lanes[1]}>, {', '.join(listed)}"

@@ -123,6 +123,7 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     | `cache_matrix` | The matrix is loaded through the cache, without the streaming hint. |
     | `epilogue_in_registers` | The lane that holds a sum runs its epilogue, so sums never pass through shared memory. |
     | `share_vectors` | The subgroups that share the rows load each step of the vectors into shared memory once, together. |
+    | `group_experts` | A first kernel sorts the vectors into tiles of `vectors` that have the same expert. |
 
     ```mlir
     #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 56,
@@ -148,7 +149,8 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     DefaultValuedParameter<"bool", "false">:$cache_matrix,
     DefaultValuedParameter<"int64_t", "1">:$vector_subgroups,
     DefaultValuedParameter<"bool", "false">:$epilogue_in_registers,
-    DefaultValuedParameter<"bool", "false">:$share_vectors
+    DefaultValuedParameter<"bool", "false">:$share_vectors,
+    DefaultValuedParameter<"bool", "false">:$group_experts
   );
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;

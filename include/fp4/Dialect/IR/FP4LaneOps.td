@@ -353,11 +353,11 @@ def FP4_AwaitMultipliesOp : FP4_FragmentsOp<"await_multiplies", (ins
     sums that are then complete.
 
     ```mlir
-    %done = fp4.await_multiplies pending 0 %sums : vector<4xf32>
+    %done = fp4.await_multiplies pending 0 for %sums : vector<4xf32>
     ```
   }];
   let assemblyFormat = [{
-    `pending` $pending attr-dict ($fragments^ `:` type($fragments))?
+    `pending` $pending (`for` $fragments^ `:` type($fragments))? attr-dict
   }];
 }
 

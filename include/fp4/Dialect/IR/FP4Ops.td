@@ -10,6 +10,7 @@
 include "fp4/Dialect/IR/FP4TensorOps.td"
 include "fp4/Dialect/IR/FP4FormatOps.td"
 include "fp4/Dialect/IR/FP4KernelOps.td"
+include "fp4/Dialect/IR/FP4ExpertOps.td"
 include "fp4/Dialect/IR/FP4StageOps.td"
 include "fp4/Dialect/IR/FP4LaneOps.td"
 include "fp4/Dialect/IR/FP4HostOps.td"
