@@ -4,5 +4,6 @@ fp4_add_library(FP4Tools
   Npy.cpp
   OptTool.cpp
   RunTool.cpp
+  SelfTest.cpp
   Tools.cpp
   LINK FP4CAPICompiler FP4Reference)

@@ -9,6 +9,7 @@
 #include "Execution.h"
 #include "Reference/RandomInputs.h"
 #include "Reference/Reference.h"
+#include "SelfTest.h"
 #include "Target/Chip.h"
 #include "Tools.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -46,10 +47,11 @@ static Expected<const fp4_function &> findFunction(fp4_module *module,
                            (name.empty() ? "none" : "'" + name + "'"));
 }
 
-static Expected<runtime::Device &> findDevice(const Chip &chip, bool simulate) {
+static Expected<runtime::Device &> findDevice(const Chip &chip, bool simulate,
+                                              int ordinal = 0) {
   runtime::Device *device = nullptr;
   if (runtime::getDevice(getPlatform(simulate ? Backend::Host : chip.backend),
-                         0, device))
+                         simulate ? 0 : ordinal, device))
     return createStringError("cannot run " + chip.name +
                              " here: " + fp4_last_error() +
                              "; --simulate runs it on the CPU");
@@ -173,6 +175,22 @@ static Error run(const Options &options) {
   return options.benchmark ? benchmark(execution) : Error::success();
 }
 
+static Error selfTest(const Options &options) {
+  if (options.source != "-" || !options.entry.empty() ||
+      !options.inputs.empty() || !options.outputs.empty())
+    return createStringError("expected only --target and --simulate with "
+                             "--self-test, found a file or --entry");
+  SelfTestOptions test{options.target.empty() ? nullptr
+                                              : options.target.c_str(),
+                       {},
+                       options.simulate};
+  if (Error error = toError(findTarget(test.targetName, test.target)))
+    return error;
+  Expected<runtime::Device &> device =
+      findDevice(*test.target.chip, options.simulate, test.target.device);
+  return device ? runSelfTest(test, *device) : device.takeError();
+}
+
 int fp4::runMain(int argc, char **argv) {
   static cl::OptionCategory category("fp4-run options");
   cl::cat inCategory(category);
@@ -197,8 +215,13 @@ int fp4::runMain(int argc, char **argv) {
       inCategory);
   static cl::opt<bool> benchmark(
       "benchmark", cl::desc("Time a call, with cold caches"), inCategory);
+  static cl::opt<bool> isSelfTest(
+      "self-test",
+      cl::desc("Check each atom of the device, and print a report"),
+      inCategory);
   return runTool(argc, argv, category, "Compiles and runs fp4 IR\n", [] {
-    return run({source, entry, target, inputs, outputs, simulate, check,
-                benchmark, relaxed});
+    return (isSelfTest ? selfTest
+                       : run)({source, entry, target, inputs, outputs, simulate,
+                               check, benchmark, relaxed});
   });
 }
