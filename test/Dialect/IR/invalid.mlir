@@ -196,20 +196,80 @@ func.func @bytes(%b: tensor<8x32xi8>) {
 
 // -----
 
-// expected-error @+1 {{expected a power of two of lanes, at most 64, found 24}}
-#bad = #fp4.atom<half_dot, lanes = 1 x 24>
+func.func @tensors_and_memrefs(%a: tensor<8x64xf4E2M1FN>, %sa: tensor<8x4xf8E4M3FN>,
+    %x: tensor<64xf16>, %y: memref<8xf32>) {
+  // expected-error @+1 {{expected all tensors or all memrefs, found both}}
+  fp4.scaled_matvec matrix(%a, %sa : tensor<8x64xf4E2M1FN>, tensor<8x4xf8E4M3FN>)
+      vector(%x : tensor<64xf16>) outs(%y : memref<8xf32>)
+  return
+}
 
 // -----
 
-// expected-error @+1 {{expected rows between 1 and 16384, found 0}}
-#bad = #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 0, step_rows = 1, step_k = 1024>
+func.func @experts_of_one_matrix(%a: tensor<8x64xf4E2M1FN>, %sa: tensor<8x4xf8E4M3FN>,
+    %x: tensor<64xf16>, %ids: tensor<1xi32>, %y: tensor<8xf32>) {
+  // expected-error @+1 {{expected a matrix of rank 3 with experts, found rank 2}}
+  fp4.scaled_matvec matrix(%a, %sa : tensor<8x64xf4E2M1FN>, tensor<8x4xf8E4M3FN>)
+      vector(%x : tensor<64xf16>) experts(%ids : tensor<1xi32>) outs(%y : tensor<8xf32>)
+      -> tensor<8xf32>
+  return
+}
 
 // -----
 
-// expected-error @+1 {{expected step_k to be a multiple of 1024 (the atom's K), found 512}}
-#bad = #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 4, step_rows = 4, step_k = 512>
+func.func @expert_type(%a: tensor<4x8x64xf4E2M1FN>, %sa: tensor<4x8x4xf8E4M3FN>,
+    %x: tensor<2x64xf16>, %ids: tensor<2xi8>, %y: tensor<2x8xf32>) {
+  // expected-error @+1 {{expected experts of 'i32' or 'i64', found 'i8'}}
+  fp4.scaled_matvec matrix(%a, %sa : tensor<4x8x64xf4E2M1FN>, tensor<4x8x4xf8E4M3FN>)
+      vector(%x : tensor<2x64xf16>) experts(%ids : tensor<2xi8>) outs(%y : tensor<2x8xf32>)
+      -> tensor<2x8xf32>
+  return
+}
 
 // -----
 
-// expected-error @+1 {{expected rows to be a multiple of 4 (row_subgroups * step_rows), found 6}}
-#bad = #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 6, step_rows = 4, step_k = 1024>
+func.func @expert_rank(%a: tensor<4x8x64xf4E2M1FN>, %sa: tensor<4x8x4xf8E4M3FN>,
+    %x: tensor<2x64xf16>, %ids: tensor<2x1xi32>, %y: tensor<2x8xf32>) {
+  // expected-error @+1 {{expected an expert for each batch or each vector, found 'tensor<2x1xi32>'}}
+  fp4.scaled_matvec matrix(%a, %sa : tensor<4x8x64xf4E2M1FN>, tensor<4x8x4xf8E4M3FN>)
+      vector(%x : tensor<2x64xf16>) experts(%ids : tensor<2x1xi32>) outs(%y : tensor<2x8xf32>)
+      -> tensor<2x8xf32>
+  return
+}
+
+// -----
+
+func.func @tile_of_a_single_vector(%a: tensor<8x64xf4E2M1FN>, %sa: tensor<8x4xf8E4M3FN>,
+    %x: tensor<64xf16>, %y: tensor<8xf32>) {
+  // expected-error @+1 {{expected vectors = 8 in the schedule of a single vector, found 16}}
+  fp4.scaled_matvec matrix(%a, %sa : tensor<8x64xf4E2M1FN>, tensor<8x4xf8E4M3FN>)
+      vector(%x : tensor<64xf16>) outs(%y : tensor<8xf32>)
+      schedule(#fp4.schedule<atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 16, step_rows = 16,
+      step_k = 128>) -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @invariant_atomics(%a: tensor<8x64xf4E2M1FN>, %sa: tensor<8x4xf8E4M3FN>,
+    %x: tensor<64xf16>, %y: tensor<8xf32>) {
+  // expected-error @+1 {{expected a fixed order of sums with batch_invariant, found atomic = true}}
+  fp4.scaled_matvec matrix(%a, %sa : tensor<8x64xf4E2M1FN>, tensor<8x4xf8E4M3FN>)
+      vector(%x : tensor<64xf16>) outs(%y : tensor<8xf32>)
+      schedule(#fp4.schedule<atom = <mma, lanes = 8 x 4>, vectors = 8, rows = 16, step_rows = 16,
+      step_k = 128, split_k = 2, atomic = true>) {batch_invariant} -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @image_of_mixed_experts(%a: tensor<4x8x64xf4E2M1FN>, %sa: tensor<4x8x4xf8E4M3FN>,
+    %x: tensor<2x3x64xf16>, %ids: tensor<2x3xi32>, %y: tensor<2x3x8xf32>) {
+  // expected-error @+1 {{expected one expert for each batch with the wgmma atom, found one for each vector}}
+  fp4.scaled_matvec matrix(%a, %sa : tensor<4x8x64xf4E2M1FN>, tensor<4x8x4xf8E4M3FN>)
+      vector(%x : tensor<2x3x64xf16>) experts(%ids : tensor<2x3xi32>) outs(%y : tensor<2x3x8xf32>)
+      schedule(#fp4.schedule<atom = <wgmma, lanes = 8 x 4>, vectors = 8, rows = 64,
+      row_subgroups = 4, step_rows = 16, step_k = 128, epilogue_in_registers = true,
+      share_vectors = true>) -> tensor<2x3x8xf32>
+  return
+}

@@ -41,3 +41,17 @@ func.func @formats(%x: tensor<?x?xbf16>) -> tensor<?x?xf32> {
   %y = fp4.dequantize %q, %s : tensor<?x?xf4E2M1FN>, tensor<?x?xf8E8M0FNU> to tensor<?x?xf32>
   return %y : tensor<?x?xf32>
 }
+
+// CHECK-LABEL: @experts
+// CHECK: linalg.generic {{.*}} tensor<2x64x16xbf16>, tensor<2xi32>)
+// CHECK: tensor.extract {{.*}} : tensor<8x64x64x16xf4E2M1FN>
+// CHECK: tensor.extract {{.*}} : tensor<8x64x64xf8E4M3FN>
+func.func @experts(
+    %a: tensor<8x64x1024xf4E2M1FN>, %sa: tensor<8x64x64xf8E4M3FN>,
+    %x: tensor<2x1024xbf16>, %ids: tensor<2xi32>, %init: tensor<2x64xf32>) -> tensor<2x64xf32> {
+  %y = fp4.scaled_matvec
+      matrix(%a, %sa : tensor<8x64x1024xf4E2M1FN>, tensor<8x64x64xf8E4M3FN>)
+      vector(%x : tensor<2x1024xbf16>)
+      experts(%ids : tensor<2xi32>) outs(%init : tensor<2x64xf32>) -> tensor<2x64xf32>
+  return %y : tensor<2x64xf32>
+}

@@ -1,23 +1,38 @@
-// RUN: fp4-opt %s --fp4-fuse-epilogues --fp4-select-schedule=target=sm_90 --fp4-tile-workgroups \
-// RUN:   --fp4-tile-subgroups --fp4-tile-steps --fp4-vectorize --fp4-pack --fp4-bufferize \
-// RUN:   | FileCheck %s
+// RUN: fp4-opt %s --fp4-bufferize | FileCheck %s --implicit-check-not=copy
 
-// CHECK-LABEL: @f(
-// CHECK-SAME: %arg0: memref<?x2048xi8, strided<[?, 1]>>
-// CHECK-SAME: %arg5: memref<?xf32> {fp4.result})
-// CHECK: fp4.result_size argument 5 dim 0
-// CHECK: scf.forall
-// CHECK:   memref.alloc() {{.*}} : memref<32x4xf32, #gpu.address_space<workgroup>>
-// CHECK:   memref.alloc() {{.*}} : memref<1xf32, #gpu.address_space<private>>
-// CHECK-NOT: copy
-func.func @f(
-    %a: tensor<?x4096xf4E2M1FN>, %sa: tensor<?x256xf8E4M3FN>,
-    %x: tensor<4096xf4E2M1FN>, %sx: tensor<256xf8E4M3FN>, %init: tensor<?xf32>) -> tensor<?xf32> {
-  %y = fp4.scaled_matvec
-      matrix(%a, %sa : tensor<?x4096xf4E2M1FN>, tensor<?x256xf8E4M3FN>)
-      vector(%x, %sx : tensor<4096xf4E2M1FN>, tensor<256xf8E4M3FN>)
-      outs(%init : tensor<?xf32>)
-      schedule(#fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 32, row_subgroups = 2, k_subgroups = 4,
-                             step_rows = 4, step_k = 1024, prefetch = 2>) -> tensor<?xf32>
-  return %y : tensor<?xf32>
+module attributes {fp4.target = "sm_90"} {
+  // The result becomes an argument, and a kernel's temporary goes to shared memory.
+  // CHECK-LABEL: @f(
+  // CHECK-SAME: %arg0: memref<?x32xf32, strided<[?, 1]>>
+  // CHECK-SAME: %arg1: memref<?x32xf32, strided<[?, 1]>> {fp4.result})
+  // CHECK: fp4.result_size argument 1 dim 0
+  // CHECK: fp4.kernel {
+  // CHECK:   scf.forall
+  // CHECK:     %[[SHARED:.*]] = memref.alloc() {{.*}} memref<1x32xf32, #gpu.address_space<workgroup>>
+  // CHECK:     linalg.exp {{.*}} outs(%[[SHARED]]
+  // CHECK:     %[[OUT:.*]] = memref.subview %arg1
+  // CHECK:     linalg.abs ins(%[[SHARED]] {{.*}} outs(%[[OUT]]
+  func.func @f(%x: tensor<?x32xf32>) -> tensor<?x32xf32> {
+    %c0 = arith.constant 0 : index
+    %rows = tensor.dim %x, %c0 : tensor<?x32xf32>
+    %empty = tensor.empty(%rows) : tensor<?x32xf32>
+    %y = fp4.kernel -> tensor<?x32xf32> {
+      %all = scf.forall (%row) in (%rows) shared_outs(%out = %empty) -> tensor<?x32xf32> {
+        %in = tensor.extract_slice %x[%row, 0] [1, 32] [1, 1] : tensor<?x32xf32> to tensor<1x32xf32>
+        %temporary = tensor.empty() : tensor<1x32xf32>
+        %exp = linalg.exp ins(%in : tensor<1x32xf32>) outs(%temporary : tensor<1x32xf32>)
+            -> tensor<1x32xf32>
+        %part = tensor.extract_slice %out[%row, 0] [1, 32] [1, 1]
+            : tensor<?x32xf32> to tensor<1x32xf32>
+        %abs = linalg.abs ins(%exp : tensor<1x32xf32>) outs(%part : tensor<1x32xf32>)
+            -> tensor<1x32xf32>
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %abs into %out[%row, 0] [1, 32] [1, 1]
+              : tensor<1x32xf32> into tensor<?x32xf32>
+        }
+      } {mapping = [#gpu.block<linear_dim_0>]}
+      fp4.yield %all : tensor<?x32xf32>
+    }
+    return %y : tensor<?x32xf32>
+  }
 }
