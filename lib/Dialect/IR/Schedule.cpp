@@ -169,6 +169,15 @@ LogicalResult Schedule::verify(ErrorFn emitError) const {
                      chunks * laneVectors * (prefetch + 1), 1, 256);
 }
 
+bool Schedule::isValid() const {
+  // An abandoned diagnostic converts to a failure, and an empty one does not.
+  return succeeded(verify([&] {
+    InFlightDiagnostic error = emitError(UnknownLoc::get(atom.getContext()));
+    error.abandon();
+    return error;
+  }));
+}
+
 LogicalResult ScheduleAttr::verify(
     ErrorFn emitError, AtomAttr atom, int64_t vectors, int64_t rows,
     int64_t rowSubgroups, int64_t kSubgroups, int64_t stepRows, int64_t stepK,

@@ -19,8 +19,10 @@ struct Schedule {
   explicit Schedule(AtomAttr atom);
 
   ScheduleAttr toAttribute() const;
-  /// The attribute's verifier. `emitError` may give an inactive diagnostic.
+  /// The attribute's verifier.
   LogicalResult verify(function_ref<InFlightDiagnostic()> emitError) const;
+  /// Whether it verifies. This reports nothing.
+  bool isValid() const;
 
   const AtomInfo &getAtomInfo() const { return describe(atom.getKind()); }
   int64_t getSubgroups() const {

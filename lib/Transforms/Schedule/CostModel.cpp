@@ -216,8 +216,7 @@ static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
     int64_t registers = (s.splitK > 1 ? 1 : p.siblings) * s.getSumsPerLane() +
                         (hasImage ? 56 : 112);
     if (needs.getSharedBytes() <= room)
-      return registers <= needs.registerBudget &&
-             succeeded(s.verify([] { return InFlightDiagnostic(); })) &&
+      return registers <= needs.registerBudget && s.isValid() &&
              findObstacle(s, p, chip).empty();
   }
   return false;
