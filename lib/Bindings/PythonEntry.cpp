@@ -121,6 +121,17 @@ fp4_status fp4py_list_schedules(const char *source, size_t sourceSize,
              : reply(listSchedules({source, sourceSize}, target), data, size);
 }
 
+fp4_status fp4py_list_neighbours(const char *source, size_t sourceSize,
+                                 size_t product, const char *name,
+                                 const char **data, size_t *size) {
+  runtime::ForkGuard guard;
+  Target target;
+  fp4_status status = findTarget(name, target);
+  return status ? status
+                : reply(listNeighbours({source, sourceSize}, product, target),
+                        data, size);
+}
+
 fp4_status fp4py_replace_schedules(const char *source, size_t sourceSize,
                                    const char *schedules, const char **data,
                                    size_t *size) {

@@ -8,6 +8,7 @@
 
 #include "Compiler/Signature.h"
 #include "Compiler/Source.h"
+#include "Neighbours.h"
 #include "Pipelines/Stages.h"
 #include "Reference/RandomInputs.h"
 #include "Reference/Reference.h"
@@ -102,6 +103,25 @@ Expected<std::string> fp4::replaceSchedules(StringRef text,
   std::string result;
   llvm::raw_string_ostream(result) << source->getModule();
   return result;
+}
+
+Expected<std::string> fp4::listNeighbours(StringRef text, size_t index,
+                                          const Target &target) {
+  std::unique_ptr<Source> source;
+  if (Error error = Source::parse(text, sourceName).moveInto(source))
+    return error;
+  SmallVector<ScaledMatvecOp> products = getProducts(source->getModule());
+  if (index >= products.size() || !products[index].getSchedule())
+    return createStringError("expected a schedule on product " + Twine(index) +
+                             ", found none");
+  ScaledMatvecOp op = products[index];
+  std::string lines;
+  for (Attribute neighbour :
+       findNeighbours(Schedule(op.getScheduleAttr()), Problem(op), *target.chip,
+                      target.multiprocessors ? int64_t{target.multiprocessors}
+                                             : target.chip->multiprocessors))
+    llvm::raw_string_ostream(lines) << neighbour << "\n";
+  return lines;
 }
 
 namespace {

@@ -23,6 +23,10 @@ llvm::Expected<std::string> listSchedules(StringRef text, const Target &target);
 llvm::Expected<std::string> replaceSchedules(StringRef text,
                                              StringRef schedules);
 
+/// The schedules to try next for product number `index` of `text`, one a line.
+llvm::Expected<std::string> listNeighbours(StringRef text, size_t index,
+                                           const Target &target);
+
 /// Random arguments for the public functions of one source, and their right
 /// results, on which to try the source's compiled forms.
 class Workload {

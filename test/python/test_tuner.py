@@ -9,10 +9,11 @@ from commands import run
 from devices import block_scaled
 from fp4._core import binary as _binary
 from fp4._core import schedules as _schedules
-from fp4._tuning import candidates as _candidates
 from fp4._tuning import tune as _tune
 from reference import assert_within_bound, product, random_fp4
 from sources import product_source
+
+ROWS = rb"\brows = (\d+)"
 
 
 @pytest.fixture(autouse=True)
@@ -36,13 +37,17 @@ def more_rows_win(monkeypatch):
 
     def build_and_label(self, source):
         binary = build(self, source)
-        binary.rows = _candidates.parse(_schedules.defaults(source, "cpu").decode())["rows"]
+        binary.rows = int(re.search(ROWS, _schedules.defaults(source, "cpu"))[1])
         return binary
 
     monkeypatch.setattr(_tune._Search, "_build", build_and_label)
     monkeypatch.setattr(_tune._Search, "_measure", lambda _, binary: 1 + abs(binary.rows - 128))
-    changes = [{"rows": rows} for rows in (64, 128, 1 << 20)]
-    monkeypatch.setattr(_candidates, "_changes", lambda *_: changes)
+
+    def neighbours(source, product, target):
+        schedule = _schedules.defaults(source, target).splitlines()[product]
+        return [re.sub(ROWS, b"rows = %d" % rows, schedule) for rows in (64, 128, 1 << 20)]
+
+    monkeypatch.setattr(_schedules, "neighbours", neighbours)
 
 
 def test_winner_is_used_from_then_on(rng, compiled, more_rows_win):
@@ -94,19 +99,46 @@ def test_stored_schedule_that_no_longer_compiles_is_ignored(rng):
     assert_within_bound(y, *product(data, x))
 
 
-@pytest.mark.parametrize("target", ["cpu", "sm_90", "gfx950"])
-@pytest.mark.parametrize("vectors", [(), (8,)])
+def neighbours_of_default(source, target):
+    """The default comes first."""
+    default = _schedules.defaults(source.encode(), target)
+    scheduled = _schedules.apply(source.encode(), default)
+    return [s.decode() for s in (default.strip(), *_schedules.neighbours(scheduled, 0, target))]
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90", "sm_90a", "gfx950"])
+@pytest.mark.parametrize("vectors", [(), (8,), (256,)])
 def test_default_has_legal_neighbours(target, vectors):
-    source = product_source((4096, 4096), (*vectors, 4096), kind="bf16").encode()
-    default, legal = _schedules.defaults(source, target), set()
-    for neighbour in _candidates.neighbours(_candidates.parse(default.decode()), 100):
-        try:
-            scheduled = _schedules.apply(source, _candidates.to_attribute(neighbour).encode())
-            legal.add(_schedules.defaults(scheduled, target))
-        except fp4.CompileError:
-            continue
-    assert len(legal) > 8
-    assert not any(b"atomic" in schedule for schedule in legal)
+    source = product_source((4096, 4096), (*vectors, 4096), kind="bf16")
+    schedules = neighbours_of_default(source, target)
+    assert len(set(schedules)) == len(schedules) > 8
+    for schedule in schedules:
+        assert "atomic" not in schedule
+        scheduled = _schedules.apply(source.encode(), schedule.encode())
+        assert _schedules.defaults(scheduled, target).decode().strip() == schedule
+
+
+@pytest.mark.parametrize(
+    ("target", "vectors", "kind", "atoms"),
+    [
+        ("sm_90", (), "fp4", {"integer_dot", "half_dot", "float_dot", "mma_dot", "mma"}),
+        ("sm_90", (), "f32", {"float_dot"}),
+        ("sm_90a", (16,), "bf16", {"float_dot", "mma_dot", "mma", "wgmma"}),
+        ("gfx942", (), "bf16", {"float_dot", "mfma"}),
+    ],
+)
+def test_neighbours_have_the_atoms_of_the_chip_and_the_format(target, vectors, kind, atoms):
+    source = product_source((4096, 4096), (*vectors, 4096), kind=kind)
+    schedules = "".join(neighbours_of_default(source, target))
+    assert set(re.findall(r"atom = <(\w+)", schedules)) - {"simd_dot"} == atoms
+
+
+def test_neighbours_vary_the_parameters_for_many_vectors():
+    source = product_source((4096, 4096), (512, 4096), kind="bf16")
+    default, *others = neighbours_of_default(source, "sm_80")
+    assert "share_vectors = true" in default
+    assert any("vector_subgroups = 2" in schedule for schedule in others)
+    assert any("share_vectors" not in schedule for schedule in others)
 
 
 @pytest.mark.parametrize("target", ["sm_90", "gfx950"])
@@ -136,10 +168,11 @@ def test_unused_and_called_products_have_schedules_too():
 
 
 def test_short_tiles_have_one_wave_as_a_neighbour():
-    source = product_source((28672, 4096), (4096,), kind="bf16").encode()
-    default = _candidates.parse(_schedules.defaults(source, "sm_90").decode())
-    assert (default["rows"], default["wave"]) == (4, 0)
-    assert any(other["wave"] == 8 * 132 for other in _candidates.neighbours(default, 132))
+    source = product_source((28672, 4096), (4096,), kind="bf16")
+    default, *others = neighbours_of_default(source, "sm_90")
+    assert " rows = 4," in default
+    assert "wave" not in default
+    assert any(f"wave = {8 * 132}" in other for other in others)
 
 
 def test_command(hardware, tmp_path):

@@ -77,6 +77,7 @@ library.fp4py_object_entry.argtypes = (c_void_p, c_char_p, POINTER(Entry))
 library.fp4py_object_destroy.argtypes = (c_void_p,)
 library.fp4py_object_destroy.restype = None
 library.fp4py_list_schedules.argtypes = (c_char_p, c_size_t, c_char_p, *_TEXT)
+library.fp4py_list_neighbours.argtypes = (c_char_p, c_size_t, c_size_t, c_char_p, *_TEXT)
 library.fp4py_replace_schedules.argtypes = (c_char_p, c_size_t, c_char_p, *_TEXT)
 library.fp4py_workload_create.argtypes = (c_char_p, c_size_t, c_char_p, POINTER(c_void_p))
 library.fp4py_workload_check.argtypes = (c_void_p, c_void_p)

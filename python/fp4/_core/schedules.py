@@ -19,6 +19,12 @@ def apply(source: bytes, schedules: bytes) -> bytes:
     return fetch(library.fp4py_replace_schedules, source, len(source), schedules)
 
 
+def neighbours(source: bytes, product: int, target: str) -> list[bytes]:
+    """Schedules near that of one product, with the likeliest gains first."""
+    found = fetch(library.fp4py_list_neighbours, source, len(source), product, target.encode())
+    return found.splitlines()
+
+
 def tuned(source: bytes, target: str) -> bytes | None:
     fingerprint = target_fingerprint(target)
     # Schedules that were tuned while Hopper's target was `sm_90` still run on it.

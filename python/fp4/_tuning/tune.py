@@ -18,7 +18,6 @@ from .._core import schedules as _schedules
 from .._core.binary import Binary
 from .._core.library import CompileError, check, library, screen, target_fingerprint
 from .._ops import matvec as _matvec
-from . import candidates as _candidates
 
 _NOISE = 0.01
 """A schedule must be faster by this fraction to count as faster."""
@@ -52,7 +51,6 @@ class _Search:
         self._default = _schedules.defaults(source, target)
         if not self._default:
             raise ValueError("expected an fp4.scaled_matvec to tune, found none")
-        self._multiprocessors = int(target_fingerprint(target).partition(b" x ")[2] or 0)
         self._seen = {self._default}
         self._seconds: dict[bytes, float] = {}
         self._workload = ctypes.c_void_p()
@@ -83,21 +81,17 @@ class _Search:
 
     def _neighbours(self, schedules: bytes) -> Iterator[bytes]:
         """Products with one default change together, since they may share a kernel."""
-        lines, defaults = schedules.decode().split("\n"), self._default.decode().split("\n")
+        lines, defaults = schedules.split(b"\n"), self._default.split(b"\n")
+        source = self._with(schedules)
         for default in filter(None, dict.fromkeys(defaults)):
-            for neighbour in _candidates.neighbours(
-                _candidates.parse(lines[defaults.index(default)]), self._multiprocessors
-            ):
-                new = _candidates.to_attribute(neighbour)
-                changed = [
-                    new if d == default else old for d, old in zip(defaults, lines, strict=True)
-                ]
-                yield "\n".join(changed).encode()
+            for new in _schedules.neighbours(source, defaults.index(default), self._target):
+                pairs = zip(defaults, lines, strict=True)
+                yield b"\n".join(new if d == default else old for d, old in pairs)
 
     def _new_and_legal(self, candidates: Iterator[bytes]) -> Iterator[bytes]:
         for candidate in candidates:
             try:
-                # This verifies the schedules on the chip, and gives them their one spelling.
+                # A schedule that suits one product may not suit the others that take it.
                 candidate = _schedules.defaults(self._with(candidate), self._target)
             except CompileError:
                 continue
