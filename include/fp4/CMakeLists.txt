@@ -20,5 +20,7 @@ mlir_tablegen(Dialect/Transforms/Passes.h.inc -gen-pass-decls -name FP4Rewrites)
 
 add_public_tablegen_target(FP4Generated)
 
-fp4_add_page(dialect Dialect/IR/FP4Ops.td -gen-dialect-doc -dialect=fp4)
+set(pages ${PROJECT_SOURCE_DIR}/lib/Dialect/IR)
+fp4_add_page(dialect ${pages}/PublicOps.td -gen-dialect-doc -dialect=fp4)
+fp4_add_page(internal-ops ${pages}/InternalOps.td -gen-op-doc)
 fp4_add_page(rewrites Dialect/Transforms/Passes.td -gen-pass-doc)

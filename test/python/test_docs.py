@@ -25,13 +25,15 @@ def test_python(code):
 
 @pytest.mark.parametrize("code", examples("mlir"))
 def test_mlir(code):
-    assert "check passed" in run("fp4-run", "--check", stdin=code)
+    flags = ["--target=sm_90a", "--simulate"] if "wgmma" in code else []
+    assert "check passed" in run("fp4-run", "--check", *flags, stdin=code)
 
 
-def test_walkthrough_quotes_real_ir():
-    page = (ROOT / "docs/walkthrough.md").read_text()
+@pytest.mark.parametrize(("part", "target"), [(0, "sm_90"), (1, "sm_90a")])
+def test_walkthrough_quotes_real_ir(part, target):
+    page = (ROOT / "docs/walkthrough.md").read_text().split("\n## Many vectors")[part]
     source = re.search(r"```mlir\n(.*?)```", page, re.DOTALL)[1]
-    steps = re.findall(r"^## \d+\. `(.*?)`.*?```text\n(.*?)```", page, re.DOTALL | re.MULTILINE)
+    steps = re.findall(r"^##+ \d+\. `(.*?)`.*?```text\n(.*?)```", page, re.DOTALL | re.MULTILINE)
     flags = []
     for step, quote in steps:
         flags += step.split()
@@ -42,4 +44,4 @@ def test_walkthrough_quotes_real_ir():
         for piece in filter(None, map(str.strip, re.split(r"\.\.\.|\n", quote))):
             assert piece in rest, f"after {step}"
             rest = rest[rest.index(piece) + len(piece) :]
-    assert lowered == run("fp4-opt", "--fp4-pipeline=target=sm_90", stdin=source)
+    assert lowered == run("fp4-opt", f"--fp4-pipeline=target={target}", stdin=source)
