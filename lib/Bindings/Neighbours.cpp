@@ -54,9 +54,13 @@ void Neighbours::add(Schedule s) {
       getRowUnit(s) * (s.epilogueInRegisters
                            ? 1
                            : llvm::divideCeilSigned(s.rows, getRowUnit(s)));
-  if (!problem.hasVectorLoop)
+  if (!s.groupExperts && (!problem.hasVectorLoop || problem.hasExpertPerVector))
     s.vectors = Schedule(s.atom).vectors;
-  if (s.getAtomInfo().vectors.contains(problem.formats.vector) && s.isValid() &&
+  bool suitsExperts = s.groupExperts ? problem.experts.has_value()
+                                     : !problem.hasExpertPerVector ||
+                                           !s.getAtomInfo().readsSharedMemory();
+  if (suitsExperts &&
+      s.getAtomInfo().vectors.contains(problem.formats.vector) && s.isValid() &&
       findObstacle(s, problem, chip).empty())
     found.insert(s.toAttribute());
 }
@@ -83,10 +87,10 @@ void Neighbours::addScaled(ArrayRef<Number> together,
 /// The cost model's runners-up, which small changes would be slow to reach.
 void Neighbours::addBestEstimates() {
   constexpr size_t count = 6;
-  if (problem.vectors == 1)
+  if (problem.vectors == 1 && !start.groupExperts)
     return;
-  SmallVector<Schedule> shared =
-      listSharedSchedules(start.atom.getContext(), problem, chip);
+  SmallVector<Schedule> shared = listSharedSchedules(
+      start.atom.getContext(), problem, chip, start.groupExperts);
   llvm::sort(shared, [&](const Schedule &lhs, const Schedule &rhs) {
     return estimateNanoseconds(lhs, problem, chip, multiprocessors) <
            estimateNanoseconds(rhs, problem, chip, multiprocessors);
@@ -98,7 +102,7 @@ void Neighbours::addBestEstimates() {
 /// One wave of tall tiles, or many of short ones. Which is faster depends on
 /// the GPU's memory.
 void Neighbours::addWaves() {
-  if (chip.isHost() || canEstimate(start))
+  if (chip.isHost() || usesTiles(start))
     return;
   Schedule s = start;
   s.rows = 2048 / s.kSubgroups;
@@ -170,8 +174,9 @@ void Neighbours::addLaneShapes() {
 
 void Neighbours::addFlags() {
   using S = Schedule;
-  for (bool S::*flag : {&S::stageVector, &S::prefetchToShared, &S::cacheMatrix,
-                        &S::epilogueInRegisters, &S::shareVectors}) {
+  for (bool S::*flag :
+       {&S::stageVector, &S::prefetchToShared, &S::cacheMatrix,
+        &S::epilogueInRegisters, &S::shareVectors, &S::groupExperts}) {
     Schedule s = start;
     s.*flag = !(s.*flag);
     // A lane that runs an epilogue needs its whole sum.
@@ -199,7 +204,7 @@ void Neighbours::addAtoms() {
       s.vectors = least.vectors;
       s.stepRows = std::max<int64_t>(least.stepRows, 2);
       s.stepK = least.stepK;
-      if (canEstimate(least))
+      if (usesTiles(least))
         std::tie(s.rows, s.rowSubgroups, s.kSubgroups) =
             std::tuple(s.stepRows, 1, 8);
     }

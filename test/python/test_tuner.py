@@ -134,11 +134,21 @@ def test_neighbours_have_the_atoms_of_the_chip_and_the_format(target, vectors, k
 
 
 def test_neighbours_vary_the_parameters_for_many_vectors():
-    source = product_source((4096, 4096), (512, 4096), kind="bf16")
-    default, *others = neighbours_of_default(source, "sm_80")
-    assert "share_vectors = true" in default
-    assert any("vector_subgroups = 2" in schedule for schedule in others)
-    assert any("share_vectors" not in schedule for schedule in others)
+    start = "atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 64, row_subgroups = 4, "
+    start += "step_rows = 16, step_k = 128, epilogue_in_registers = true"
+    source = product_source((4096, 4096), (512, 4096), kind="bf16", schedule=start)
+    _, *others = neighbours_of_default(source, "sm_80")
+    for change in "vector_subgroups = 2", "share_vectors = true", "vectors = 24":
+        assert any(change in schedule for schedule in others)
+    assert any("epilogue_in_registers" not in schedule for schedule in others)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_90a"])
+def test_neighbours_group_the_experts_or_not(rng, target):
+    stack, x = block_scaled(random_fp4(rng, (4, 64, 256), "nvfp4")), np.ones((1, 256), np.float16)
+    ((source, _),) = _tune._record(lambda: fp4.matvec(stack, x, experts=np.array([[0, 3]])))
+    schedules = neighbours_of_default(source.decode(), target)
+    assert {"group_experts" in schedule for schedule in schedules} == {False, True}
 
 
 @pytest.mark.parametrize("target", ["sm_90", "gfx950"])
