@@ -66,3 +66,15 @@ func.func @dynamic_k(%a: tensor<8x?xf4E2M1FN>, %sa: tensor<8x?xf8E4M3FN>, %x: te
       step_k = 128, stage_vector = true>) -> tensor<8x8xf32>
   return
 }
+
+// -----
+
+func.func @nothing_to_group(%a: tensor<8x64xf4E2M1FN>, %sa: tensor<8x4xf8E4M3FN>,
+    %x: tensor<64xf16>, %y: tensor<8xf32>) {
+  // expected-error @+1 {{expected a static number of experts, at most 2048, that all products of the kernel share}}
+  fp4.scaled_matvec matrix(%a, %sa : tensor<8x64xf4E2M1FN>, tensor<8x4xf8E4M3FN>)
+      vector(%x : tensor<64xf16>) outs(%y : tensor<8xf32>)
+      schedule(#fp4.schedule<atom = <mma, lanes = 8 x 4>, vectors = 8, rows = 16, step_rows = 16,
+      step_k = 128, group_experts = true>) -> tensor<8xf32>
+  return
+}

@@ -8,6 +8,7 @@
 // CHECK: tensor.extract %arg3
 // CHECK: %[[EXISTS:.*]] = arith.cmpi ult
 // CHECK: %[[EXPERT:.*]] = arith.select %[[EXISTS]]
+// CHECK: fp4.needs matrix if %[[EXISTS]]{{$}}
 // CHECK: tensor.extract_slice %arg0[%[[EXPERT]], 0, 0]
 // CHECK: tensor.extract_slice %arg1[%[[EXPERT]], 0, 0]
 // CHECK-NOT: experts(

@@ -1,0 +1,78 @@
+// RUN: fp4-opt %s --fp4-expand-atoms --split-input-file --verify-diagnostics | FileCheck %s
+
+!codes = vector<2x1x32xf4E2M1FN>
+!scales = vector<2x1x2xf8E4M3FN>
+!sums = vector<2x2x1xf32>
+!stage = memref<1x1x1024xbf16, #gpu.address_space<workgroup>>
+
+module attributes {fp4.target = "sm_90a"} {
+  // 128 elements of K take eight instructions.
+  // CHECK-LABEL: @mma
+  // CHECK-COUNT-8: fp4.multiply_tiles mma_m16n8k16 {{.*}} : vector<8xbf16>, vector<4xbf16>,
+  // CHECK-NOT: fp4.multiply_tiles
+  func.func @mma(%a: !codes, %scales: !scales, %x: vector<1x1x32xbf16>, %sums: !sums) -> !sums {
+    %next = fp4.lane_contract matrix(%a, %scales : !codes, !scales) vector(%x : vector<1x1x32xbf16>)
+        into(%sums : !sums) atom(<mma, lanes = 8 x 4>)
+    return %next : !sums
+  }
+
+  // The instructions start in pairs, and each pair runs while the next is decoded.
+  // CHECK-LABEL: @wgmma
+  // CHECK: %[[READY:.*]]:3 = fp4.fence_fragments {{.*}} vector<8xbf16>, vector<4xf32>
+  // CHECK-NEXT: %[[FIRST:.*]] = fp4.start_multiply wgmma_m64k16 %[[READY]]#0, %arg2 at 0
+  // CHECK-SAME: into %[[READY]]#2
+  // CHECK-NEXT: fp4.start_multiply wgmma_m64k16 %[[READY]]#1, %arg2 at 128 into %[[FIRST]]
+  // CHECK-NEXT: fp4.await_multiplies pending 1
+  // CHECK: %[[LAST:.*]] = fp4.start_multiply {{.*}} at 896
+  // CHECK-NEXT: fp4.await_multiplies pending 1
+  // CHECK-NEXT: fp4.await_multiplies pending 0 for %[[LAST]]
+  func.func @wgmma(%a: !codes, %scales: !scales, %stage: !stage, %sums: !sums) -> !sums {
+    %next = fp4.shared_contract matrix(%a, %scales : !codes, !scales) vector(%stage : !stage)
+        into(%sums : !sums) atom(<wgmma, lanes = 8 x 4>)
+    %finished = fp4.finish_sums %next : !sums
+    return %finished : !sums
+  }
+}
+
+// -----
+
+!codes = vector<1x1x32xf4E2M1FN>
+!scales = vector<1x1x1xf8E8M0FNU>
+!sums = vector<1x4x1xf32>
+
+module attributes {fp4.target = "gfx950"} {
+  // CHECK-LABEL: @mfma
+  // CHECK-COUNT-8: fp4.multiply_tiles mfma_16x16x16 {{.*}} : vector<4xbf16>, vector<4xbf16>,
+  // CHECK-NOT: fp4.multiply_tiles
+  func.func @mfma(%a: !codes, %scales: !scales, %x: vector<1x1x32xbf16>, %sums: !sums) -> !sums {
+    %next = fp4.lane_contract matrix(%a, %scales : !codes, !scales) vector(%x : vector<1x1x32xbf16>)
+        into(%sums : !sums) atom(<mfma, lanes = 16 x 4>)
+    return %next : !sums
+  }
+
+  // CHECK-LABEL: @scaled_mfma
+  // CHECK-NOT: arith.extf
+  // CHECK: fp4.multiply_tiles mfma_scale_16x16x128 {{.*}} scales(
+  // CHECK-NOT: fp4.multiply_tiles
+  func.func @scaled_mfma(%a: !codes, %scales: !scales, %x: !codes, %sums: !sums) -> !sums {
+    %next = fp4.lane_contract matrix(%a, %scales : !codes, !scales)
+        vector(%x, %scales : !codes, !scales) into(%sums : !sums) atom(<scaled_mfma, lanes = 16 x 4>)
+    return %next : !sums
+  }
+}
+
+// -----
+
+!codes = vector<2x1x32xf4E2M1FN>
+!scales = vector<2x1x2xf8E4M3FN>
+!sums = vector<2x2x1xf32>
+
+module attributes {fp4.target = "sm_90"} {
+  func.func @never_finished(%a: !codes, %scales: !scales, %x: vector<1x1x32xbf16>, %sums: !sums)
+      -> !sums {
+    // expected-error @+1 {{expected an 'fp4.finish_sums' exactly if its sums are unfinished}}
+    %next = fp4.lane_contract matrix(%a, %scales : !codes, !scales) vector(%x : vector<1x1x32xbf16>)
+        into(%sums : !sums) atom(<mma, lanes = 8 x 4>) {unfinished}
+    return %next : !sums
+  }
+}
