@@ -52,8 +52,8 @@ Value fp4::getAddress(OpBuilder &b, Location loc, TypedValue<MemRefType> buffer,
                b, loc, converter.convertType(value.getType()), value)
         .getResult(0);
   };
-  // Constants go last, to become immediates. LLVM would fold them into the
-  // indices, and then compute each row's address from the start.
+  // Constant offsets are added last, so that they become the load's immediate.
+  // LLVM would fold them into the indices, and compute each row's address anew.
   MemRefType type = buffer.getType();
   SmallVector<Value> rest(indices);
   int64_t bytes = 0;

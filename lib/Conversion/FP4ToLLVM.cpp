@@ -154,7 +154,8 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Without the instruction, the load is over before anything waits for it.
+/// Without an asynchronous copy, this is a load and a store, which need no
+/// wait.
 static LogicalResult lowerLoadToShared(LoadToSharedOp op,
                                        PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
@@ -181,7 +182,7 @@ static LogicalResult lowerStore(vector::StoreOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Each round doubles the lanes that a lane has heard from.
+/// A butterfly of shuffles: each round doubles the lanes that a result covers.
 static LogicalResult lowerAnyLane(AnyLaneOp op, PatternRewriter &rewriter) {
   const Chip *chip = findChipOf(op);
   if (!chip)
@@ -198,7 +199,8 @@ static LogicalResult lowerAnyLane(AnyLaneOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// What is left of these has nothing to wait for.
+/// Erases a wait or a hint that the target's own lowering had no instruction
+/// for.
 template <typename OpT>
 static LogicalResult erase(OpT op, PatternRewriter &rewriter) {
   rewriter.eraseOp(op);

@@ -52,8 +52,9 @@ public:
           kernelNumbers.try_emplace(kernel.getNameAttr(), kernelNumbers.size());
   }
 
-  /// Gives each function its entry's symbol. All move at once, before the
-  /// runtime's names are declared, so the old names are in nothing's way.
+  /// Renames each function to its entry's symbol. All are renamed before the
+  /// runtime's functions are declared, so a user's name cannot clash with
+  /// those.
   LogicalResult rename(ArrayRef<func::FuncOp> functions);
   LogicalResult lower(func::FuncOp function);
 
@@ -223,7 +224,7 @@ Value HostLowering::lowerAlloc(memref::AllocOp op) {
 }
 
 void HostLowering::lowerLaunch(gpu::LaunchFuncOp op) {
-  // As for a driver: an array of pointers to the values.
+  // The arguments go as `cuLaunchKernel` takes them: an array of pointers.
   int64_t count = op.getNumKernelOperands();
   Value values = allocateSlots(count), pointers = allocateSlots(count);
   for (auto [index, operand] : llvm::enumerate(op.getKernelOperands())) {

@@ -9,6 +9,11 @@ import pytest
 from commands import BUILD, find, run
 from test_embedding import read_cache
 
+PUBLIC_OPS = {
+    *("scaled_matvec", "quantize", "dequantize"),
+    *("swizzle", "unswizzle", "from_bytes", "to_bytes"),
+}
+
 
 def read_examples(page):
     path = BUILD / "docs" / page
@@ -34,14 +39,15 @@ def verify(snippet):
         types[wanted[1]] = wanted[2]
 
 
-def test_ops_and_attributes():
+@pytest.mark.parametrize("page", ["dialect.md", "internal-ops.md"])
+def test_each_op_has_an_example(page):
     printed = "".join(
         verify(f"arith.constant {{a = {code}}} 0 : i1" if code.startswith("#") else code)
-        for code in read_examples("dialect.md")
+        for code in read_examples(page)
     )
-    ops = "scaled_matvec quantize dequantize swizzle unswizzle from_bytes to_bytes schedule atom"
-    for name in ops.split():
-        assert f"fp4.{name}" in printed
+    ops = re.findall(r"^#+ `fp4\.(\w+)`", (BUILD / "docs" / page).read_text(), re.MULTILINE)
+    assert [op for op in ops if f"fp4.{op}" not in printed] == []
+    assert (set(ops) == PUBLIC_OPS) if page == "dialect.md" else set(ops).isdisjoint(PUBLIC_OPS)
 
 
 def test_passes(tmp_path):

@@ -159,7 +159,8 @@ Value DecodedTiles::hasScaleAbove(int code) {
 }
 
 Value DecodedTiles::addStep() {
-  // Outside any branch, from where a stationary vector could not be hoisted.
+  // The vectors are decoded before the branch on the scales, since LICM could
+  // not hoist a stationary vector out of it.
   VectorType shape = op.getVector().getType();
   for (int64_t tile : llvm::seq(shape.getDimSize(0)))
     for (int64_t chunk : llvm::seq(shape.getDimSize(1)))
@@ -172,8 +173,8 @@ Value DecodedTiles::addStep() {
   if (rare.isFused || layout.rows.run == 1)
     return addTiles(rare);
   auto [fused, highestCode] = decoder.getScalingForSmallScales();
-  // If both branches decoded the same bits, LLVM would do that before them, for
-  // the whole step at once, and run out of registers.
+  // This branch decodes the negated codes. If both decoded the same bits, LLVM
+  // would hoist the whole step's decoding above them, and run out of registers.
   rare.negates = true;
   auto choice = scf::IfOp::create(b, op.getType(), hasScaleAbove(highestCode),
                                   /*withElseRegion=*/true);
@@ -185,7 +186,8 @@ Value DecodedTiles::addStep() {
   return choice.getResult(0);
 }
 
-/// Word by word, so that few decoded elements are live beside the many sums.
+/// Decodes and multiplies one word at a time, so that few decoded elements take
+/// registers beside the many sums.
 Expansion DecodedTiles::accumulate() {
   Scaling scaling = decoder.getMatrixScaling();
   SumTiles sums(b, op.getPartials(), layout);

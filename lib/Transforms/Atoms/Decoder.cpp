@@ -30,7 +30,8 @@ Decoder::Decoder(BitBuilder &b, Formats formats, const Chip &chip)
 Scaling Decoder::getMatrixScaling() const {
   if (!isE4M3)
     return general;
-  // 448 leaves room for 2^7 in f16, and for 2^119 in bf16.
+  // The largest E4M3 scale, 448, can be multiplied by 2^7 without overflow in
+  // f16, and by 2^119 in bf16.
   return {std::max(bias - (FloatType(type).isF16() ? 7 : 119), 0),
           /*isFused=*/true};
 }
@@ -50,9 +51,10 @@ Pairs Decoder::split(Value elements, int64_t first) {
   return pairs;
 }
 
-/// Codes `pair` and `pair + 4` of `word`, with the sign on top of each half and
-/// the other three bits across the end of the exponent. That is their value,
-/// 0.5 as a subnormal included, under the type's bias in place of 1.
+/// Moves codes `pair` and `pair + 4` of `word` into the two halves of a
+/// register: the sign to the top bit, and the other three bits to the lowest
+/// two of the exponent and the highest of the fraction. As 16-bit floats, the
+/// halves are then the codes' values times 2^-bias, the subnormal 0.5 included.
 Value Decoder::placeBits(Value word, int64_t pair) {
   auto move = [&](int64_t bits) {
     return bits < 0 ? b.shiftRight(word, -bits) : b.shiftLeft(word, bits);

@@ -21,12 +21,14 @@ namespace mlir::fp4 {
 /// The eight elements of a word, as four pairs.
 using Pairs = std::array<Value, 4>;
 
-/// How codes, which start out times 2^-bias, are scaled.
+/// Decoding leaves each code times 2^-bias. This says how that factor is
+/// undone.
 struct Scaling {
-  /// The scaled elements are left times 2^-shrink, which the sums make up for.
+  /// The scaled elements stay too small by 2^shrink, and the sums are
+  /// multiplied by that at the end.
   int shrink;
-  /// Whether the scale takes the rest of the bias along, which saves a
-  /// multiplication for each pair but needs room above the scale.
+  /// Whether the rest of the factor is folded into the block's scale. That
+  /// saves a multiplication for each pair, but a large scale may overflow.
   bool isFused;
   /// Whether the codes' signs are flipped, which the sums make up for too.
   bool negates = false;

@@ -76,8 +76,8 @@ static Value toSignedBytes(BitBuilder &b, Value codes) {
   return b.bitXor(arith::SubIOp::create(b, positive, negative), byteSigns);
 }
 
-/// The matrix is never made signed: its positive and negative elements are
-/// summed apart, which costs two dots in place of three logic instructions.
+/// Sums the matrix's positive and negative elements apart. That takes two
+/// `dp4a`s, where making them signed takes three more logic instructions.
 static Value expandIntegerDot(BitBuilder &b, Chunk matrix, Chunk vector,
                               Value sums) {
   auto sumBlock = [&](ArrayRef<Value> matrixWords,

@@ -79,9 +79,9 @@ void SharedTiles::startBatch(int64_t chunk, int64_t word,
                 (2 * word + half) * instructionElements);
   AwaitMultipliesOp::create(b, TypeRange(), ValueRange(), /*pending=*/1);
 
-  // The step before has now ended. What follows the op releases that step's
-  // stage and starts loads, which need not wait for the other batches. Only the
-  // refill should, since it waits for the slowest subgroup.
+  // The previous step's instructions have now ended, so its stage can be
+  // released and the next loads can start. The other batches therefore go after
+  // those ops. They go before the refill, which waits for the slowest warp.
   if (std::exchange(isFirstBatch, false) && op.getInFlight()) {
     Operation *next = op->getNextNode();
     while (!isa<CopyToStageOp>(next) && next->getNextNode() &&

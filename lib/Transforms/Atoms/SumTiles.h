@@ -24,7 +24,8 @@ public:
 
   /// The fragment of one instruction.
   Value &at(int64_t rowTile, int64_t vectorTile);
-  /// The tiles, for an instruction that spans all vectors. `at` may not follow.
+  /// The tiles, for an instruction that spans all vectors. Do not call `at`
+  /// afterwards.
   MutableArrayRef<Value> getTiles();
   /// The sums in their first shape, times 2^growth.
   Value join(int growth = 0);

@@ -184,8 +184,9 @@ static LogicalResult prepare(func::FuncOp function) {
   return success();
 }
 
-/// Upstream reuses any global with the same value. Ours are lowered with their
-/// function, so they are never shared with code that the host lowers.
+/// Upstream shares one global among all constants with the same value. Ours are
+/// lowered with their function, so this keeps them apart from those of a host
+/// compiler's code.
 static void claimGlobals(func::FuncOp function,
                          const DenseSet<Operation *> &older) {
   StringRef called = FP4Dialect::CalledAttrHelper::getNameStr();

@@ -23,7 +23,8 @@ static Value getMaxBits(BitBuilder &b, Value values) {
   return b.bitcast(b.toF32(b.bitcast(max, element)), b.getI32Type());
 }
 
-/// Zero codes under a NaN scale keep the targets' conversions of NaN out of it.
+/// A block with a NaN scale gets zero codes, since the targets convert NaN in
+/// different ways.
 static Value encode(BitBuilder &b, Value values, Value scale, Value isFaulty) {
   SmallVector<Value> words;
   for (int64_t first = 0;

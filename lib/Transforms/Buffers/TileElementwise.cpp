@@ -26,8 +26,8 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-/// A kernel that was launched in the usual way would break the chain of
-/// overlapped launches around such a product.
+/// Programmatic dependent launch works from each kernel to the next. So in a
+/// function with such a product, the elementwise kernels must take part too.
 static bool hasOverlappedProduct(func::FuncOp function) {
   return llvm::any_of(function.getOps<KernelOp>(), [](KernelOp kernel) {
     return kernel.getConstantMatrix();

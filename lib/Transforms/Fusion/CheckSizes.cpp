@@ -75,7 +75,7 @@ public:
     if (OpFoldResult experts = ranges[op.getExpertAxis()]) {
       Value count = getValueOrCreateConstantIndexOp(b, loc, experts);
       Value one = arith::ConstantIndexOp::create(b, loc, 1);
-      checkEqual("the smaller of 1 and the number of experts", one,
+      checkEqual("the number of experts at least", one,
                  b.createOrFold<arith::MinUIOp>(loc, count, one));
     }
   }

@@ -159,9 +159,10 @@ struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
       if (op.hasPureTensorSemantics())
         moveInitToEpilogue(rewriter, op);
 
-    // A fusion copies both bodies, so growing one op by op takes quadratic
-    // time. Each round instead joins a few bodies of the round before. From the
-    // bottom, each `dim` would be traced through the whole chain.
+    // Each fusion copies both bodies, so fusing a long chain one op at a time
+    // is quadratic. Each round instead joins a few of the last round's bodies.
+    // It works top down, or each `tensor.dim` would be traced through the whole
+    // chain.
     bool isUnfinished = true;
     for (unsigned limit = 32; std::exchange(isUnfinished, false); limit *= 4) {
       auto shouldFuseNow = [&](OpOperand *operand) {

@@ -32,7 +32,8 @@ private:
     SmallVector<Value> values;
     /// The position of `values[0]` among the lane's sums before the reduction.
     AffineExpr first;
-    /// Zero in the one lane that stores a sum which several hold.
+    /// If several lanes hold the same sum, this is zero in the one that stores
+    /// it.
     AffineExpr copy;
   };
 
@@ -290,7 +291,8 @@ LogicalResult fp4::distributeVectors(const LaneContext &context) {
   for (auto store : collectOps<memref::StoreOp>(context.kernel))
     thread.resolveGrouping(store);
 
-  // The lanes have done what these stood for, and they have effects.
+  // The lanes' own ops have replaced these. They have side effects, so nothing
+  // else would erase them.
   context.kernel->walk<WalkOrder::PostOrder, ReverseIterator>(
       [](Operation *op) {
         if (op->use_empty() && isa<SumPartialsOp, ContractOp, vector::BitCastOp,

@@ -53,7 +53,8 @@ static bool multiplies(Operation &op) {
 
 /// Whether `op` is a load that may go before `wait`.
 static bool mayOvertake(Operation *op, Operation *wait) {
-  // A chip that counts its loads into shared memory needs them in order.
+  // AMD's `s_waitcnt` counts the loads in flight, so those into shared memory
+  // must stay in order.
   if (auto load = dyn_cast<LoadToSharedOp>(op))
     return !load.getCoherent() && isa<AwaitInputsOp>(wait);
   auto load = dyn_cast<LoadOp>(op);

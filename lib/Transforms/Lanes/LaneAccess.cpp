@@ -193,7 +193,8 @@ Value LaneAccess::load(const OperandRead &operand,
                        int64_t alignment, bool streaming) {
   vector::TransferReadOp read = operand.read;
   Access access = locate(read, position.take_back(read.getTransferRank()));
-  // The batch is a workgroup's, but a thread's block may be anywhere.
+  // The batch index is the same in all lanes of a product, but not in a kernel
+  // where each thread takes a block.
   int64_t rank = static_cast<int64_t>(access.indices.size());
   int64_t varying = read.getTransferRank() == 1 ||
                             operand.buffer.getDefiningOp<ViewGroupedOp>()
@@ -229,8 +230,9 @@ Value LaneAccess::loadRun(const OperandRead &operand, int64_t index,
     alignment = bytes = std::max(elementBytes, std::gcd(bytes, known));
   else if (ShapedType::isDynamic(buffer.getShape().back()))
     bytes = std::gcd(bytes, operand.blockElements * elementBytes);
-  // Narrow loads need the cache, unless the lanes use up its sectors together.
-  // Streamed lines also leave L2 first, which keeps the vectors and code there.
+  // A narrow load must go through L1, unless the lanes together use its whole
+  // 32-byte sector. Other loads stream: their lines are evicted from L2 first,
+  // which keeps the vectors and the kernel's code there.
   constexpr int64_t sectorBytes = 32;
   bool takesSectors = !operand.getSwizzle() &&
                       alignment == operand.inner.run * elementBytes &&
@@ -330,7 +332,7 @@ void LaneAccess::lowerBlockRead(const OperandRead &operand) {
 void LaneAccess::lowerBlockWrite(vector::TransferWriteOp write) {
   b.setInsertionPoint(write);
   Access access = locate(write, b.getAffineConstantExpr(0));
-  // Memory of our own is aligned, and its rows are whole blocks.
+  // A buffer that we allocated is aligned, and its rows are whole blocks.
   VectorType type = write.getVectorType();
   int64_t alignment = getElementBytes(type);
   if (access.buffer.getDefiningOp<memref::AllocOp>())

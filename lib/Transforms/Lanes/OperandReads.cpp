@@ -74,7 +74,7 @@ int64_t OperandRead::getKnownAlignment() const {
 int64_t OperandRead::getWidestPiece(int64_t elements, int64_t limit) const {
   vector::TransferReadOp op = read;
   int64_t row = buffer.getType().getShape().back();
-  // Shared memory is longer than the row that it holds.
+  // A staged row is padded, so its buffer is longer than the row.
   if (isSharedMemory(buffer) && !op.isDimInBounds(op.getTransferRank() - 1))
     elements = std::gcd(elements, blockElements);
   if (ShapedType::isStatic(row))

@@ -13,8 +13,8 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
-/// Shared memory serves this many pieces of 16 bytes at once, if no two are a
-/// multiple of it apart.
+/// Shared memory's 32 banks serve this many pieces of 16 bytes at once. Two
+/// pieces that are a multiple of it apart have a bank conflict.
 static constexpr int64_t banks = 8;
 
 static int64_t evaluate(AffineExpr expr, int64_t lane) {
@@ -106,8 +106,8 @@ void SharedTile::startLoads() {
     AffineExpr row = laneExpr.floorDiv(piecesPerRow) + rest / piecesPerRow;
     AffineExpr column =
         (laneExpr % piecesPerRow + rest % piecesPerRow) * pieceElements;
-    // Narrow loads need the cache, as they share its lines. Shared memory
-    // leaves too little of it to keep the vectors.
+    // Narrow copies go through L1, since several use each line. The rest bypass
+    // it: shared memory leaves too little L1 to keep the vectors anyway.
     bool streaming =
         pieceBytes == 16 && (operand.isStreamed || !operand.isMatrix);
     auto plain = load(operand, {row, column}, pieceBytes, pieceBytes, streaming)

@@ -132,7 +132,8 @@ static void assumeAdjacentRows(KernelOp kernel,
   for (OperandRead operand : operands) {
     Buffer buffer = operand.buffer;
     MemRefType type = buffer.getType();
-    // Lanes that load into shared memory take several vectors each.
+    // A lane that copies vectors into shared memory takes several of them, so
+    // their stride matters too.
     bool takesRows = operand.isMatrix ||
                      (operand.sharers && !operand.read.isBroadcastDim(0) &&
                       type.getShape().end()[-2] != 1);
@@ -166,7 +167,8 @@ static LogicalResult specialize(KernelOp kernel, const Chip &chip) {
                    Value(operand.buffer).getParentRegion());
       });
   assumeAlignedRows(kernel, operands, chip);
-  // A ring takes few pointers, next to the sums of a tile for many vectors.
+  // A kernel for many vectors needs no copy for adjacent rows. Its rings take
+  // few registers for pointers, compared with its sums.
   if (ScheduleAttr schedule = kernel.getScheduleAttr();
       schedule && !schedule.getShareVectors())
     assumeAdjacentRows(kernel, operands);

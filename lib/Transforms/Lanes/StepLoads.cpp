@@ -81,8 +81,8 @@ Value StepLoads::restrict(Value inRange, Value maybeCondition,
              : inRange;
 }
 
-/// The loads are conditional, not branched around: after a branch, a chip that
-/// counts its loads in flight would have to wait for all of them.
+/// The loads are predicated, and not under a branch. After a branch, AMD's
+/// `s_waitcnt` could not count them, and would wait for all.
 SmallVector<Value> StepLoads::start(unsigned kinds, Value iv, Value stage) {
   Value inRange = isInRange(iv);
   IRMapping mapping;

@@ -126,7 +126,8 @@ bool Chooser::canBeStationary() const {
 void Chooser::chooseLeanDots() {
   stepRows = 2 * atom.getRowLanes();
   bool hasWideVector = !problem.formats.hasScaledVector();
-  // All the threads that fit would have two steps at most.
+  // The matrix is small if, with the chip full, no thread would have more than
+  // two steps.
   bool isSmall = problem.batches && problem.vectors &&
                  *problem.rows * *problem.k <=
                      2 * stepRows * 32 * 1024 * multiprocessors / getProducts();
@@ -141,14 +142,14 @@ void Chooser::chooseLeanDots() {
   }
 
   rowSubgroups = std::max<int64_t>(1, 4 / kSubgroups);
-  // More steps arrive while the kernel before ends.
+  // Larger steps load more of the matrix while the kernel before is ending.
   if (startsEarly() && !hasWideVector && getThreads() <= resident) {
     stepRows *= 2;
     rowSubgroups = std::max<int64_t>(1, 8 / kSubgroups);
     return fillOneWave();
   }
   resident *= 2;
-  // Each tile loads the vector again, which L1 bears only up to a length.
+  // Each tile loads the vector again, and a long one does not stay in L1.
   if (startsEarly() || (hasWideVector && kSubgroups > 8))
     return fillOneWave();
   rows = ceilDiv(2, problem.siblings) * rowSubgroups * stepRows;
@@ -218,8 +219,8 @@ void Chooser::chooseMMA() {
   // Rows of scales that are not whole words wait in registers, which get tight.
   bool hasOddScales = problem.k.value_or(0) / problem.getBlockSize() % 4 != 0;
   int64_t maxPrefetch = !hasOddScales ? 3 : vectors > 8 ? 1 : 2;
-  // About 32 KiB of codes in flight keep a multiprocessor's memory busy, and
-  // 100 KiB with the vectors. More only wait longer for each other.
+  // About 32 KiB of codes in flight, or 100 KiB with the vectors, use up a
+  // multiprocessor's share of the bandwidth. More only add latency.
   constexpr int64_t codeBytes = 32 << 10, allBytes = 100 << 10;
   int64_t steps =
       std::min(codeBytes / (kSubgroups * stepRows * stepK / 2),
@@ -256,7 +257,8 @@ void Chooser::chooseTileRows() {
   rows = stepRows = 32;
   if (!problem.rows)
     return;
-  // A lone tile with a short K has no neighbour to hide its start and end.
+  // A tile that is alone on its multiprocessor has nothing to hide its first
+  // loads and its epilogue, which matters when K is short.
   bool isLone = getTiles() <= multiprocessors && problem.k && getSteps() <= 48;
   rows = stepRows = isLone || getCost(16) < getCost(32) ? 16 : 32;
 }
@@ -286,8 +288,9 @@ void Chooser::fitPrefetch() {
               : "steps in flight wait in registers as shared memory is small");
 }
 
-/// An overlapped kernel's workgroups take any room that there is, so they would
-/// pile up where the kernel before has ended. Deeper rings leave them none.
+/// An overlapped kernel's workgroups start wherever there is room, so they
+/// would pile up on the multiprocessors that the kernel before leaves first.
+/// Deeper rings use up the shared memory, so that each takes only its share.
 void Chooser::crowdOutSurplus() {
   if (!startsEarly() || !prefetchToShared || !problem.rows)
     return;

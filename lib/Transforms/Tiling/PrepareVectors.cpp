@@ -74,8 +74,9 @@ static void prepare(ScaledMatvecOp op) {
   op.getVectorMutable().assign(
       ViewImageOp::create(b, loc, type.clone(element), image, dynamicSizes));
   op.getVectorScalesMutable().clear();
-  // The kernel that makes the image lets the product start only once all before
-  // it has ended, and writes no matrix itself.
+  // The product may read its matrix early. The kernel that makes the image
+  // writes no matrix, and lets the product start only once all earlier kernels
+  // have ended.
   op.setConstantMatrix(true);
 }
 

@@ -207,8 +207,9 @@ static void makeStepsWhole(RewriterBase &rewriter, ScaledMatvecOp step) {
 static LogicalResult tileSteps(RewriterBase &rewriter, ScaledMatvecOp op,
                                OpFoldResult turn, int64_t turns) {
   bool loopsAlongK = !fits(op.getMatrixScales(), getStepBlocks(op));
-  // Such a subgroup has one step of rows. It runs that even if it is empty, so
-  // that all subgroups reach the barriers in the loop along K.
+  // With `epilogue_in_registers` a subgroup has one step of rows, and needs no
+  // loop over them. It runs that step even if it has no rows, so that all
+  // subgroups reach the barriers in the loop along K.
   if (!op.getScheduleAttr().getEpilogueInRegisters()) {
     scf::SCFTilingOptions options;
     options.setTileSizes(

@@ -16,7 +16,8 @@ SmallVector<Value, 2> fp4::splitIntoPieces(BitBuilder &b, Value values,
   Value wide = b.toF32(values);
   Value head = b.bitcast(b.bitAnd(b.bitcast(wide, b.getI32Type()), 0xFFFF0000),
                          b.getF32Type());
-  // An infinity is all in the head, and would leave NaN as its rest.
+  // The first piece of an infinity is the infinity, and subtracting it would
+  // leave NaN in the second.
   Value rest = arith::SelectOp::create(
       b, arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, wide, head),
       b.real(wide.getType(), 0), arith::SubFOp::create(b, wide, head));

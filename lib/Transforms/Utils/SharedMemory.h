@@ -15,8 +15,8 @@ namespace mlir::fp4 {
 
 bool isSharedMemory(Value buffer);
 
-/// Widens the `... x vectors x rows x parts` in which subgroups' sums meet, so
-/// that the lanes which hold a tile of them find different banks.
+/// Pads the `... x vectors x rows x parts` in which subgroups' sums meet,
+/// against bank conflicts among the lanes that store a tile.
 void padSums(MutableArrayRef<int64_t> shape);
 
 /// Widens a row of staged vectors, so that rows are aligned for wide loads and

@@ -35,6 +35,7 @@ def FP4_Instruction : I32Enum<"Instruction", "instruction of a matrix unit", [
 }
 
 def FP4_InstructionAttr : EnumAttr<FP4_Dialect, FP4_Instruction, "instruction"> {
+  let summary = "Internal: an instruction of a matrix unit";
   let assemblyFormat = "`<` $value `>`";
 }
 
@@ -158,7 +159,7 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
 
 def FP4_LaunchAttr : AttrDef<FP4_Dialect, "Launch"> {
   let mnemonic = "launch";
-  let summary = "What `fp4.kernel` knew, for an outlined kernel and its launch";
+  let summary = "Internal: how an outlined kernel is launched";
   let description = [{
     `resident` is the schedule's, or 0 without one. An `overlapped` kernel holds
     an `fp4.await_inputs`, and may be launched before the one before it ends.

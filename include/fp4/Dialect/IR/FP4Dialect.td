@@ -18,8 +18,9 @@ def FP4_Dialect : Dialect {
     down to hardware. An op exists only where a pass uses information that no
     upstream op keeps.
 
-    Tensor ops are the public interface. Vector, lane and host ops appear
-    between the passes of `--fp4-pipeline`, and may change between releases.
+    The product and the ops that quantize and lay out its operands are the
+    public interface. The others, in `internal-ops.md`, appear between the
+    passes of `--fp4-pipeline`, and may change in any release.
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect",

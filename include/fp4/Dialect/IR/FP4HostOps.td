@@ -29,6 +29,10 @@ def FP4_ResultSizeOp : FP4_Op<"result_size"> {
   let description = [{
     A call that asks for the shapes of the results receives `size`. Any other
     call fails unless the buffer passed as `argument` has that extent.
+
+    ```mlir
+    fp4.result_size argument 3 dim 0 is %rows
+    ```
   }];
   let arguments = (ins
     ConfinedAttr<I64Attr, [IntNonNegative]>:$argument,
