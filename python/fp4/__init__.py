@@ -8,7 +8,7 @@ from ._checkpoints.save import save
 from ._core.library import CompileError
 from ._core.module import Module, compile
 from ._ops.block_scaled import BlockScaled, concatenate
-from ._ops.functions import dequantize, matvec, quantize
+from ._ops.functions import dequantize, matvec, mixture, quantize
 from ._tuning.tune import Tuning, tune
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "dequantize",
     "load",
     "matvec",
+    "mixture",
     "quantize",
     "save",
     "tune",

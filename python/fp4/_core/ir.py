@@ -125,14 +125,14 @@ class Function:
         return self.op(text, shape, storage.element)
 
     def quantize(
-        self, x: Value, scales: Value, rule: str | None, global_scale: Value | None
+        self, x: Value, scales: Value, rule: str | None, global_scale: Value | None, name: str = "q"
     ) -> tuple[Value, Value]:
         """`scales` gives only the type of the second result."""
         options = f"rule({rule})" if rule else ""
         if global_scale:
             scalar = self.convert(self.extract(global_scale, []), "f32")
             options = f"global_scale({scalar.name})"
-        results = Value("%q_codes", x.shape, FP4), scales._replace(name="%q_scales")
+        results = Value(f"%{name}_codes", x.shape, FP4), scales._replace(name=f"%{name}_scales")
         self._lines.append(
             f"{results[0].name}, {results[1].name} = fp4.quantize {x.name} {options} "
             f": {x.type} to {results[0].type}, {results[1].type}"

@@ -14,6 +14,7 @@ from .._core.formats import FORMATS, check_choice, check_rule
 from .block_scaled import BlockScaled
 from .dequantize import run_dequantize
 from .matvec import run_matvec
+from .mixture import run_mixture
 from .quantize import run_quantize
 
 
@@ -92,6 +93,78 @@ def matvec(
     from . import torch_ops
 
     return torch_ops.matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+
+
+def mixture(
+    w: BlockScaled,
+    down: BlockScaled,
+    x: Array,
+    experts: Array,
+    weights: Array,
+    *,
+    activation: str | None,
+    limit: float = 7.0,
+    up: BlockScaled | None = None,
+    bias: Array | None = None,
+    up_bias: Array | None = None,
+    down_bias: Array | None = None,
+    quantize_x: bool = False,
+    rule: str | None = None,
+    out_dtype: Any = None,
+    batch_invariant: bool = False,
+    constant_matrix: bool = False,
+    target: str | None = None,
+    simulate: bool = False,
+) -> Array:
+    """Computes a layer of experts: for each token, the weighted sum of its experts' results.
+
+    An expert's result is `hidden @ down.T + down_bias`, where `hidden` is
+    `activation(x @ w.T + bias) * (x @ up.T + up_bias)`, rounded to `x`'s dtype. The results are
+    added in float32, in the order of `experts`. Nothing waits for the GPU, and no gradient flows.
+
+    Args:
+        w: The stack of gates, (E, H, K). Without `up` it is an ungated projection, or else it is
+            (E, 2 * H, K) and holds both: gates first, or interleaved for "gpt_oss_swiglu".
+        down: Shape (E, M, H), in the format of `w`.
+        x: Floats of shape (N, K).
+        experts: int32 or int64 of shape (N, T). An index out of range gives a result of zeros.
+        weights: The router's, as floats of shape (N, T).
+        activation: As for `fp4.matvec`.
+        limit: Where "gpt_oss_swiglu" clamps gates and up projections.
+        up: A second stack like `w`.
+        bias: Floats for the rows of `w`, the same for all experts or with an axis of E first.
+        up_bias: The same for `up`.
+        down_bias: The same for `down`.
+        quantize_x: Round `x` and `hidden` to the matrices' format. NVFP4's global scale is 1.
+        rule: With `quantize_x`, the rule for MXFP4's scales.
+        out_dtype: By default `x`'s dtype.
+        batch_invariant: Give a token's result the same bits whatever the others are and choose.
+        constant_matrix: Promise that nothing queued on the stream writes the matrices.
+        target: A chip, such as "sm_80". By default, that of the arrays' device.
+        simulate: Run a GPU target's kernels on the CPU.
+
+    Returns:
+        An array of shape (N, M).
+    """
+    for name, matrix in ("w", w), ("down", down), ("up", w if up is None else up):
+        if not isinstance(matrix, BlockScaled):
+            raise TypeError(f"expected {name} to be a BlockScaled, found {type(matrix).__name__}")
+    arrays = x, experts, weights, bias, up_bias, down_bias
+    options = (
+        activation,
+        quantize_x,
+        rule,
+        out_dtype,
+        batch_invariant,
+        constant_matrix,
+        target,
+        simulate,
+    )
+    if not _arrays.is_traced(w._codes):
+        return run_mixture(w, up, down, arrays, limit, options)
+    from . import torch_ops
+
+    return torch_ops.mixture(w, up, down, arrays, limit, options)
 
 
 def quantize(

@@ -8,7 +8,7 @@ from typing import Any
 from .._core import arrays as _arrays
 from .._core import launch as _launch
 from .._core.arrays import Array, Place, View
-from .._core.binary import build_once, choose_target
+from .._core.binary import Binary, build_once, choose_target
 from .._core.formats import CODE_LAYOUTS, FORMATS, FP4, SCALE_LAYOUTS, check_choice, check_rule
 from .._core.ir import Shape, Value
 from .._core.module import scalar_view
@@ -16,7 +16,7 @@ from .block_scaled import BlockScaled, is_host_number
 from .product import ACTIVATIONS, INTERLEAVED, Operand, Product
 from .quantize import check_global_scale, float_view, global_scale_argument
 
-_STATIC_VECTORS = (1, 2, 4, 8, 16)
+STATIC_VECTORS = (1, 2, 4, 8, 16)
 """The counts with a kernel of their own. Others share one that has a model's schedule."""
 
 _OPERANDS = (
@@ -34,7 +34,7 @@ Options = tuple[str | None, bool, str | None, Any, bool, bool, str | None, bool]
 _to_mlir = functools.cache(Product.to_mlir)
 
 
-class _Arguments:
+class Arguments:
     """The arguments of one call, and how the IR declares them."""
 
     def __init__(self, place: Place) -> None:
@@ -89,6 +89,33 @@ class _Arguments:
         layouts = CODE_LAYOUTS[x.code_layout], SCALE_LAYOUTS[x.scale_layout]
         return Operand("x", self.relax(shape), *layouts)
 
+    def add_experts(self, ids: View) -> None:
+        if ids.dtype not in ("int32", "int64"):
+            raise TypeError(f"expected experts of dtype int32 or int64, found {ids.dtype}")
+        self.add("experts", ids, f"i{ids.dtype[3:]}", per_vector=True)
+
+    def add_bias(self, name: str, bias: Array | None, w: BlockScaled) -> None:
+        if bias is not None:
+            check_shape(name, _arrays.view(bias, name).shape, w.shape[-2:-1], w.shape[:-1])
+            self.add_floats(name, bias)
+
+    def call(self, product: Product, result: View, target: str | None, simulate: bool) -> Binary:
+        """Compiles `product` unless that is done, and runs it."""
+        source, model = _to_mlir(product), None
+        if self.dynamic_axis is not None:
+            model = _to_mlir(product.with_vectors(_model_count(result.shape[self.dynamic_axis])))
+        target = choose_target(target, self.place)
+        binary = build_once(source, target, simulate, model)
+        binary.call("f", [*self.views, result], self.place)
+        is_tunable = not simulate and "batch_invariant" not in product.attributes
+        if (products := recorded.get()) is not None and is_tunable:
+            products[model or source, target] = None
+        return binary
+
+    def bind(self, names: tuple[str, ...]) -> list[tuple[int, Value, View]]:
+        """Each argument with its place among the `names` of a call's operands."""
+        return [(names.index(v.name), v, w) for v, w in zip(self.values, self.views, strict=True)]
+
 
 def _model_count(count: int) -> int:
     """The number of vectors whose schedule serves `count` of them.
@@ -101,11 +128,11 @@ def _model_count(count: int) -> int:
 @functools.cache
 def distinct_counts() -> list[int]:
     """The smallest number of vectors that each of a product's kernels serves."""
-    kernels = {(n in _STATIC_VECTORS and n, _model_count(n)): n for n in range(1 << 14, 0, -1)}
+    kernels = {(n in STATIC_VECTORS and n, _model_count(n)): n for n in range(1 << 14, 0, -1)}
     return sorted(kernels.values())
 
 
-def _check_shape(name: str, found: tuple[int, ...], *allowed: tuple[int, ...]) -> None:
+def check_shape(name: str, found: tuple[int, ...], *allowed: tuple[int, ...]) -> None:
     if found not in allowed:
         expected = " or ".join(map(str, dict.fromkeys(allowed)))
         raise ValueError(f"expected {name} of shape {expected}, found {found}")
@@ -119,7 +146,7 @@ def vector_shape(matrix: tuple[int, ...], x: tuple[int, ...], ids: Any) -> tuple
                 f"expected w of shape (E, M, K) and experts of shape (N, T), "
                 f"found {matrix} and {ids.shape}"
             )
-        _check_shape("x", x, (ids.shape[0], matrix[2]), (*ids.shape, matrix[2]))
+        check_shape("x", x, (ids.shape[0], matrix[2]), (*ids.shape, matrix[2]))
         return (*ids.shape, matrix[2])
     if len(matrix) not in (2, 3):
         raise ValueError(f"expected w of shape (M, K) or (L, M, K), found {matrix}")
@@ -140,7 +167,7 @@ def _check_operands(w: Any, x: Any, up: Any, quantize_x: bool) -> None:
                 f"expected {name} in the matrix's format, {w.format}, found {other.format}"
             )
     if up is not None:
-        _check_shape("up", up.shape, w.shape)
+        check_shape("up", up.shape, w.shape)
     if quantize_x and isinstance(x, BlockScaled):
         raise TypeError("expected x to be floats with quantize_x, found a BlockScaled")
 
@@ -159,12 +186,12 @@ def result_rows(w: BlockScaled, activation: str | None, has_up: bool) -> int:
 
 
 def _destination(
-    out: Array, shape: tuple[int, ...], dtype: str | None, arguments: _Arguments
+    out: Array, shape: tuple[int, ...], dtype: str | None, arguments: Arguments
 ) -> View:
     """`out`, or a stand-in if the kernel cannot write there."""
     view = _arrays.view(out, "out")
     _arrays.check_place(view, arguments.place, "out")
-    _check_shape("out", view.shape, shape)
+    check_shape("out", view.shape, shape)
     if dtype not in (None, view.dtype):
         raise TypeError(f"expected out of dtype {dtype}, found {view.dtype}")
     is_broadcast = 0 not in shape and any(
@@ -246,10 +273,10 @@ def _check_and_run(
     if isinstance(vector, BlockScaled) and shape != vector.shape:
         vector = vector.to_layout()
 
-    arguments = _Arguments(_arrays.view(w.codes, "w").place)
+    arguments = Arguments(_arrays.view(w.codes, "w").place)
     axis = 0 if ids else len(w.shape) - 2
     is_plain = isinstance(vector, View) or vector.code_layout == vector.scale_layout == "plain"
-    if len(shape) == len(w.shape) and shape[axis] not in _STATIC_VECTORS and is_plain:
+    if len(shape) == len(w.shape) and shape[axis] not in STATIC_VECTORS and is_plain:
         arguments.dynamic_axis = axis
     matrices = tuple(arguments.add_matrix(name, m) for name, m in (("w", w), ("up", up)) if m)
     operand = arguments.add_vector(vector, shape)
@@ -258,16 +285,12 @@ def _check_and_run(
             raise ValueError(f"expected the format 'nvfp4' with x_global_scale, found {w.format!r}")
         arguments.append(*global_scale_argument(x_global_scale, arguments.place, "x_global_scale"))
     if ids:
-        if ids.dtype not in ("int32", "int64"):
-            raise TypeError(f"expected experts of dtype int32 or int64, found {ids.dtype}")
-        arguments.add("experts", ids, f"i{ids.dtype[3:]}", per_vector=True)
-    if bias is not None:
-        _check_shape("bias", _arrays.view(bias, "bias").shape, w.shape[-2:-1], w.shape[:-1])
-        arguments.add_floats("bias", bias)
+        arguments.add_experts(ids)
+    arguments.add_bias("bias", bias, w)
     if activation == INTERLEAVED:
         arguments.append(Value("%limit", None, "f32"), scalar_view(limit, "f32", "limit"))
     if residual is not None:
-        _check_shape("residual", _arrays.view(residual, "residual").shape, result_shape)
+        check_shape("residual", _arrays.view(residual, "residual").shape, result_shape)
         arguments.add_floats("residual", residual, per_vector=True)
 
     dtype = None if out_dtype is None else _arrays.dtype_name(out_dtype)
@@ -291,18 +314,9 @@ def _check_and_run(
         activation,
         tuple(name for name, is_set in flags.items() if is_set),
     )
-    source, model = _to_mlir(product), None
-    if arguments.dynamic_axis is not None:
-        model = _to_mlir(product.with_vectors(_model_count(shape[axis])))
-    target = choose_target(target, arguments.place)
-    binary = build_once(source, target, simulate, model)
-    binary.call("f", [*arguments.views, result], arguments.place)
-    if (products := recorded.get()) is not None and not simulate and not batch_invariant:
-        products[model or source, target] = None
+    binary = arguments.call(product, result, target, simulate)
     if result.array is not out:
         out[...] = result.array
     else:
-        indices = [_OPERANDS.index(value.name) for value in arguments.values]
-        bound = list(zip(indices, arguments.values, arguments.views, strict=True))
-        _launch.remember(key, binary, operands, bound, [result])
+        _launch.remember(key, binary, operands, arguments.bind(_OPERANDS), [result])
     return out

@@ -1,4 +1,4 @@
-"""The IR that `fp4.matvec` compiles."""
+"""The IR that `fp4.matvec` and `fp4.mixture` compile."""
 
 import math
 from collections.abc import Callable
@@ -59,6 +59,8 @@ class Product(NamedTuple):
     rule: str | None = None
     activation: str | None = None
     attributes: tuple[str, ...] = ()
+    down: Operand | None = None
+    """A mixture's second stack, whose results are summed with %weights."""
 
     def to_mlir(self) -> str:
         return _Writer(self).write()
@@ -85,13 +87,19 @@ class _Writer:
     def write(self) -> str:
         vector = self._operand(self.product.vector)
         sums = [self._multiply(matrix, vector) for matrix in self.product.matrices]
+        down, rows = self.product.down, self.product.matrices[0].shape[-2] or 0
         if self.product.activation == INTERLEAVED:
-            sums = [self._every_other_row(sums[0], first) for first in (0, 1)]
-        result = self.f.map(self._finish, self.product.result_element, *sums)
+            sums = [self._half_of_rows(sums[0], first, step=2) for first in (0, 1)]
+        elif down and down.shape[-1] != rows:
+            sums = [self._half_of_rows(sums[0], first, step=1) for first in (0, rows // 2)]
+        element = self.arguments["x"].element if down else self.product.result_element
+        result = self.f.map(lambda *v: self.f.convert(self._finish(*v), element), element, *sums)
+        if down:
+            result = self._sum_choices(self._multiply(down, self._floats(result, "hidden")))
         return self.f.finish(result)
 
     def _operand(self, operand: Operand) -> tuple[Value, ...]:
-        block, scale_element = FORMATS[self.product.format]
+        block = FORMATS[self.product.format].block
         scale_shape = (*operand.shape[:-1], (operand.shape[-1] or 0) // block)
         elements, scales = (
             self.arguments[operand.name],
@@ -102,12 +110,15 @@ class _Writer:
                 self.f.unswizzle(elements, operand.code_layout, operand.shape),
                 self.f.unswizzle(scales, operand.scale_layout, scale_shape),
             )
-        if self.product.quantizes_vector:
-            scales = Value("", scale_shape, scale_element)
-            return self.f.quantize(
-                elements, scales, self.product.rule, self.arguments.get("x_global")
-            )
-        return (elements,)
+        return self._floats(elements, "q")
+
+    def _floats(self, x: Value, name: str) -> tuple[Value, ...]:
+        """`x` as a product's vector. If it is quantized, the results' names start with `name`."""
+        if not self.product.quantizes_vector:
+            return (x,)
+        (block, scale_element), (*outer, k) = FORMATS[self.product.format], x.shape or ()
+        scales = Value("", (*outer, (k or 0) // block), scale_element)
+        return self.f.quantize(x, scales, self.product.rule, self.arguments.get("x_global"), name)
 
     def _multiply(self, matrix: Operand, vector: tuple[Value, ...]) -> Value:
         f, shape = self.f, (*self.product.vector.shape[:-1], matrix.shape[-2])
@@ -145,18 +156,19 @@ class _Writer:
             value = f.apply("arith.mulf", value, self._read(f"{matrix.name}_global", position))
         if "x_global" in self.arguments:
             value = f.apply("arith.mulf", value, self._read("x_global", vector))
-        if matrix.name == "w" and (bias := self.arguments.get("bias")):
+        name = "bias" if matrix.name == "w" else f"{matrix.name}_bias"
+        if bias := self.arguments.get(name):
             value = f.apply(
-                "arith.addf", value, self._read("bias", position[-len(bias.shape or ()) :])
+                "arith.addf", value, self._read(name, position[-len(bias.shape or ()) :])
             )
         return f.select(exists, value) if exists else value
 
-    def _every_other_row(self, sums: Value, first: int) -> Value:
+    def _half_of_rows(self, sums: Value, first: int, step: int) -> Value:
         *outer, rows = sums.shape or ()
         shape = (*outer, (rows or 0) // 2)
         dynamic = self.f.dynamic_sizes(shape, self.arguments["x"])
         sizes = ", ".join(dynamic if size is None else str(size) for size in shape)
-        slices = f"{[*[0] * len(outer), first]}[{sizes}]{[*[1] * len(outer), 2]}"
+        slices = f"{[*[0] * len(outer), first]}[{sizes}]{[*[1] * len(outer), step]}"
         return self.f.op(
             f"tensor.extract_slice {sums.name}{slices} : {sums.type} to $type", shape, "f32"
         )
@@ -177,4 +189,20 @@ class _Writer:
         if "residual" in self.arguments:
             position = [f.index(axis) for axis in range(self.rank)]
             value = f.apply("arith.addf", value, self._read("residual", position))
-        return f.convert(value, self.product.result_element)
+        return value
+
+    def _sum_choices(self, results: Value) -> Value:
+        """Extracts the terms, since each slice of a product would become a product of its own."""
+        f, (tokens, choices, rows) = self.f, results.shape or ()
+        shape, element = (tokens, rows), self.product.result_element
+
+        def add_terms() -> list[Value]:
+            token, row, total = f.index(0), f.index(1), f.constant(0, "f32")
+            for choice in range(choices or 0):
+                position = [token, f.constant(choice, "index"), row]
+                term = f.extract(results, position), self._read("weights", position)
+                total = f.apply("arith.addf", total, f.apply("arith.mulf", *term))
+            return [f.convert(total, element)]
+
+        sizes = f.dynamic_sizes(shape, self.arguments["x"])
+        return f.map_into(add_terms, [f.op(f"tensor.empty({sizes}) : $type", shape, element)])[0]

@@ -13,6 +13,7 @@ from .._core.formats import FORMATS
 from .block_scaled import BlockScaled
 from .dequantize import run_dequantize
 from .matvec import Options, result_rows, run_matvec, vector_shape
+from .mixture import run_mixture
 from .quantize import choose_global_scale, run_quantize
 
 _library = torch.library.Library("fp4", "FRAGMENT")
@@ -35,7 +36,9 @@ def _detach(tensor: Any) -> Any:
     return tensor.detach() if isinstance(tensor, torch.Tensor) else tensor
 
 
-def _flatten(w: BlockScaled) -> tuple[Any, ...]:
+def _flatten(w: BlockScaled | None) -> tuple[Any, ...]:
+    if w is None:
+        return None, None, None, None, ""
     return w.codes, w.scales, *_scale_arguments(w.global_scale), " ".join(w._storage)
 
 
@@ -106,7 +109,7 @@ def matvec(
         raise TypeError(f"expected out of dtype {dtype}, found {out.dtype}")
     result = torch.ops.fp4.matvec.default(
         *_flatten(w),
-        *((None, None, None, None, "") if up is None else _flatten(up)),
+        *_flatten(up),
         *vector,
         *(_detach(bias), _detach(residual), experts, float(limit)),
         *(*options[:3], dtype if out is None else out.dtype, *options[4:]),
@@ -114,6 +117,44 @@ def matvec(
     if out is not None and out.shape != result.shape:
         raise ValueError(f"expected out of shape {tuple(result.shape)}, found {tuple(out.shape)}")
     return result if out is None else out.copy_(result)
+
+
+def _run_mixture(*arguments: Any) -> Any:
+    w, down = _gather(*arguments[:5]), _gather(*arguments[10:15])
+    up = None if arguments[5] is None else _gather(*arguments[5:10])
+    return run_mixture(w, up, down, arguments[15:21], arguments[21], arguments[22:])
+
+
+def _fake_mixture(*arguments: Any) -> Any:
+    down, x, dtype = arguments[10], arguments[15], arguments[25]
+    return x.new_empty((x.shape[0], down.shape[-2]), dtype=dtype or x.dtype)
+
+
+define(
+    "mixture(Tensor w, Tensor w_scales, Tensor? w_global, float? w_number, str w_storage, "
+    "Tensor? up, Tensor? up_scales, Tensor? up_global, float? up_number, str up_storage, "
+    "Tensor down, Tensor down_scales, Tensor? down_global, float? down_number, str down_storage, "
+    "Tensor x, Tensor experts, Tensor weights, Tensor? bias, Tensor? up_bias, Tensor? down_bias, "
+    "float limit, str? activation, bool quantize_x, str? rule, ScalarType? out_dtype, "
+    "bool batch_invariant, bool constant_matrix, str? target, bool simulate) -> Tensor",
+    _run_mixture,
+    _fake_mixture,
+)
+
+
+def mixture(
+    w: BlockScaled,
+    up: BlockScaled | None,
+    down: BlockScaled,
+    arrays: tuple[Any, ...],
+    limit: float,
+    options: Options,
+) -> Any:
+    return torch.ops.fp4.mixture.default(
+        *(*_flatten(w), *_flatten(up), *_flatten(down)),
+        *(*map(_detach, arrays), float(limit)),
+        *(*options[:3], _torch_dtype(options[3]), *options[4:]),
+    )
 
 
 def _run_dequantize(*arguments: Any) -> Any:

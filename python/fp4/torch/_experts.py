@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._ops.block_scaled import BlockScaled, row_scales
-from .._ops.functions import matvec
+from .._ops.functions import matvec, mixture
 from ._activations import identify, identify_gate
 from ._linear import Weights
 from ._products import autocast, linear, needs_derivative, plain
@@ -62,15 +62,6 @@ def _matrix(weights: Weights) -> BlockScaled:
     return plain(weights.codes, weights.scales, weights.global_scale, weights.format)
 
 
-def _halves(weights: Weights) -> tuple[BlockScaled, BlockScaled]:
-    codes, scales, factors = (
-        (t, t) if t is None or t.ndim < 2 else t.chunk(2, 1)
-        for t in (weights.codes, weights.scales, weights.global_scale)
-    )
-    gate, up = (plain(codes[i], scales[i], factors[i], weights.format) for i in (0, 1))
-    return gate, up
-
-
 class Experts(torch.nn.Module):
     """Takes the place of `original`, whose parameters it removes and whose activation it keeps."""
 
@@ -93,10 +84,7 @@ class Experts(torch.nn.Module):
         if self._first == "up_proj":
             self._activation = identify(original.act_fn)
         else:
-            activation = identify_gate(self._activate, self._limit)
-            # The kernel has no bias for a second matrix.
-            if first.bias is None or activation == "gpt_oss_swiglu":
-                self._activation = activation
+            self._activation = identify_gate(self._activate, self._limit)
 
     @property
     def choices(self) -> int:
@@ -122,34 +110,41 @@ class Experts(torch.nn.Module):
     ) -> torch.Tensor:
         if top_k_index is None or top_k_weights is None:
             return self._forward_all(hidden_states)
-        results = self._run(autocast(hidden_states), top_k_index)
-        return (results * top_k_weights[..., None]).sum(1).to(hidden_states.dtype)
+        return self._run(hidden_states, top_k_index, top_k_weights)
 
     def _forward_all(self, x: torch.Tensor) -> torch.Tensor:
         """Llama 4's router zeroes a token for the experts that it did not choose."""
         indices = torch.arange(len(x), device=x.device) // (len(x) // self.num_experts)
-        return self._run(autocast(x), indices.where(x.ne(0).any(-1), -1)[:, None])[:, 0]
+        indices = indices.where(x.ne(0).any(-1), -1)[:, None]
+        return self._run_together(autocast(x), indices)
 
-    def _run(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
-        """The result of each choice of an expert, with the shape (tokens, choices, features)."""
+    def _run(self, x: torch.Tensor, indices: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         first, down = self._modules[self._first], self._modules["down_proj"]
-        is_graph = torch.compiler.is_compiling() or (
-            indices.is_cuda and torch.cuda.is_current_stream_capturing()
-        )
+        dtype, x = x.dtype, autocast(x)
         if needs_derivative(x, first.bias) or needs_derivative(x, down.bias):
-            return self._run_in_turn(x, indices)
-        if not is_graph and indices.numel() > 4 * self.num_experts:
-            return self._run_in_turn(x, indices)
-        return self._run_together(x, indices)
+            results = self._run_in_turn(x, indices)
+        elif needs_derivative(weights) or not self._activation:
+            multiply = functools.partial(
+                matvec, experts=indices, constant_matrix=down.constant_matrix
+            )
+            hidden = self._activate(multiply(_matrix(first), x, bias=first.bias))
+            results = multiply(_matrix(down), hidden, bias=down.bias)
+        else:
+            # With one dtype for all routers' weights, `warm_up` knows which kernels will run.
+            return mixture(
+                *(_matrix(first), _matrix(down), x, indices, weights.float()),
+                activation=self._activation,
+                limit=self._limit,
+                bias=first.bias,
+                down_bias=down.bias,
+                out_dtype=dtype,
+                constant_matrix=down.constant_matrix,
+            )
+        return (results * weights[..., None]).sum(1).to(dtype)
 
     def _run_together(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
-        first, down = self._modules[self._first], self._modules["down_proj"]
-        multiply = functools.partial(matvec, experts=indices, constant_matrix=down.constant_matrix)
-        activation = self._activation
-        is_gated = self._first == "gate_up_proj" and activation not in (None, "gpt_oss_swiglu")
-        w, up = _halves(first) if is_gated else (_matrix(first), None)
-        x = multiply(w, x, up=up, bias=first.bias, activation=activation, limit=self._limit)
-        return multiply(_matrix(down), x if activation else self._activate(x), bias=down.bias)
+        """The layer, with each choice weighted by one."""
+        return self._run(x, indices, torch.ones(indices.shape, device=x.device))
 
     def _run_in_turn(self, x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
         """Slower, but it has derivatives."""
