@@ -1,5 +1,6 @@
 """Whole layers of experts, against float64. They have their models' sizes on a GPU."""
 
+import functools
 import math
 import runpy
 from concurrent.futures import ThreadPoolExecutor
@@ -108,21 +109,26 @@ class Layer:
 
 
 @pytest.fixture(scope="module", params=["cpu", "cuda"])
-def place(request):
-    if request.param == "cuda":
+def layers(request):
+    """Compiling takes most of the time, so all kernels are made at once."""
+    place = request.param
+    if place == "cuda":
         require_gpu()
-    return request.param
-
-
-@pytest.fixture(scope="module", params=MODELS)
-def layer(request, place):
-    layer = Layer(request.param, place)
-    calls = [(layer.draw_inputs(n), False) for n in COUNTS[place]]
-    calls += [(layer.draw_inputs(n), True) for n in INVARIANT_COUNTS[place]]
-    # Compiling takes most of the time.
+    layers = {model: Layer(model, place) for model in MODELS}
+    calls = [
+        functools.partial(layer, *layer.draw_inputs(tokens), batch_invariant=is_invariant)
+        for layer in layers.values()
+        for is_invariant, counts in [(False, COUNTS), (True, INVARIANT_COUNTS)]
+        for tokens in counts[place]
+    ]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(lambda call: layer(*call[0], batch_invariant=call[1]), calls))
-    return layer
+        list(pool.map(lambda call: call(), calls))
+    return layers
+
+
+@pytest.fixture(params=MODELS)
+def layer(request, layers):
+    return layers[request.param]
 
 
 @pytest.mark.parametrize("routing", ["even", "skewed", "one"])
