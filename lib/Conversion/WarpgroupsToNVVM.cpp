@@ -51,12 +51,11 @@ public:
   }
 
   Value isFirstOfWarp() { return isFirstOf(warpSize); }
-  Value isFirstOfGroup() { return isFirstOf(threads); }
 
   /// The vote shows ptxas that a branch on this keeps each warp together. It
   /// would otherwise take the whole loop for divergent, and serialize its
   /// `wgmma`s.
-  Value isInFirstWarp() { return AnyLaneOp::create(b, isFirstOfGroup()); }
+  Value isInFirstWarp() { return AnyLaneOp::create(b, isFirstOf(threads)); }
 
   /// All lanes of a warp wait until the stage of `step` is full, or free to be
   /// filled with it.
@@ -96,14 +95,18 @@ static LogicalResult lowerInitStages(InitStagesOp op,
                                      PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   Barriers barriers(b, op);
-  enterIf(b, barriers.isFirstOfGroup());
+  enterIf(b, barriers.isInFirstWarp());
+  Value isElected =
+      NVVM::ElectSyncOp::create(b, b.getI1Type(), /*membermask=*/Value());
   for (int64_t stage : llvm::seq(barriers.countStages()))
     for (Barriers::Kind kind : {Barriers::Full, Barriers::Free})
-      NVVM::MBarrierInitOp::create(
-          b, barriers.get(kind, b.integer(b.getI32Type(), stage)),
-          b.integer(b.getI32Type(),
-                    kind == Barriers::Full ? 1 : op.getSharers()),
-          /*predicate=*/Value());
+      inlinePTX(b, "@$2 mbarrier.init.shared::cta.b64 [$0], $1;",
+                "l,r,b,~{memory}",
+                {barriers.get(kind, b.integer(b.getI32Type(), stage)),
+                 b.integer(b.getI32Type(),
+                           kind == Barriers::Full ? 1 : op.getSharers()),
+                 isElected},
+                TypeRange(), /*hasEffects=*/true);
   // Bulk copies reach the barriers by another path than these stores.
   NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async, /*space=*/nullptr);
   rewriter.eraseOp(op);

@@ -52,6 +52,8 @@ static Access describeAccess(const Thread &thread, uintptr_t address,
 }
 
 static void initBarrier(Thread &thread) {
+  if (!thread.get<bool>(2))
+    return;
   uint64_t opaque = 0;
   thread.store(thread.get<uintptr_t>(0), &opaque, sizeof(opaque),
                sizeof(opaque));
@@ -277,7 +279,8 @@ static std::optional<Model> findMultiply(StringRef text) {
 
 std::optional<Model> mlir::fp4::simulator::findHopperModel(StringRef name) {
   static const llvm::StringMap<Model> models = {
-      {"llvm.nvvm.mbarrier.init.shared", Model::perThread(initBarrier)},
+      {"@$2 mbarrier.init.shared::cta.b64 [$0], $1;",
+       Model::perThread(initBarrier)},
       {"llvm.nvvm.fence.proxy.async", Model::perThread([](Thread &) {})},
       {"@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
        Model::perThread([](Thread &thread) {

@@ -121,6 +121,28 @@ void LaneAccess::resolveGrouping(memref::StoreOp store) {
       scf::IfOp::create(b, store.getLoc(), access.isInside).thenYield());
 }
 
+/// A lane's rows differ by constants. Kept apart, those become offsets from one
+/// address, and comparisons with one 32-bit count. LLVM would otherwise hold a
+/// pointer and a 64-bit index for each row.
+Value LaneAccess::addRow(Location loc, Value &index, AffineExpr row,
+                         Value size) {
+  int64_t constant = 0;
+  if (auto sum = dyn_cast<AffineBinaryOpExpr>(row);
+      sum && sum.getKind() == AffineExprKind::Add &&
+      isa<AffineConstantExpr>(sum.getRHS())) {
+    constant = cast<AffineConstantExpr>(sum.getRHS()).getValue();
+    row = sum.getLHS();
+  }
+  BitBuilder bits(loc, b);
+  Value first = bits.createOrFold<arith::AddIOp>(index, atLane(loc, row));
+  index = affine::AffineApplyOp::create(
+      bits, AffineMap::get(0, 1, b.getAffineSymbolExpr(0) + constant), first);
+  // A tile has far fewer than 2^31 rows.
+  Value left = arith::IndexCastOp::create(
+      bits, b.getI32Type(), bits.createOrFold<arith::SubIOp>(size, first));
+  return bits.compare(arith::CmpIPredicate::sgt, left, constant);
+}
+
 LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
                                       ArrayRef<AffineExpr> position) {
   Location loc = transfer.getLoc();
@@ -131,13 +153,19 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
     if (!dim)
       continue;
     Value &index = access.indices[dim.getPosition()];
+    OpFoldResult size =
+        memref::getMixedSize(b, loc, access.buffer, dim.getPosition());
+    bool isMasked = !transfer.isDimInBounds(vectorDim);
+    if (isMasked && isa<Value>(size) && vectorDim + 1 < position.size()) {
+      access.isInside =
+          both(loc, access.isInside,
+               addRow(loc, index, position[vectorDim], cast<Value>(size)));
+      continue;
+    }
     index = b.createOrFold<arith::AddIOp>(loc, index,
                                           atLane(loc, position[vectorDim]));
-    if (!transfer.isDimInBounds(vectorDim))
-      access.isInside = both(loc, access.isInside,
-                             isBelow(loc, index,
-                                     memref::getMixedSize(b, loc, access.buffer,
-                                                          dim.getPosition())));
+    if (isMasked)
+      access.isInside = both(loc, access.isInside, isBelow(loc, index, size));
   }
 
   Value root = getKernelBuffer(access.buffer, context.kernel);

@@ -86,6 +86,8 @@ protected:
 private:
   /// Takes `access` through the views that it has, down to `root`.
   void resolveViews(Location loc, Access &access, Value root);
+  /// Adds `row` to `index`, and returns whether that is below `size`.
+  Value addRow(Location loc, Value &index, AffineExpr row, Value size);
   void lookUpRow(Location loc, Access &access, ViewGroupedOp view);
 
   Value loadRun(const OperandRead &operand, int64_t index, int64_t run);

@@ -75,6 +75,8 @@ private:
                                          OpFoldResult size);
   SmallVector<Value> getIndices(Value vector, Value row);
   SmallVector<Value> runBody(ArrayRef<int64_t> sum, ArrayRef<Value> indices);
+  void runBatch(int64_t first, ArrayRef<Coordinate> vectors,
+                ArrayRef<Coordinate> rows);
   void planStores(Value output, ArrayRef<Value> values,
                   const Coordinate &vector, ArrayRef<Coordinate> rows);
 
@@ -172,6 +174,35 @@ void LaneEpilogue::planStores(Value output, ArrayRef<Value> values,
   }
 }
 
+/// All bodies come before any store, and under no branch, so that their loads
+/// are in flight together and those that repeat are shared.
+void LaneEpilogue::runBatch(int64_t first, ArrayRef<Coordinate> vectors,
+                            ArrayRef<Coordinate> rows) {
+  stores.clear();
+  for (auto [index, vector] : llvm::enumerate(vectors)) {
+    SmallVector<SmallVector<Value>> results(op.getNumDpsInits());
+    for (int64_t row : llvm::seq<int64_t>(rows.size()))
+      for (auto [values, value] : llvm::zip_equal(
+               results, runBody({first + static_cast<int64_t>(index), row},
+                                getIndices(vector.clamped, rows[row].clamped))))
+        values.push_back(value);
+    for (auto [output, values] : llvm::zip_equal(op.getOutputs(), results))
+      planStores(output, values, vector, rows);
+  }
+  for (auto &[access, value] : stores) {
+    OpBuilder inside =
+        scf::IfOp::create(b, loc, access.isInside).getThenBodyBuilder();
+    if (auto run = dyn_cast<VectorType>(value.getType()))
+      vector::StoreOp::create(
+          inside, loc, value, access.buffer, access.indices,
+          /*nontemporal=*/false,
+          llvm::MaybeAlign(run.getNumElements() * getElementBytes(run)));
+    else
+      memref::StoreOp::create(inside, loc, value, access.buffer,
+                              access.indices);
+  }
+}
+
 void LaneEpilogue::run() {
   b.setInsertionPoint(op);
   SmallVector<OpFoldResult> sizes =
@@ -193,32 +224,11 @@ void LaneEpilogue::run() {
   SmallVector<Coordinate> rows =
       getCoordinates(layout.sumRows, fragment.getDimSize(1), sizes.back());
 
-  // All bodies come before any store, and under no branch, so that their loads
-  // are in flight together and those that repeat are shared.
-  SmallVector<SmallVector<SmallVector<Value>>> results(
-      op.getNumDpsInits(), SmallVector<SmallVector<Value>>(vectors.size()));
-  for (int64_t vector : llvm::seq(fragment.getDimSize(0)))
-    for (int64_t row : llvm::seq(fragment.getDimSize(1)))
-      for (auto [output, value] : llvm::zip_equal(
-               results,
-               runBody({vector, row},
-                       getIndices(vectors[vector].clamped, rows[row].clamped))))
-        output[vector].push_back(value);
-  for (auto [output, byVector] : llvm::zip_equal(op.getOutputs(), results))
-    for (auto [vector, values] : llvm::zip_equal(vectors, byVector))
-      planStores(output, values, vector, rows);
-  for (auto &[access, value] : stores) {
-    OpBuilder inside =
-        scf::IfOp::create(b, loc, access.isInside).getThenBodyBuilder();
-    if (auto run = dyn_cast<VectorType>(value.getType()))
-      vector::StoreOp::create(
-          inside, loc, value, access.buffer, access.indices,
-          /*nontemporal=*/false,
-          llvm::MaybeAlign(run.getNumElements() * getElementBytes(run)));
-    else
-      memref::StoreOp::create(inside, loc, value, access.buffer,
-                              access.indices);
-  }
+  // A larger batch would hide more latency, but its addresses would spill.
+  constexpr int64_t batch = 16;
+  for (int64_t first = 0; first < fragment.getDimSize(0); first += batch)
+    runBatch(first, ArrayRef(vectors).drop_front(first).take_front(batch),
+             rows);
   b.eraseOp(op);
 }
 

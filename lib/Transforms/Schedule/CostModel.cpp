@@ -20,21 +20,26 @@ using namespace mlir::fp4;
 
 using llvm::divideCeilSigned;
 
-// These were fitted to an H100. Times are nanoseconds.
-static constexpr double launchTime = 2500, rampTime = 350, mergeTime = 2900,
-                        groupTime = 4000;
+// These were fitted to 580 timings on an H100, which they match within about
+// 5%. Times are nanoseconds.
+static constexpr double launchTime = 2500, rampTime = 520, prepareTime = 330,
+                        mergeTime = 1900, groupTime = 4800;
 /// Bytes for each nanosecond: into and out of one multiprocessor, and through
 /// the small kernels around the product.
-static constexpr double loadRate = 116, storeRate = 21, prepareRate = 2250,
+static constexpr double loadRate = 190, storeRate = 16, prepareRate = 2400,
                         mergeRate = 16000;
-/// A scheduler's cycles: to decode 16 rows by 16 elements, to start a step, to
-/// issue a matrix instruction, and to bring it its vectors.
-static constexpr double decodeCycles = 44, stepCycles = 50,
-                        multiplyCycles = 2.5, vectorCycles = 1.2;
-/// A subgroup with a scheduler to itself also waits at each step.
-static constexpr double stepLatency = 160, loneIssueShare = 0.75;
-/// With two stages in all, a copy only starts as the one before it is needed.
-static constexpr double shallowFactor = 1.22;
+/// A scheduler's cycles for 16 rows by 16 elements: to decode them, and to
+/// fence and await an asynchronous instruction.
+static constexpr double decodeCycles = 24, fenceCycles = 16;
+/// Its cycles to start a step, to issue a matrix instruction on registers, and
+/// to bring that its vectors.
+static constexpr double stepCycles = 21, multiplyCycles = 6,
+                        vectorCycles = 0.45;
+/// A subgroup cannot issue in every cycle, and waits at each step.
+static constexpr double stepLatency = 56, serialShare = 0.67;
+/// With two stages, a copy only starts as the one before it is needed. With one
+/// subgroup for each scheduler, the matrix unit idles between batches.
+static constexpr double shallowFactor = 1.22, loneFactor = 1.07;
 static constexpr double schedulers = 4;
 
 static constexpr int64_t typicalRows = 8192, typicalK = 4096,
@@ -73,7 +78,9 @@ static double estimateRound(const Schedule &s, const Problem &p,
   // A scaled instruction takes as long as another, for more of K.
   double speedup = decodes ? 1 : real(atom.instruction->matrixElements) / 4;
   double cycles = stepCycles * steps + (decodes ? rows / 16 * decodeCycles : 0);
-  if (!hasImage)
+  if (hasImage)
+    cycles += rows / 16 * fenceCycles;
+  else
     cycles += vectors / 8 * pieces *
               (rows / 16 * multiplyCycles + vectorCycles) / speedup;
   if (!hasImage && decodes && p.formats.hasScaledVector())
@@ -89,14 +96,13 @@ static double estimateRound(const Schedule &s, const Problem &p,
       16 * (rows * getBytesPerElement(p.formats.matrix) +
             vectors * vectorBytes / real(s.shareVectors ? s.rowSubgroups : 1));
   double subgroups = real(resident * s.getSubgroups());
-  double time =
-      overlap({subgroups / schedulers * matrix, subgroups / schedulers * issue,
-               loneIssueShare * issue + stepLatency * steps,
-               subgroups * bytes / loadRate},
-              4);
-  return s.shareVectors && (s.prefetch + 1) * resident <= 2
-             ? shallowFactor * time
-             : time;
+  double time = overlap(
+      {subgroups / schedulers * matrix, subgroups / schedulers * issue,
+       serialShare * issue + stepLatency * steps, subgroups * bytes / loadRate},
+      2.5);
+  if (s.shareVectors && s.prefetch < 2)
+    time *= shallowFactor;
+  return hasImage && subgroups <= schedulers ? loneFactor * time : time;
 }
 
 /// A dot reads its matrix again for each tile of vectors, as fast as memory
@@ -140,15 +146,18 @@ double fp4::estimateNanoseconds(const Schedule &s, const Problem &whole,
   double memory = real(products * p.chosenExperts.value_or(batches)) * real(m) *
                   real(k) * getBytesPerElement(p.formats.matrix) /
                   chip.rates.memory;
+  // A neighbour's loop hides half of a workgroup's stores.
+  double stores = load * real(s.rows * s.vectors) * (s.splitK > 1 ? 4 : 2) /
+                  storeRate / (resident > 1 && load > 1 ? 2 : 1);
   double kernel =
-      overlap({busy, memory}, 8) + (waves + (rest ? 1 : 0)) * rampTime +
-      load * real(s.rows * s.vectors) * (s.splitK > 1 ? 4 : 2) / storeRate;
+      overlap({busy + (waves + (rest ? 1 : 0)) * rampTime + stores, memory}, 8);
 
   double time = real(kernels) * (launchTime + kernel),
          outputs = real(batches * n) * real(m);
   if (s.getAtomInfo().readsSharedMemory())
-    time += real(p.groupedVectors.value_or(batches * n)) * real(k) *
-            real(2 + 2 * p.formats.getVectorPieces()) / prepareRate;
+    time += prepareTime +
+            real(p.groupedVectors.value_or(batches * n)) * real(k) *
+                real(2 + 2 * p.formats.getVectorPieces()) / prepareRate;
   if (s.groupExperts)
     time += groupTime;
   if (s.splitK > 1)

@@ -150,7 +150,10 @@ void Chooser::chooseLeanDots() {
   }
   resident *= 2;
   // Each tile loads the vector again, and a long one does not stay in L1.
-  if (startsEarly() || (hasWideVector && kSubgroups > 8))
+  // Large workgroups that do not divide a multiprocessor leave it idle between
+  // tiles.
+  if (startsEarly() ||
+      (kSubgroups > 8 && (hasWideVector || resident % getThreads() != 0)))
     return fillOneWave();
   rows = ceilDiv(2, problem.siblings) * rowSubgroups * stepRows;
   because("short tiles, so that the chip balances them and reads in order");
@@ -226,6 +229,13 @@ void Chooser::chooseMMA() {
       std::min(codeBytes / (kSubgroups * stepRows * stepK / 2),
                allBytes / std::max<int64_t>(getRingResources(1).stepBytes, 1));
   prefetch = std::clamp<int64_t>(steps / load, 1, maxPrefetch);
+  // Many short tiles, as experts have, spend less on their ends if each has two
+  // subgroups, and more of them are resident.
+  if (load > 8 && problem.batches > 1 && vectors == 8 && rows == 32) {
+    kSubgroups = std::min<int64_t>(kSubgroups, 2);
+    prefetch = 2;
+    resident = hasOddScales ? 384 : 512;
+  }
 }
 
 /// A multiprocessor has four warp schedulers, which should be equally busy.
@@ -260,7 +270,13 @@ void Chooser::chooseTileRows() {
   // A tile that is alone on its multiprocessor has nothing to hide its first
   // loads and its epilogue, which matters when K is short.
   bool isLone = getTiles() <= multiprocessors && problem.k && getSteps() <= 48;
-  rows = stepRows = isLone || getCost(16) < getCost(32) ? 16 : 32;
+  // A multiprocessor holds four tall tiles at once, and a fifth would run
+  // alone. Six or more can each take one subgroup, if long steps read whole
+  // lines.
+  int64_t load = ceilDiv(getTiles(), multiprocessors);
+  bool leavesTail = load == 5 || (load < 8 && load > 5 &&
+                                  problem.k.value_or(0) % (2 * stepK) != 0);
+  rows = stepRows = isLone || leavesTail || getCost(16) < getCost(32) ? 16 : 32;
 }
 
 /// Shortens the steps in flight to those that fit in shared memory, along with
@@ -268,7 +284,8 @@ void Chooser::chooseTileRows() {
 void Chooser::fitPrefetch() {
   if (!prefetchToShared)
     return;
-  int64_t neighbours = ceilDiv(3 * resident / 2, getThreads());
+  int64_t neighbours =
+      std::min<int64_t>(ceilDiv(3 * resident / 2, getThreads()), 8);
   if (problem.rows)
     neighbours =
         std::min(neighbours, ceilDiv(getTiles() * splitK, multiprocessors));
