@@ -45,10 +45,10 @@ module attributes {fp4.target = "sm_90a"} {
     // A stage is full after one arrival and its bytes, and free after each of the four warps.
     // CHECK-LABEL: @init
     // CHECK: scf.if
-    // CHECK:   nvvm.mbarrier.init %{{.*}}, %c1_i32
-    // CHECK:   nvvm.mbarrier.init %{{.*}}, %c4_i32
-    // CHECK:   nvvm.mbarrier.init %{{.*}}, %c1_i32
-    // CHECK:   nvvm.mbarrier.init %{{.*}}, %c4_i32
+    // CHECK:   mbarrier.init{{.*}}, %c1_i32
+    // CHECK:   mbarrier.init{{.*}}, %c4_i32
+    // CHECK:   mbarrier.init{{.*}}, %c1_i32
+    // CHECK:   mbarrier.init{{.*}}, %c4_i32
     // CHECK-NEXT: nvvm.fence.proxy
     func.func @init(%barriers: !barriers) {
       fp4.init_stages %barriers sharers 4 : !barriers

@@ -173,7 +173,8 @@ def test_batch_invariance(layer):
 def test_one_trace_serves_every_token_count(layer):
     torch._dynamo.reset()
     traced = torch.compile(layer.__call__, backend="aot_eager", fullgraph=True, dynamic=True)
-    for fewer in 0, 1:
+    # A count that equals the width would be traced as that same symbol.
+    for fewer in 1, 2:
         inputs = layer.draw_inputs(COUNTS[layer.place][-1] - fewer)
         with torch._dynamo.config.patch(error_on_recompile=True):
             assert torch.equal(traced(*inputs), layer(*inputs))

@@ -40,6 +40,10 @@ static constexpr double stepLatency = 56, serialShare = 0.67;
 /// With two stages, a copy only starts as the one before it is needed. With one
 /// subgroup for each scheduler, the matrix unit idles between batches.
 static constexpr double shallowFactor = 1.22, loneFactor = 1.07;
+/// A subgroup that loads many vectors itself must mask them unless N is static
+/// and whole. Dense workgroups that share a multiprocessor each copy the same
+/// vectors.
+static constexpr double maskFactor = 1.15, crowdFactor = 1.1;
 static constexpr double schedulers = 4;
 
 static constexpr int64_t typicalRows = 8192, typicalK = 4096,
@@ -100,6 +104,10 @@ static double estimateRound(const Schedule &s, const Problem &p,
       {subgroups / schedulers * matrix, subgroups / schedulers * issue,
        serialShare * issue + stepLatency * steps, subgroups * bytes / loadRate},
       2.5);
+  if (!s.shareVectors && s.vectors > typicalVectors)
+    time *= maskFactor;
+  if (hasImage && resident > 1 && !s.groupExperts)
+    time *= crowdFactor;
   if (s.shareVectors && s.prefetch < 2)
     time *= shallowFactor;
   return hasImage && subgroups <= schedulers ? loneFactor * time : time;
@@ -260,8 +268,11 @@ SmallVector<Schedule> fp4::listSharedSchedules(MLIRContext *context,
             std::tie(s.vectors, s.rowSubgroups, s.stepK, s.splitK) =
                 std::tie(vectors, rowSubgroups, stepK, splitK);
             s.rows = rowSubgroups * s.stepRows;
-            // Each part of a split needs some steps to get its loads going.
-            if ((splitK == 1 || *p.k >= 4 * stepK * splitK) &&
+            // A split is for multiprocessors that would be idle, and each part
+            // needs some
+            // steps to get its loads going.
+            if ((splitK == 1 ||
+                 (resident == 1 && *p.k >= 4 * stepK * splitK)) &&
                 (hasImage || stepK == least.stepK) &&
                 fitStages(s, resident, p, chip))
               all.push_back(s);

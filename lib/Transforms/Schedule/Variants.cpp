@@ -27,8 +27,8 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 ArrayRef<int64_t> fp4::getModelCounts() {
-  static constexpr int64_t counts[] = {1,  2,   4,   8,   16,   32,
-                                       64, 128, 256, 512, 1024, 2048};
+  static constexpr int64_t counts[] = {1,   2,   4,   8,   16,  32,   64,
+                                       128, 192, 256, 384, 512, 1024, 2048};
   return counts;
 }
 

@@ -65,9 +65,18 @@ static LogicalResult gather(ScaledMatvecOp op) {
 namespace {
 struct GatherExpertsPass : fp4::impl::GatherExpertsPassBase<GatherExpertsPass> {
   void runOnOperation() override {
-    for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(getOperation()))
+    bool changed = false;
+    for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(getOperation())) {
+      changed |= op.getExperts() != nullptr;
       if (op.getExperts() && failed(gather(op)))
         return signalPassFailure();
+    }
+    if (!changed)
+      return;
+    // With constant indices, the test for an expert folds away.
+    RewritePatternSet patterns(&getContext());
+    populateKeepEpiloguePatterns(patterns);
+    simplify(getOperation(), std::move(patterns));
   }
 };
 } // namespace

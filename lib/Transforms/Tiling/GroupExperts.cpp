@@ -235,9 +235,12 @@ struct GroupExpertsPass : fp4::impl::GroupExpertsPassBase<GroupExpertsPass> {
     IRRewriter rewriter(&getContext());
     for (auto [epilogue, op] : epilogues)
       Grouper(rewriter, generalize(rewriter, epilogue), op).run();
+    if (epilogues.empty())
+      return;
     // Products with the same experts and tiles then share one grouping.
-    if (!epilogues.empty())
-      simplify(getOperation());
+    RewritePatternSet patterns(&getContext());
+    populateKeepEpiloguePatterns(patterns);
+    simplify(getOperation(), std::move(patterns));
   }
 };
 } // namespace

@@ -105,6 +105,31 @@ linalg::GenericOp fp4::generalize(RewriterBase &rewriter,
   return *linalg::generalizeNamedOp(rewriter, epilogue);
 }
 
+static LogicalResult keepAsCopies(linalg::GenericOp op,
+                                  PatternRewriter &rewriter) {
+  if (!llvm::hasSingleElement(*op.getBody()))
+    return failure();
+  SmallVector<Value> sums;
+  for (Value yielded : op.getBody()->getTerminator()->getOperands()) {
+    auto argument = dyn_cast<BlockArgument>(yielded);
+    if (!argument || argument.getOwner() != op.getBody())
+      return failure();
+    sums.push_back(op.getMatchingOpOperand(argument)->get());
+    if (!sums.back().getDefiningOp<ScaledMatvecOp>() ||
+        !sums.back().hasOneUse())
+      return failure();
+  }
+  for (auto [sum, output] : llvm::zip_equal(sums, op.getOutputs()))
+    sum =
+        linalg::CopyOp::create(rewriter, op.getLoc(), sum, output).getResult(0);
+  rewriter.replaceOp(op, sums);
+  return success();
+}
+
+void fp4::populateKeepEpiloguePatterns(RewritePatternSet &patterns) {
+  patterns.add(keepAsCopies, /*benefit=*/2);
+}
+
 /// The dialects whose canonicalizations the pipeline runs. Those of any other,
 /// which a host may have loaded, must not change our kernels.
 static constexpr StringLiteral kernelDialects[] = {

@@ -64,6 +64,10 @@ linalg::LinalgOp requireEpilogue(ScaledMatvecOp op);
 /// Replaces an epilogue that is a copy by a generic, whose body can be edited.
 linalg::GenericOp generalize(RewriterBase &rewriter, linalg::LinalgOp epilogue);
 
+/// Turns an epilogue that has become the identity back into copies, where
+/// canonicalization would erase it.
+void populateKeepEpiloguePatterns(RewritePatternSet &patterns);
+
 /// Applies `patterns` with the canonicalizations of the dialects that kernels
 /// are made of and those that trace `dim` ops to their source, then shares
 /// equal ops.

@@ -16,8 +16,10 @@ from .block_scaled import BlockScaled, is_host_number
 from .product import ACTIVATIONS, INTERLEAVED, Operand, Product
 from .quantize import check_global_scale, float_view, global_scale_argument
 
-STATIC_VECTORS = (1, 2, 4, 8, 16)
+STATIC_VECTORS = range(1, 17)
 """The counts with a kernel of their own. Others share one that has a model's schedule."""
+
+_MODEL_VECTORS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048)
 
 _OPERANDS = (
     *("%w", "%w_scales", "%w_global", "%up", "%up_scales", "%up_global"),
@@ -122,7 +124,7 @@ def _model_count(count: int) -> int:
 
     The compiler would make a kernel for each range at once. This way only those in use are made.
     """
-    return min(max(8, 1 << (count - 1).bit_length()), 2048)
+    return next((model for model in _MODEL_VECTORS if count <= model), _MODEL_VECTORS[-1])
 
 
 @functools.cache
