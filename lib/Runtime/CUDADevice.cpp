@@ -36,7 +36,24 @@ public:
   CUDADevice(const CUDADriver &cuda, int handle)
       : GPUDevice(cuda, handle), cuda(cuda) {}
 
+  fp4_status allocate(size_t bytes, void *stream, void *&memory) override {
+    std::call_once(isPoolKept, [&] { keepPoolMapped(); });
+    return GPUDevice::allocate(bytes, stream, memory);
+  }
+
 private:
+  /// By default the pool unmaps its free memory at each synchronization, and
+  /// the next call would wait for it to be mapped again.
+  void keepPoolMapped() {
+    void *pool = nullptr;
+    uint64_t kept = 0, wanted = uint64_t{256} << 20;
+    if (cuda.cuDeviceGetDefaultMemPool(&pool, handle) == 0 &&
+        cuda.cuMemPoolGetAttribute(pool, cudaPoolReleaseThreshold, &kept) ==
+            0 &&
+        kept < wanted)
+      cuda.cuMemPoolSetAttribute(pool, cudaPoolReleaseThreshold, &wanted);
+  }
+
   int enter() override {
     std::scoped_lock lock(mutex);
     int result = primary ? 0 : cuda.cuDevicePrimaryCtxRetain(&primary, handle);
@@ -110,6 +127,7 @@ private:
 
   const CUDADriver &cuda;
   std::mutex mutex;
+  std::once_flag isPoolKept;
   void *primary = nullptr;
 };
 } // namespace

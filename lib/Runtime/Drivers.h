@@ -63,6 +63,9 @@
   X(cuLibraryUnload, void *)                                                   \
   X(cuKernelSetAttribute, int, int, void *, int)                               \
   X(cuLaunchKernelEx, const CUDALaunchConfig *, void *, void **, void **)      \
+  X(cuDeviceGetDefaultMemPool, void **, int)                                   \
+  X(cuMemPoolGetAttribute, void *, int, void *)                                \
+  X(cuMemPoolSetAttribute, void *, int, void *)                                \
   X(cuMemcpy, void *, const void *, size_t)
 
 #define FP4_HIP_FUNCTIONS(X)                                                   \
@@ -95,6 +98,7 @@ struct DeviceAttributes {
 };
 
 inline constexpr int cudaMaxDynamicSharedBytes = 8;
+inline constexpr int cudaPoolReleaseThreshold = 4;
 inline constexpr DeviceAttributes cudaAttributes = {16, 75, 76};
 inline constexpr DeviceAttributes hipAttributes = {63, 23, 61};
 inline constexpr int hipCopyDefault = 4;

@@ -55,6 +55,7 @@ static_assert(errorOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(errorNotSupported == CUDA_ERROR_NOT_SUPPORTED);
 static_assert(cudaMaxDynamicSharedBytes ==
               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(cudaPoolReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
 static_assert(captureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 static_assert(CUDALaunchAttribute::programmaticStreamSerialization ==
               CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
