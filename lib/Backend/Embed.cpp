@@ -8,6 +8,7 @@
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/Linker/Linker.h"
+#include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace llvm;
 using mlir::fp4::Chip;
@@ -41,7 +42,8 @@ static Constant *addPointers(Module &module, ArrayRef<Constant *> pointers) {
 
 static GlobalVariable *defineProgram(Module &host, const Chip &chip,
                                      ArrayRef<std::string> names,
-                                     Constant *image, StringRef cpuFeatures) {
+                                     Constant *image, StringRef cpuFeatures,
+                                     ArrayRef<Constant *> constants = {}) {
   IRBuilder<> b(host.getContext());
   runtime::Platform platform = mlir::fp4::getPlatform(chip.backend);
   Constant *fields = ConstantStruct::getAnon(
@@ -51,7 +53,8 @@ static GlobalVariable *defineProgram(Module &host, const Chip &chip,
                                        [&](StringRef name) {
                                          return addText(host, name);
                                        })),
-       ConstantPointerNull::get(b.getPtrTy()), addText(host, cpuFeatures)});
+       ConstantPointerNull::get(b.getPtrTy()), addText(host, cpuFeatures),
+       b.getInt64(constants.size()), addPointers(host, constants)});
   auto *program =
       new GlobalVariable(host, fields->getType(), /*isConstant=*/false,
                          GlobalValue::InternalLinkage, fields);
@@ -61,6 +64,14 @@ static GlobalVariable *defineProgram(Module &host, const Chip &chip,
     declaration->eraseFromParent();
   }
   program->setName(runtime::programSymbol);
+
+  // The launching code may have asked for a constant's layout, but not its
+  // data.
+  for (GlobalVariable &global : make_early_inc_range(host.globals())) {
+    global.removeDeadConstantUsers();
+    if (global.hasPrivateLinkage() && global.use_empty())
+      global.eraseFromParent();
+  }
   return program;
 }
 
@@ -69,6 +80,69 @@ GlobalVariable *mlir::fp4::embedImage(llvm::Module &host, const Chip &chip,
                                       StringRef image) {
   return defineProgram(host, chip, names, addText(host, image),
                        /*cpuFeatures=*/"");
+}
+
+Expected<GlobalVariable *> mlir::fp4::embedPTX(llvm::Module &host,
+                                               const Chip &chip,
+                                               ArrayRef<std::string> names,
+                                               const llvm::Module &kernels,
+                                               const Codegen &codegen) {
+  constexpr uint64_t maxBytesAsText = 256;
+  IRBuilder<> b(host.getContext());
+  std::unique_ptr<Module> code = CloneModule(kernels);
+  SmallVector<Constant *> constants;
+  for (GlobalVariable &global : code->globals()) {
+    uint64_t bytes =
+        code->getDataLayout().getTypeAllocSize(global.getValueType());
+    if (!global.isConstant() || !global.hasInitializer() ||
+        bytes <= maxBytesAsText)
+      continue;
+    // No kernel's name starts like this.
+    global.setName("constant_" + Twine(constants.size()));
+    constants.push_back(addConstant(
+        host,
+        ConstantStruct::getAnon({addText(host, global.getName()),
+                                 addConstant(host, global.getInitializer()),
+                                 b.getInt64(bytes)})));
+    global.setInitializer(Constant::getNullValue(global.getValueType()));
+    global.setConstant(false);
+    global.setExternallyInitialized(true);
+    global.setLinkage(GlobalValue::ExternalLinkage);
+  }
+  Expected<std::string> ptx =
+      codegen.emit(*code, CodeGenFileType::AssemblyFile);
+  if (!ptx)
+    return ptx.takeError();
+  return defineProgram(host, chip, names, addText(host, *ptx),
+                       /*cpuFeatures=*/"", constants);
+}
+
+void mlir::fp4::defineEntry(const Twine &name, ArrayRef<Function *> versions,
+                            ArrayRef<const Chip *> chips) {
+  if (versions.size() == 1)
+    return versions.front()->setName(name);
+  Module &host = *versions.front()->getParent();
+  IRBuilder<> b(host.getContext());
+  SmallVector<Constant *> candidates;
+  for (auto [version, chip] : zip_equal(versions, chips)) {
+    version->setLinkage(GlobalValue::InternalLinkage);
+    candidates.push_back(addConstant(
+        host,
+        ConstantStruct::getAnon(
+            {b.getInt64(static_cast<uint64_t>(getPlatform(chip->backend))),
+             addText(host, chip->name),
+             b.getInt64(10 * chip->version.major + chip->version.minor),
+             b.getInt64(chip->has(Chip::ExactVersion)), version})));
+  }
+  Function *entry = Function::Create(versions.front()->getFunctionType(),
+                                     GlobalValue::ExternalLinkage, name, host);
+  b.SetInsertPoint(BasicBlock::Create(b.getContext(), "", entry));
+  FunctionCallee dispatch =
+      host.getOrInsertFunction("fp4rt_dispatch", b.getInt32Ty(), b.getPtrTy(),
+                               b.getInt64Ty(), b.getPtrTy(), b.getPtrTy());
+  b.CreateRet(b.CreateCall(dispatch, {addPointers(host, candidates),
+                                      b.getInt64(candidates.size()),
+                                      entry->getArg(0), entry->getArg(1)}));
 }
 
 Function *mlir::fp4::wrapKernel(Function &kernel, bool takesWorkgroup) {

@@ -7,6 +7,7 @@
 #ifndef FP4_LIB_BACKEND_EMBED_H
 #define FP4_LIB_BACKEND_EMBED_H
 
+#include "Codegen.h"
 #include "Runtime/ABI.h"
 #include "Target/Chip.h"
 #include "llvm/IR/Module.h"
@@ -21,11 +22,22 @@ runtime::Platform getPlatform(Backend backend);
 llvm::GlobalVariable *embedImage(llvm::Module &host, const Chip &chip,
                                  ArrayRef<std::string> names, StringRef image);
 
+/// The same with the PTX of `kernels`. As text a constant would take four times
+/// its size, so `host` holds the large ones, for the runtime to copy once.
+llvm::Expected<llvm::GlobalVariable *>
+embedPTX(llvm::Module &host, const Chip &chip, ArrayRef<std::string> names,
+         const llvm::Module &kernels, const Codegen &codegen);
+
 /// The same for kernels that run on the host, which are linked into it.
 llvm::Expected<llvm::GlobalVariable *>
 embedHostKernels(llvm::Module &host, const Chip &chip,
                  ArrayRef<std::string> names,
                  std::unique_ptr<llvm::Module> kernels);
+
+/// Defines the entry `name`, which calls the first of `versions` whose chip the
+/// call's device runs. They become private.
+void defineEntry(const Twine &name, ArrayRef<llvm::Function *> versions,
+                 ArrayRef<const Chip *> chips);
 
 /// A `runtime::HostKernel` that calls `kernel`. If `takesWorkgroup`, that is
 /// its last argument.

@@ -1,6 +1,7 @@
 fp4_add_library(FP4Compiler
   CompiledModule.cpp
   Isolation.cpp
+  ObjectFile.cpp
   Screening.cpp
   Signature.cpp
   Source.cpp

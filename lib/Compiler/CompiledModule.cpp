@@ -111,12 +111,10 @@ CompiledModule::compile(Source &source, const Chip &chip,
   return compiled;
 }
 
-Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
-  Expected<Codegen> launcher = Codegen::forLauncher(chip);
-  if (!launcher)
-    return launcher.takeError();
+Expected<std::unique_ptr<llvm::Module>>
+CompiledModule::embedKernels(const Codegen &launcher, ObjectKind kind) {
   std::unique_ptr<llvm::Module> module = llvm::CloneModule(*host);
-  launcher->adopt(*module);
+  launcher.adopt(*module);
 
   auto embed = [&]() -> Expected<llvm::GlobalVariable *> {
     if (chip.isHost())
@@ -124,9 +122,9 @@ Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
                               llvm::CloneModule(*kernels));
     if (kind == ObjectKind::Simulated)
       return embedImage(*module, chip, kernelNames, "");
-    Expected<StringRef> image =
-        getArtifact(chip.backend == Backend::CUDA ? FP4_ARTIFACT_ASSEMBLY
-                                                  : FP4_ARTIFACT_BINARY);
+    if (chip.backend == Backend::CUDA)
+      return embedPTX(*module, chip, kernelNames, *kernels, codegen);
+    Expected<StringRef> image = getArtifact(FP4_ARTIFACT_BINARY);
     if (!image)
       return image.takeError();
     return embedImage(*module, chip, kernelNames, *image);
@@ -136,15 +134,40 @@ Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
     return embedded.takeError();
   if (kind != ObjectKind::Linked)
     (*embedded)->setLinkage(llvm::GlobalValue::ExternalLinkage);
-  return (chip.isHost() ? codegen : *launcher)
-      .emit(*module, CodeGenFileType::ObjectFile);
+  return module;
 }
 
-Expected<std::string> CompiledModule::build(fp4_artifact artifact) {
+Expected<std::string> CompiledModule::buildObject(ObjectKind kind) {
+  Expected<Codegen> launcher = Codegen::forLauncher(chip);
+  if (!launcher)
+    return launcher.takeError();
+  Expected<std::unique_ptr<llvm::Module>> module =
+      embedKernels(*launcher, kind);
+  if (!module)
+    return module.takeError();
+  return (chip.isHost() ? codegen : *launcher)
+      .emit(**module, CodeGenFileType::ObjectFile);
+}
+
+Expected<std::unique_ptr<llvm::Module>>
+CompiledModule::buildHostModule(const Codegen &launcher) {
+  std::scoped_lock lock(mutex);
+  if (Error error = checkEmittable())
+    return error;
+  return embedKernels(launcher, ObjectKind::Linked);
+}
+
+Error CompiledModule::checkEmittable() const {
   if (wasLoweredElsewhere)
     return llvm::createStringError(
         "expected functions on tensors, found lowered IR, which can be run "
         "but not emitted");
+  return Error::success();
+}
+
+Expected<std::string> CompiledModule::build(fp4_artifact artifact) {
+  if (Error error = checkEmittable())
+    return error;
   switch (artifact) {
   case FP4_ARTIFACT_LLVM: {
     std::string text;

@@ -36,12 +36,20 @@ public:
   /// What `LoadedObject::load` takes, in any process with this same library.
   llvm::Expected<std::string> buildLoadableObject();
 
+  /// The entries and their kernels, for `launcher` to emit. It lives in this
+  /// module's context.
+  llvm::Expected<std::unique_ptr<llvm::Module>>
+  buildHostModule(const Codegen &launcher);
+
 private:
   CompiledModule(const Chip &chip, Codegen codegen);
 
   llvm::Expected<std::string> build(fp4_artifact artifact);
   /// Objects differ in what stands for the kernels, and in who may see them.
   enum class ObjectKind : uint8_t { Linked, Loaded, Simulated };
+  llvm::Error checkEmittable() const;
+  llvm::Expected<std::unique_ptr<llvm::Module>>
+  embedKernels(const Codegen &launcher, ObjectKind kind);
   llvm::Expected<std::string> buildObject(ObjectKind kind);
 
   llvm::Expected<std::unique_ptr<LoadedObject>> load(bool simulate);

@@ -34,7 +34,7 @@ std::string toString(const fp4_type &type);
 
 /// A C header that declares the entries of `signatures`.
 std::string writeHeader(const std::deque<Signature> &signatures,
-                        StringRef target);
+                        StringRef target, StringRef prefix = "");
 
 } // namespace mlir::fp4
 

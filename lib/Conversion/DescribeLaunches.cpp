@@ -117,6 +117,10 @@ json::Value Describer::describe(Value buffer, Field field, int64_t dim) {
   // A kernel holds its constants, so only their alignment is asked for.
   if (isa<memref::GetGlobalOp>(op))
     return 0;
+  if (auto choice = dyn_cast<arith::SelectOp>(op))
+    return json::Array{"select", describe(choice.getCondition()),
+                       describe(choice.getTrueValue(), field, dim),
+                       describe(choice.getFalseValue(), field, dim)};
   if (auto alloc = dyn_cast<memref::AllocOp>(op)) {
     if (field == Field::Address)
       return json::Array{"workspace", workspaceNumbers.lookup(buffer)};

@@ -34,6 +34,13 @@ enum class Platform : int64_t {
 /// A kernel for the host. `arguments` points to each argument's value.
 using HostKernel = void (*)(void **arguments, int64_t workgroup);
 
+/// A variable of the PTX, and what it holds.
+struct DeviceConstant {
+  const char *name;
+  const void *data;
+  int64_t bytes;
+};
+
 /// The kernels of one module. The compiler defines it, under `programSymbol`.
 struct Program {
   Platform platform;
@@ -46,6 +53,18 @@ struct Program {
   std::atomic<LoadedProgram *> loaded;
   /// LLVM's features of the CPU that the host's kernels need.
   const char *cpuFeatures;
+  int64_t numConstants;
+  const DeviceConstant *const *constants;
+};
+
+/// One target's version of an entry, in an object that has several.
+struct Candidate {
+  Platform platform;
+  const char *target;
+  /// It needs this compute capability or, unless it is exact, any later one.
+  int64_t capability;
+  int64_t isExact;
+  fp4_entry entry;
 };
 
 inline constexpr const char *programSymbol = "fp4_program";
@@ -79,6 +98,10 @@ void fp4rt_launch(Call *call, int64_t kernel, int64_t workgroups,
                   int64_t threads, int64_t sharedBytes, void **arguments,
                   int64_t overlapped);
 fp4_status fp4rt_end(Call *call);
+
+/// Calls the first of `candidates` that the device of `options` runs.
+fp4_status fp4rt_dispatch(const Candidate *const *candidates, int64_t count,
+                          fp4_buffer *buffers, const fp4_call_options *options);
 }
 
 } // namespace mlir::fp4::runtime

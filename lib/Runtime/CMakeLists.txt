@@ -4,6 +4,7 @@ add_library(FP4Runtime STATIC
   CPUFeatures.cpp
   CUDADevice.cpp
   Device.cpp
+  Dispatch.cpp
   ForkGuard.cpp
   GPUDevice.cpp
   HIPDevice.cpp

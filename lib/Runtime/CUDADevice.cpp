@@ -27,6 +27,8 @@ struct CUDAProgram : LoadedProgram {
   std::mutex mutex;
   /// The kernels and devices for which `allowSharedMemory` has run.
   std::set<std::pair<void *, int>> allowed;
+  /// The contexts that have the constants.
+  std::set<unsigned long long> filled;
 };
 
 /// Works in the caller's context if that is on this device, and else in the
@@ -67,9 +69,46 @@ private:
 
   int findKernel(Program &program, int64_t index, void *&kernel) override {
     int result = program.loaded ? 0 : load(program);
+    if (result == 0 && program.numConstants != 0)
+      result = fillConstants(program);
     if (result == 0)
       kernel =
           static_cast<CUDAProgram *>(program.loaded.load())->kernels[index];
+    return result;
+  }
+
+  int copyConstants(const Program &program, void *library) {
+    Handle stream(cuda.destroyStream);
+    int result = cuda.createStream(&stream.value, streamNonBlocking);
+    for (int64_t index = 0; result == 0 && index < program.numConstants;
+         ++index) {
+      const DeviceConstant &constant = *program.constants[index];
+      void *address = nullptr;
+      result =
+          cuda.cuLibraryGetGlobal(&address, nullptr, library, constant.name);
+      if (result == 0)
+        result = cuda.cuMemcpyAsync(address, constant.data, constant.bytes,
+                                    stream.value);
+    }
+    return result ? result : cuda.awaitStream(stream.value);
+  }
+
+  /// Copies the constants once for each context. That happens now even if the
+  /// caller is capturing a graph, which must not repeat it.
+  int fillConstants(const Program &program) {
+    auto &loaded = *static_cast<CUDAProgram *>(program.loaded.load());
+    unsigned long long context = 0;
+    if (int result = cuda.cuCtxGetId(nullptr, &context))
+      return result;
+    std::scoped_lock lock(loaded.mutex);
+    if (loaded.filled.count(context))
+      return 0;
+    int mode = captureRelaxed;
+    cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    int result = copyConstants(program, loaded.library.value);
+    cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    if (result == 0)
+      loaded.filled.insert(context);
     return result;
   }
 

@@ -60,6 +60,10 @@
   X(cuLibraryLoadData, void **, const void *, int *, void **, unsigned, int *, \
     void **, unsigned)                                                         \
   X(cuLibraryGetKernel, void **, void *, const char *)                         \
+  X(cuLibraryGetGlobal, void **, size_t *, void *, const char *)               \
+  X(cuCtxGetId, void *, unsigned long long *)                                  \
+  X(cuThreadExchangeStreamCaptureMode, int *)                                  \
+  X(cuMemcpyAsync, void *, const void *, size_t, void *)                       \
   X(cuLibraryUnload, void *)                                                   \
   X(cuKernelSetAttribute, int, int, void *, int)                               \
   X(cuLaunchKernelEx, const CUDALaunchConfig *, void *, void **, void **)      \
@@ -106,6 +110,8 @@ inline constexpr int hipCopyDefault = 4;
 inline constexpr int errorOutOfMemory = 2;
 inline constexpr int errorNotSupported = 801;
 inline constexpr int captureThreadLocal = 1;
+inline constexpr int captureRelaxed = 2;
+inline constexpr unsigned streamNonBlocking = 1;
 
 #define FP4_DECLARE(name, ...) int (*name)(__VA_ARGS__) = nullptr;
 #define FP4_DECLARE_COMMON(name, cuda, hip, ...) FP4_DECLARE(name, __VA_ARGS__)

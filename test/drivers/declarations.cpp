@@ -57,6 +57,8 @@ static_assert(cudaMaxDynamicSharedBytes ==
               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(cudaPoolReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
 static_assert(captureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+static_assert(captureRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(streamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(CUDALaunchAttribute::programmaticStreamSerialization ==
               CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
 static_assert(sizeof(CUDALaunchAttribute) == sizeof(CUlaunchAttribute));

@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from commands import ROOT, run
+from launches import count_launches
 
 E, M, K, N = 4, 24, 128, 3
 VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], np.float32)
@@ -22,6 +23,8 @@ class Model(NamedTuple):
     """Whether it is raised only with that option."""
     reason: str | None = None
     """Why it is not raised at all."""
+    launches: int | None = 1
+    """None if it has other work than the product and its epilogue."""
 
 
 def draw(name, rng):
@@ -85,4 +88,6 @@ def check(model, export, rng):
         np.testing.assert_allclose(
             found.astype(np.float64), expected.astype(np.float64), rtol=0, atol=tolerance
         )
+    if model.launches:
+        assert count_launches(source, *["--relaxed"] * model.relaxed) == model.launches
     assert "check passed" in run("fp4-run", "--check", *["--relaxed"] * model.relaxed, stdin=source)

@@ -1,7 +1,9 @@
 """The examples, built from an installed prefix outside the source and build trees."""
 
 import os
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,6 +60,33 @@ def test_upstream_host_on_a_gpu(prefix, tmp_path):
     build = build_example("examples/upstream-host", tmp_path, *options)
     Device("sm_90")
     assert "256 values are right" in run("env", build / "model")
+
+
+def read_commands(page):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+    return [pytest.param(block, id=f"{page} {number}") for number, block in enumerate(blocks)]
+
+
+@pytest.mark.parametrize("commands", [*read_commands("embedding"), *read_commands("raising")])
+def test_documented_commands(commands, prefix, tmp_path):
+    """In a folder that looks like the checkout, with fp4 installed in `~/opt/fp4`."""
+    for word in "aarch64-linux-gnu-g++", "qemu-aarch64":
+        if "aarch64.cmake" in commands:
+            find(word)
+    for package in re.findall(r"(?:needs|and) (jax|torch)\b", commands):
+        pytest.importorskip({"jax": "iree.compiler", "torch": "torch_mlir"}[package])
+    for name in "CMakeLists.txt", "cmake", "examples", "include", "lib":
+        (tmp_path / name).symlink_to(ROOT / name)
+    (tmp_path / "build").symlink_to(BUILD)
+    if "cmake --install" not in commands:
+        (tmp_path / "opt").mkdir()
+        (tmp_path / "opt/fp4").symlink_to(prefix)
+    tools = Path(read_cache("MLIR_DIR")).parents[2] / "bin"
+    path = prefix / "bin", tools, Path(sys.executable).parent, os.environ["PATH"]
+    settings = {"HOME": str(tmp_path), "PATH": os.pathsep.join(map(str, path))}
+    run("bash", "-eo", "pipefail", "-c", commands, cwd=tmp_path, env=os.environ | settings)
+    shutil.rmtree(tmp_path)
 
 
 def test_beside_other_llvms(prefix, tmp_path):

@@ -76,9 +76,9 @@ MODELS = {
     "arithmetic": Model(lambda packed, e4m3, x: x @ dense(arithmetic(nibbles(packed)), e4m3).T),
     "table of pairs": Model(pairs),
     "high nibble first": Model(
-        lambda packed, e4m3, x: x @ dense(lookup(nibbles(packed, -1)), e4m3).T
+        lambda packed, e4m3, x: x @ dense(lookup(nibbles(packed, -1)), e4m3).T, launches=None
     ),
-    "ggml": Model(ggml, relaxed=True),
+    "ggml": Model(ggml, relaxed=True, launches=None),
     "exp2": Model(
         lambda w, exponents, x: x @ dense(w, jnp.exp2(exponents.astype(f32) - 127)).T, True
     ),
@@ -90,14 +90,17 @@ MODELS = {
         relaxed=True,
     ),
     "rows and columns": Model(
-        lambda w, e4m3, rows, columns, x: x @ (dense(w, e4m3) * rows[:, None] / columns).T
+        lambda w, e4m3, rows, columns, x: x @ (dense(w, e4m3) * rows[:, None] / columns).T,
+        launches=None,
     ),
-    "fp8 in groups": Model(lambda w, e8m0, x8, groups: dense(x8, groups) @ dense(w, e8m0).T),
+    "fp8 in groups": Model(
+        lambda w, e8m0, x8, groups: dense(x8, groups) @ dense(w, e8m0).T, launches=None
+    ),
     "constant": Model(lambda x: x @ dense(*map(jnp.asarray, [*stored.values()][:2])).T),
     "constant bytes, K-major": Model(k_major),
-    "layer norm": Model(layer_norm),
-    "softmax": Model(lambda w, e4m3, x: jax.nn.softmax(x @ dense(w, e4m3).T / 16)),
-    "argmax": Model(lambda w, e4m3, x: jnp.argmax(x @ dense(w, e4m3).T, -1)),
+    "layer norm": Model(layer_norm, launches=None),
+    "softmax": Model(lambda w, e4m3, x: jax.nn.softmax(x @ dense(w, e4m3).T / 16), launches=None),
+    "argmax": Model(lambda w, e4m3, x: jnp.argmax(x @ dense(w, e4m3).T, -1), launches=2),
     "experts of one vector": Model(lambda e_w, e_e8m0, ids, x1: dense(e_w[ids], e_e8m0[ids]) @ x1),
     "gathered after scaling": Model(
         lambda e_w, e_e4m3, e_g, ids, x1: (dense(e_w, e_e4m3) * e_g[:, None, None])[ids] @ x1

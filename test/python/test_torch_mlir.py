@@ -51,7 +51,7 @@ MODELS = {
             scaled(assigned(e_packed[ids]), e_e4m3.float()[ids]), x[..., None]
         )
     ),
-    "argmax": Model(lambda packed, e4m3, x: linear(x, signed(packed), e4m3).argmax(-1)),
+    "argmax": Model(lambda packed, e4m3, x: linear(x, signed(packed), e4m3).argmax(-1), launches=2),
 }
 
 

@@ -78,6 +78,12 @@ Value MapBuilder::emit(const Element &element) {
   if (constant)
     return arith::ConstantOp::create(*this, cast<TypedAttr>(constant));
 
+  // Gathering a factor here, such as an expert's global scale, spares a kernel.
+  if (std::optional<Element> gathered = undoGather(skipMoves(element));
+      gathered && gathered->pick &&
+      loops.isSame(*gathered->pick, *gathered->pick))
+    return emit(*gathered);
+
   SmallVector<AffineExpr> indices =
       llvm::map_to_vector(element.at, [&](AffineExpr index) {
         return loops.normalize(index).replaceDims(dimOfLoop);

@@ -5,9 +5,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/IR/Ownership.h"
+#include "ForwardSlices.h"
 #include "HostCalls.h"
 #include "Passes.h"
-#include "Transforms/Utils/ArgumentViews.h"
+#include "Transforms/Utils/CallerBuffers.h"
 #include "Transforms/Utils/SharedMemory.h"
 #include "Transforms/Utils/Utils.h"
 #include "Views.h"
@@ -90,6 +91,12 @@ static void convertSignature(func::FuncOp function, func::ReturnOp ret) {
                                   getBufferType(function, type), marker, loc);
     Value buffer = entry.getArguments().back();
     // Where possible, the kernel writes straight to the caller's buffer.
+    Operation *end = ret;
+    if (OpOperand *empty = findEmptyDestination(skipReshapes(result))) {
+      b.setInsertionPoint(entry.findAncestorOpInBlock(*empty->getOwner()));
+      reshapeResult(b, result, buffer, end);
+      type = cast<RankedTensorType>(result.getType());
+    }
     OpOperand *empty = findEmptyDestination(result);
     if (empty) {
       b.setInsertionPoint(empty->getOwner());
@@ -98,7 +105,7 @@ static void convertSignature(func::FuncOp function, func::ReturnOp ret) {
       empty->set(
           b.createOrFold<tensor::CastOp>(loc, empty->get().getType(), tensor));
     }
-    b.setInsertionPoint(ret);
+    b.setInsertionPoint(end);
     bufferization::MaterializeInDestinationOp::create(
         b, loc, /*result=*/Type(), result, buffer, /*restrict=*/!empty,
         /*writable=*/true);
@@ -111,7 +118,9 @@ static void splatsToFills(func::FuncOp function) {
   IRRewriter b(function.getContext());
   for (auto constant : collectOps<arith::ConstantOp>(function)) {
     auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
-    if (!splat || !isa<TensorType>(splat.getType()))
+    // A few scales or codes are worth storing, to spare each call a kernel.
+    if (!splat || !isa<TensorType>(splat.getType()) ||
+        (getElementBytes(splat.getType()) == 1 && splat.size() <= 4096))
       continue;
     b.setInsertionPoint(constant);
     Location loc = constant.getLoc();
@@ -170,7 +179,7 @@ static LogicalResult prepare(func::FuncOp function) {
   splatsToFills(function);
   splitStridedSlices(function);
   convertSignature(function, ret);
-  mergeArgumentDimensions(function);
+  viewArguments(function);
   // Each use gets memory of its own, so no buffer is ever written twice.
   for (auto empty : collectOps<tensor::EmptyOp>(function)) {
     for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
@@ -261,6 +270,7 @@ static LogicalResult bufferize(func::FuncOp function) {
     b.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
                                          copy.getTarget());
   }
+  forwardSlices(function);
   return success();
 }
 

@@ -1,5 +1,6 @@
 fp4_add_library(FP4Buffers
   Bufferize.cpp
+  ForwardSlices.cpp
   HostCalls.cpp
   Pack.cpp
   PrepareImage.cpp

@@ -40,7 +40,8 @@ static FailureOr<ShapedType> getPackedType(Location loc, Type type) {
 static DenseElementsAttr packConstant(DenseFPElementsAttr codes,
                                       ShapedType packed) {
   auto getCode = [&](int64_t index) {
-    return codes.getValues<APFloat>()[index].bitcastToAPInt().getZExtValue();
+    // Upstream stores a code in each byte.
+    return codes.getRawData()[codes.isSplat() ? 0 : index] & 15;
   };
   SmallVector<uint8_t> bytes(codes.isSplat() ? 1 : packed.getNumElements());
   for (auto [index, byte] : llvm::enumerate(bytes)) {

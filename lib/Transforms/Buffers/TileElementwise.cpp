@@ -206,9 +206,9 @@ struct TileElementwisePass
   void runOnOperation() override {
     if (!isOwned(getOperation()))
       return;
-    for (auto op : llvm::to_vector(getOperation().getOps<linalg::LinalgOp>()))
-      if (op.hasPureBufferSemantics() && op.getNumReductionLoops() == 0 &&
-          failed(tileElements(op)))
+    for (auto op : collectOps<linalg::LinalgOp>(getOperation()))
+      if (!isInKernel(op) && op.hasPureBufferSemantics() &&
+          op.getNumReductionLoops() == 0 && failed(tileElements(op)))
         return signalPassFailure();
     for (StoreBlocksOp op : collectOps<StoreBlocksOp>(getOperation()))
       if (op.hasPureBufferSemantics() && failed(tileBlocks(op)))

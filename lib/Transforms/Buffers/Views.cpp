@@ -33,7 +33,15 @@ static OpOperand &findStorage(OpOperand &read) {
 }
 
 void fp4::copyStridedRows(Operation *root,
-                          const bufferization::BufferizationOptions &options) {
+                          const bufferization::BufferizationOptions &given) {
+  // A constant's layout is unknown until it is bufferized, and then plain.
+  bufferization::BufferizationOptions options = given;
+  options.unknownTypeConverterFn =
+      [](TensorType type, Attribute space,
+         const bufferization::BufferizationOptions &) {
+        return bufferization::getMemRefTypeWithStaticIdentityLayout(type,
+                                                                    space);
+      };
   bufferization::BufferizationState state;
   root->walk([&](Operation *op) {
     if (!isa<vector::TransferReadOp, StoreBlocksOp>(op))

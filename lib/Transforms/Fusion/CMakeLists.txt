@@ -4,6 +4,7 @@ fp4_add_library(FP4Fusion
   ExpandFormats.cpp
   FuseEpilogues.cpp
   IndexRanges.cpp
+  SinkReshapes.cpp
   SliceProducts.cpp
   PASSES
   LINK FP4TransformUtils

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/IR/Ownership.h"
+#include "Dialect/Utils/Constants.h"
 #include "Dialect/Utils/FormatGathers.h"
 #include "Passes.h"
 #include "Transforms/Utils/ArgumentViews.h"
@@ -33,6 +34,25 @@ static bool isReadInPlace(Value tensor) {
   });
 }
 
+/// Upstream folds casts and reshapes only into `dense` constants. Of a resource
+/// they would be kernels, which every call would run.
+static void inlineResources(func::FuncOp function) {
+  function.walk([](arith::ConstantOp op) {
+    std::optional<ConstantElements> elements =
+        ConstantElements::get(op.getValue());
+    if (!elements || !isa<DenseResourceElementsAttr>(op.getValue()))
+      return;
+    ShapedType type = elements->getType();
+    ArrayRef<char> bytes = elements->getBytes();
+    op.setValueAttr(
+        type.getElementType().isInteger(1)
+            ? DenseElementsAttr::get(
+                  type, ArrayRef(llvm::map_to_vector(
+                            bytes, [](char byte) { return byte != 0; })))
+            : DenseElementsAttr::getFromRawBuffer(type, bytes));
+  });
+}
+
 namespace {
 struct ExpandFormatsPass : fp4::impl::ExpandFormatsPassBase<ExpandFormatsPass> {
   void runOnOperation() override {
@@ -40,6 +60,7 @@ struct ExpandFormatsPass : fp4::impl::ExpandFormatsPassBase<ExpandFormatsPass> {
     if (function.isExternal() || !isOwned(function))
       return;
     composeSlices(function);
+    inlineResources(function);
     if (!function->hasAttr(FP4Dialect::CalledAttrHelper::getNameStr()))
       retypeScaleArguments(function);
     IRRewriter rewriter(&getContext());

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Passes.h"
+#include "SinkReshapes.h"
 #include "SliceProducts.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -176,7 +177,9 @@ struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
     }
     // Patterns that undo each other, as on an empty reshape, keep a round from
     // reaching the ops below them.
-    fuse(function, shouldFuse, /*topDown=*/false);
+    do
+      fuse(function, shouldFuse, /*topDown=*/false);
+    while (sinkReshapes(function));
 
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function))
       if (op.hasPureTensorSemantics() && !hasEpilogue(op))

@@ -39,10 +39,44 @@ static bool isOnlySliced(tensor::ExtractSliceOp slice) {
                       llvm::IsaPred<tensor::ExtractSliceOp>);
 }
 
+/// Whether the slices of `tensor`, a result of `op`, are runs of rows that use
+/// all of it and go separate ways, as q, k and v do. With few vectors, one
+/// kernel then computes them all, and `forwardSlices` has it finish each.
+static bool isBetterWhole(Value tensor, ScaledMatvecOp op) {
+  constexpr int64_t maxVectors = 8;
+  auto type = cast<ShapedType>(tensor.getType());
+  if (!type.hasStaticShape() || tensor.hasOneUse() || op.getSchedule() ||
+      op.getExperts() ||
+      ShapedType::getNumElements(type.getShape().drop_back()) > maxVectors)
+    return false;
+  int64_t rows = 0;
+  DenseSet<Operation *> reached;
+  for (Operation *user : tensor.getUsers()) {
+    auto slice = cast<tensor::ExtractSliceOp>(user);
+    if (!slice.hasUnitStride() || !slice.getOffsets().empty() ||
+        !slice.getType().hasStaticShape() || slice.getDroppedDims().any() ||
+        slice.getType().getShape().drop_back() != type.getShape().drop_back())
+      return false;
+    rows += slice.getType().getShape().back();
+    SetVector<Operation *> own(slice->user_begin(), slice->user_end());
+    for (size_t next = 0; next < own.size(); ++next) {
+      // Slices that meet again are better as products that share an epilogue.
+      if (!isa<linalg::LinalgOp>(own[next]) &&
+          !own[next]->hasTrait<OpTrait::Elementwise>())
+        continue;
+      if (!reached.insert(own[next]).second)
+        return false;
+      own.insert_range(own[next]->getUsers());
+    }
+  }
+  return rows == type.getShape().back();
+}
+
 static LogicalResult sliceProduct(tensor::ExtractSliceOp slice,
                                   PatternRewriter &rewriter) {
   auto op = slice.getSource().getDefiningOp<ScaledMatvecOp>();
-  if (!op || !isOnlySliced(slice) || !isZeroTensor(op.getInit()))
+  if (!op || !isOnlySliced(slice) || !isZeroTensor(op.getInit()) ||
+      isBetterWhole(op.getResult(), op))
     return failure();
   SmallVector<Value> operands;
   for (OpOperand *input : op.getDpsInputOperands())
@@ -69,7 +103,9 @@ static LogicalResult sliceEpilogue(tensor::ExtractSliceOp slice,
       !llvm::all_of(
           op.getIndexingMapsArray(),
           [](AffineMap map) { return map.isProjectedPermutation(); }) ||
-      llvm::none_of(op.getInputs(), isProduct))
+      llvm::none_of(op.getInputs(), isProduct) ||
+      isBetterWhole(op.getResult(0), (*llvm::find_if(op.getInputs(), isProduct))
+                                         .getDefiningOp<ScaledMatvecOp>()))
     return failure();
 
   // All slices move together, as the product has other users after the first.

@@ -37,8 +37,13 @@ static Value getMisalignment(ImplicitLocOpBuilder &b, Buffer buffer,
   Value bits = arith::MulIOp::create(
       b, elements,
       arith::ConstantIndexOp::create(b, getElementBytes(buffer.getType())));
-  bits = arith::OrIOp::create(
-      b, bits, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer));
+  // A constant is aligned, and only its kernels have its address.
+  Value root = buffer;
+  while (isa_and_nonnull<ViewLikeOpInterface>(root.getDefiningOp()))
+    root = root.getDefiningOp()->getOperand(0);
+  if (!root.getDefiningOp<memref::GetGlobalOp>())
+    bits = arith::OrIOp::create(
+        b, bits, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer));
   return arith::AndIOp::create(b, bits,
                                arith::ConstantIndexOp::create(b, bytes - 1));
 }

@@ -107,7 +107,9 @@ static InFlightDiagnostic cannotPlace(Operation *op) {
   auto *codes = llvm::find_if(function.getArguments(), [](Value argument) {
     return isFP4(argument.getType());
   });
-  if (codes != function.getArguments().end())
+  // A host's op cannot take FP4 either.
+  if (codes != function.getArguments().end() &&
+      llvm::none_of(op->getOperandTypes(), isFP4))
     error.attachNote(codes->getLoc())
         << "a function with an FP4 argument is compiled whole; for "
            "--fp4-pipeline "

@@ -7,11 +7,9 @@
 #include "Dialect/IR/Ownership.h"
 #include "Dialect/Utils/TensorUtils.h"
 #include "Passes.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "Transforms/Utils/Elements.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_EXPANDREDUCTIONSPASS
@@ -20,44 +18,6 @@ namespace mlir::fp4 {
 
 using namespace mlir;
 using namespace mlir::fp4;
-
-/// The element of `operand` in the iteration `loops`.
-static Value read(OpBuilder &b, linalg::LinalgOp op, OpOperand &operand,
-                  ArrayRef<OpFoldResult> loops) {
-  Value tensor = operand.get();
-  if (!isa<TensorType>(tensor.getType()))
-    return tensor;
-  // Reading a fill would take a kernel to store it.
-  if (auto fill = tensor.getDefiningOp<linalg::FillOp>();
-      fill && fill.value().getType() == getElementTypeOrSelf(tensor))
-    return fill.value();
-  Location loc = op.getLoc();
-  SmallVector<OpFoldResult> indices =
-      affine::makeComposedFoldedMultiResultAffineApply(
-          b, loc, op.getMatchingIndexingMap(&operand), loops);
-  return b.createOrFold<tensor::ExtractOp>(
-      loc, tensor, getValueOrCreateConstantIndexOp(b, loc, indices));
-}
-
-/// Copies the body of `op` for the iteration `loops`, and returns what it
-/// yields.
-static SmallVector<Value> copyBody(OpBuilder &b, linalg::LinalgOp op,
-                                   ArrayRef<OpFoldResult> loops,
-                                   ValueRange sums) {
-  IRMapping mapping;
-  for (OpOperand *input : op.getDpsInputOperands())
-    mapping.map(op.getMatchingBlockArgument(input), read(b, op, *input, loops));
-  mapping.map(op.getRegionOutputArgs(), sums);
-  for (Operation &inner : op.getBlock()->without_terminator()) {
-    if (auto index = dyn_cast<linalg::IndexOp>(inner))
-      mapping.map(index.getResult(), cast<Value>(loops[index.getDim()]));
-    else
-      b.clone(inner, mapping);
-  }
-  return llvm::map_to_vector(
-      op.getBlock()->back().getOperands(),
-      [&](Value value) { return mapping.lookupOrDefault(value); });
-}
 
 static void expand(linalg::LinalgOp op) {
   IRRewriter b(op);
@@ -89,13 +49,13 @@ static void expand(linalg::LinalgOp op) {
       loops[loop] = linalg::IndexOp::create(b, loc, dim).getResult();
     SmallVector<Value> starts;
     for (OpOperand &init : op.getDpsInitsMutable())
-      starts.push_back(read(b, op, init, loops));
+      starts.push_back(readOperand(b, init, loops));
     scf::LoopNest nest = scf::buildLoopNest(
         b, loc, zeros, ends, ones, starts,
         [&](OpBuilder &b, Location, ValueRange indices, ValueRange sums) {
           for (auto [loop, index] : llvm::zip_equal(summed, indices))
             loops[loop] = index;
-          return scf::ValueVector(copyBody(b, op, loops, sums));
+          return scf::ValueVector(inlineBody(b, op, loops, sums));
         });
     linalg::YieldOp::create(b, loc, nest.results);
   };

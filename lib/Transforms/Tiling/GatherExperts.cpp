@@ -6,6 +6,7 @@
 
 #include "Passes.h"
 #include "Support/BitBuilder.h"
+#include "Transforms/Utils/Elements.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -32,7 +33,7 @@ static LogicalResult gather(ScaledMatvecOp op) {
   Location loc = op.getLoc();
   SmallVector<Value> origin(type.getRank(),
                             arith::ConstantIndexOp::create(b, loc, 0));
-  Value index = tensor::ExtractOp::create(b, loc, op.getExperts(), origin);
+  Value index = computeIndexElement(b, loc, op.getExperts(), origin);
   auto [expert, isValid] = clampExpert(b, loc, index, op.getMatrix());
   Value hasVectors;
   if (op.getScheduleAttr().getGroupExperts())

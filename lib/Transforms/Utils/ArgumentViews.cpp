@@ -8,16 +8,12 @@
 
 #include "Dialect/Utils/TensorUtils.h"
 #include "mlir/Dialect/Affine/ViewLikeInterfaceUtils.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
 
-static bool isView(Operation *op) {
+bool fp4::isTensorView(Operation *op) {
   return isa_and_nonnull<tensor::CastOp, tensor::CollapseShapeOp,
                          tensor::ExpandShapeOp, tensor::ExtractSliceOp>(op);
 }
@@ -48,7 +44,8 @@ void fp4::retypeScaleArguments(func::FuncOp function) {
     Type scale = getElementTypeOrSelf(bitcast.getType());
     SmallVector<Operation *> views;
     Value source = bitcast.getIn();
-    for (; isView(source.getDefiningOp()); source = views.back()->getOperand(0))
+    for (; isTensorView(source.getDefiningOp());
+         source = views.back()->getOperand(0))
       views.push_back(source.getDefiningOp());
     auto type = dyn_cast<RankedTensorType>(source.getType());
     if (!getBlockSize(scale) || !type || !type.getElementType().isInteger(8))
@@ -78,99 +75,4 @@ void fp4::retypeScaleArguments(func::FuncOp function) {
   function.setType(FunctionType::get(function.getContext(),
                                      function.front().getArgumentTypes(),
                                      function.getResultTypes()));
-}
-
-static bool isReadByBlocks(Value tensor) {
-  return llvm::any_of(tensor.getUsers(), [](Operation *user) {
-    return isa<vector::TransferReadOp, StoreBlocksOp, UnswizzleOp>(user) ||
-           (isView(user) && isReadByBlocks(user->getResult(0)));
-  });
-}
-
-/// Whether `op` merges only blocks into K, which callers keep contiguous, and
-/// dimensions of extent 1. Other strides are free.
-static bool isWorthACheck(tensor::CollapseShapeOp op) {
-  if (op.getType().getRank() == 0 || !isReadByBlocks(op))
-    return false;
-  auto getExtents = [&](ArrayRef<int64_t> dims) {
-    SmallVector<int64_t> extents;
-    for (int64_t dim : dims)
-      if (int64_t extent = op.getSrcType().getDimSize(dim); extent != 1)
-        extents.push_back(extent);
-    return extents;
-  };
-  SmallVector<ReassociationIndices> groups = op.getReassociationIndices();
-  if (op.getSrcType().getShape().back() == 1 ||
-      llvm::any_of(llvm::drop_end(groups), [&](ArrayRef<int64_t> dims) {
-        return getExtents(dims).size() > 1;
-      }))
-    return false;
-  SmallVector<int64_t> k = getExtents(groups.back());
-  ArrayRef<int64_t> block = ArrayRef(k).drop_front();
-  if (block.empty() || ShapedType::isDynamicShape(block))
-    return block.empty();
-  int64_t elements = ShapedType::getNumElements(block) *
-                     (op.getType().getElementType().isInteger(8) ? 2 : 1);
-  return elements == 16 || elements == 32;
-}
-
-static void mergeDimensions(tensor::CollapseShapeOp op, BlockArgument buffer) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
-  Value zero = arith::ConstantIndexOp::create(b, 0);
-  Value one = arith::ConstantIndexOp::create(b, 1);
-  auto equals = [&](Value lhs, Value rhs) -> Value {
-    return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, lhs, rhs);
-  };
-  // A query for the results' sizes may come without data, and so strides.
-  Value isUnread =
-      equals(memref::ExtractAlignedPointerAsIndexOp::create(b, buffer), zero);
-  for (Value size : metadata.getSizes())
-    isUnread = arith::OrIOp::create(b, isUnread, equals(size, zero));
-
-  SmallVector<OpFoldResult> sizes, strides;
-  for (auto [group, extent] :
-       llvm::zip_equal(op.getReassociationIndices(), op.getType().getShape())) {
-    bool isLast = group.back() + 1 == op.getSrcType().getRank();
-    Value size = one, stride = isLast ? one : nullptr;
-    for (int64_t dim : llvm::reverse(group)) {
-      Value found = metadata.getStrides()[dim];
-      // The stride of a dimension of extent 1 means nothing.
-      if (!stride)
-        stride = found;
-      else if (!isLast)
-        stride = arith::SelectOp::create(b, equals(size, one), found, stride);
-      Value expected = arith::MulIOp::create(b, stride, size);
-      Value isFree = arith::OrIOp::create(
-          b, isUnread, equals(metadata.getSizes()[dim], one));
-      if (dim != group.back())
-        CheckSizeOp::create(
-            b,
-            llvm::formatv("the stride of dimension {0} of buffer {1}, which a "
-                          "product merges with the next,",
-                          dim, buffer.getArgNumber())
-                .str(),
-            expected, arith::SelectOp::create(b, isFree, expected, found));
-      size = arith::MulIOp::create(b, size, metadata.getSizes()[dim]);
-    }
-    sizes.push_back(ShapedType::isStatic(extent)
-                        ? OpFoldResult(b.getIndexAttr(extent))
-                        : OpFoldResult(size));
-    strides.push_back(isLast ? OpFoldResult(b.getIndexAttr(1)) : stride);
-  }
-  Value merged = memref::ReinterpretCastOp::create(
-      b, metadata.getBaseBuffer(), metadata.getConstifiedMixedOffset(), sizes,
-      strides);
-  op.replaceAllUsesWith(bufferization::ToTensorOp::create(
-                            b, op.getType(), merged, /*restrict=*/true)
-                            .getResult());
-  op.erase();
-}
-
-void fp4::mergeArgumentDimensions(func::FuncOp function) {
-  for (auto op : llvm::to_vector(function.getOps<tensor::CollapseShapeOp>())) {
-    auto tensor = op.getSrc().getDefiningOp<bufferization::ToTensorOp>();
-    if (tensor && isa<BlockArgument>(tensor.getBuffer()) && isWorthACheck(op))
-      mergeDimensions(op, cast<BlockArgument>(tensor.getBuffer()));
-  }
 }

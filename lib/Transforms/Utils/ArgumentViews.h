@@ -11,6 +11,9 @@
 
 namespace mlir::fp4 {
 
+/// Whether `op` is a cast, a reshape or a slice of a tensor. It may be null.
+bool isTensorView(Operation *op);
+
 /// Makes a slice of a slice one op. Upstream's bufferization takes cubic time
 /// on a chain of them.
 void composeSlices(func::FuncOp function);
@@ -18,10 +21,6 @@ void composeSlices(func::FuncOp function);
 /// Gives the type of scales to each argument of bytes that is cast to them. To
 /// the caller they are the same, and the cast would be a copy.
 void retypeScaleArguments(func::FuncOp function);
-
-/// Where a product merges an argument's blocks into K, checks that they are
-/// contiguous. Bufferization cannot know that, and would copy the matrix.
-void mergeArgumentDimensions(func::FuncOp function);
 
 } // namespace mlir::fp4
 

@@ -1,5 +1,7 @@
 fp4_add_library(FP4TransformUtils
   ArgumentViews.cpp
+  CallerBuffers.cpp
+  Elements.cpp
   Pieces.cpp
   SharedMemory.cpp
   Utils.cpp

@@ -48,7 +48,6 @@ func.func @needs_a_library(%a: tensor<4xf64>) -> tensor<4xf64> {
 
 // -----
 
-// expected-note @+1 {{is compiled whole}}
 func.func @elementwise_fp4(%a: tensor<4xf4E2M1FN>) -> tensor<4xf32> {
   // expected-error @+1 {{expected FP4 elements to be used by fp4 ops alone}}
   %0 = arith.extf %a : tensor<4xf4E2M1FN> to tensor<4xf32>
