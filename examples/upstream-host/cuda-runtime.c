@@ -15,12 +15,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void require(CUresult result) {
+#define require(call) check(call, #call)
+
+static void check(CUresult result, const char *call) {
   const char *message = "unknown error";
   if (result == CUDA_SUCCESS)
     return;
   cuGetErrorString(result, &message);
-  fprintf(stderr, "CUDA: %s\n", message);
+  fprintf(stderr, "%s: %s\n", call, message);
   exit(1);
 }
 
@@ -39,7 +41,9 @@ static void start(void) {
 void *allocateManaged(size_t bytes) {
   CUdeviceptr memory = 0;
   start();
-  require(cuMemAllocManaged(&memory, bytes, CU_MEM_ATTACH_GLOBAL));
+  // Upstream's deallocation asks for empty arrays, which the driver refuses.
+  require(
+      cuMemAllocManaged(&memory, bytes > 0 ? bytes : 1, CU_MEM_ATTACH_GLOBAL));
   return (void *)memory;
 }
 

@@ -12,6 +12,7 @@
 #include "Runtime/Device.h"
 #include "Source.h"
 #include "Target/CPU.h"
+#include "Transforms/Peepholes/Passes.h"
 #include "fp4/Dialect/IR/FP4.h"
 #include "fp4/Pipelines/Pipeline.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -84,6 +85,11 @@ CompiledModule::compile(Source &source, const Chip &chip,
   if ((!compiled->wasLoweredElsewhere &&
        failed(runPipeline(module, chip, multiprocessors, relaxed))) ||
       failed(readSignatures(module, chip, compiled->signatures)))
+    return source.takeError();
+
+  PassManager peepholes(module.getContext());
+  peepholes.addPass(createMergeConversionsPass());
+  if (chip.has(Chip::ConvertE2M1) && failed(peepholes.run(module)))
     return source.takeError();
 
   if (auto abi = dyn_cast_or_null<StringAttr>(

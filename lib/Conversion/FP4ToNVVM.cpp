@@ -78,22 +78,22 @@ static LogicalResult lowerE4M3(arith::ExtFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// The NVVM op takes a byte, and extracting each costs an instruction. Given
-/// the whole word, ptxas lets each conversion select its byte for free.
+/// `--fp4-merge-conversions` looks for the bytes of a word in this form.
 static LogicalResult lowerE2M1(arith::ExtFOp op, PatternRewriter &rewriter) {
   BitBuilder b(op.getLoc(), rewriter);
   if (!isFP4(op.getIn().getType()) ||
       op.getType() != VectorType::get(8, b.getF16Type()))
     return failure();
   Value word = b.extract(b.reinterpret(op.getIn(), b.getI32Type()), 0);
-  SmallVector<Value> pairs =
-      inlinePTX(b,
-                "{ .reg .b8 b0, b1, b2, b3; mov.b32 {b0, b1, b2, b3}, $4; "
-                "cvt.rn.f16x2.e2m1x2 $0, b0; cvt.rn.f16x2.e2m1x2 $1, b1; "
-                "cvt.rn.f16x2.e2m1x2 $2, b2; cvt.rn.f16x2.e2m1x2 $3, b3; }",
-                "=r,=r,=r,=r,r", word, b.getI32Type(), 4, /*hasEffects=*/false);
-  for (Value &pair : pairs)
-    pair = b.reinterpret(pair, b.getF16Type());
+  SmallVector<Value> pairs;
+  for (uint64_t shift : {0, 8, 16, 24}) {
+    Value byte = LLVM::TruncOp::create(
+        b, b.getI8Type(),
+        LLVM::LShrOp::create(b, word, b.integer(word.getType(), shift)));
+    pairs.push_back(NVVM::ConvertF4x2ToF16x2Op::create(
+        b, VectorType::get(2, b.getF16Type()), byte, /*relu=*/false,
+        getElementTypeOrSelf(op.getIn())));
+  }
   rewriter.replaceOp(op, b.concatenate(pairs));
   return success();
 }

@@ -1,7 +1,7 @@
 fp4_add_library(FP4Pipelines
   Pipeline.cpp
   Registration.cpp
-  LINK FP4Atoms FP4Buffers FP4Conversion FP4Fusion FP4Lanes FP4Partition FP4Rewrites FP4Schedule
-  FP4Tiling
+  LINK FP4Atoms FP4Buffers FP4Conversion FP4Fusion FP4Lanes FP4Partition FP4Peepholes FP4Rewrites
+  FP4Schedule FP4Tiling
   UPSTREAM MLIRArithValueBoundsOpInterfaceImpl MLIRControlFlowTransforms MLIRFuncInlinerExtension
   MLIRTensorInferTypeOpInterfaceImpl MLIRTensorTilingInterfaceImpl MLIRVectorTransforms)

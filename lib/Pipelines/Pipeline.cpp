@@ -14,6 +14,7 @@
 #include "Transforms/Fusion/Passes.h"
 #include "Transforms/Lanes/Passes.h"
 #include "Transforms/Partition/Passes.h"
+#include "Transforms/Peepholes/Passes.h"
 #include "Transforms/Schedule/Passes.h"
 #include "Transforms/Tiling/Passes.h"
 #include "fp4/Dialect/Transforms/Passes.h"
@@ -142,6 +143,7 @@ void fp4::registerPasses() {
   registerFP4LanesPasses();
   registerFP4AtomsPasses();
   registerFP4ConversionPasses();
+  registerFP4PeepholesPasses();
   registerPipeline("fp4-pipeline",
                    "Lower fp4 products to LLVM host code and kernels",
                    buildPipeline);

@@ -45,8 +45,8 @@ gpu.module @kernels attributes {fp4.owned} {
   }
 
   // CHECK-LABEL: @codes
-  // E2M1: cvt.rn.f16x2.e2m1x2
-  // NO-E2M1-NOT: cvt
+  // E2M1-COUNT-4: nvvm.convert.f4x2.to.f16x2
+  // NO-E2M1-NOT: nvvm.convert
   // NO-E2M1: arith.minui
   func.func @codes(%c: vector<8xf4E2M1FN>) -> vector<8xf16> {
     %0 = arith.extf %c : vector<8xf4E2M1FN> to vector<8xf16>

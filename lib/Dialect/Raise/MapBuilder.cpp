@@ -55,7 +55,8 @@ Value MapBuilder::extract(Value tensor, ArrayRef<AffineExpr> indices,
 
 Value MapBuilder::compute(const Element &start) {
   Element element = skipMoves(start);
-  if (AffineExpr index = getAffineValue(element))
+  if (AffineExpr index = getAffineValue(element);
+      index && !matchPattern(element.value, m_Constant()))
     return getValueOrCreateCastToIndexLike(
         *this, getLoc(), element.getType(),
         getIndex(loops.normalize(index).replaceDims(dimOfLoop)));

@@ -1,0 +1,4 @@
+fp4_add_library(FP4Peepholes
+  MergeConversions.cpp
+  PASSES
+  UPSTREAM MLIRLLVMDialect MLIRNVVMDialect MLIRPass)
