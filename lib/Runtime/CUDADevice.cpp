@@ -47,6 +47,10 @@ private:
   /// By default the pool unmaps its free memory at each synchronization, and
   /// the next call would wait for it to be mapped again.
   void keepPoolMapped() {
+    // In any other mode, these calls would break a graph that is being
+    // captured.
+    int mode = captureRelaxed;
+    cuda.cuThreadExchangeStreamCaptureMode(&mode);
     void *pool = nullptr;
     uint64_t kept = 0, wanted = uint64_t{256} << 20;
     if (cuda.cuDeviceGetDefaultMemPool(&pool, handle) == 0 &&
@@ -54,6 +58,7 @@ private:
             0 &&
         kept < wanted)
       cuda.cuMemPoolSetAttribute(pool, cudaPoolReleaseThreshold, &wanted);
+    cuda.cuThreadExchangeStreamCaptureMode(&mode);
   }
 
   int enter() override {

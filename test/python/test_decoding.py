@@ -1,6 +1,8 @@
 """What a decoding step needs: epilogues, experts, invariance and overlap."""
 
 import math
+import subprocess
+import sys
 
 import fp4
 import ml_dtypes
@@ -202,3 +204,19 @@ def test_captured_graph_follows_new_experts(gpu, rng):
         ids.copy_(torch.from_numpy(chosen))
         graph.replay()
         assert_close(gpu.get(y), expert_sums(w, x, chosen))
+
+
+def test_first_call_of_a_process_is_captured(gpu):
+    """It loads the kernels and sets up the memory pool, neither of which may break the graph."""
+    script = """if True:
+        import fp4, torch
+        codes = torch.randint(0, 256, (4096, 512), dtype=torch.uint8, device="cuda")
+        w = fp4.BlockScaled(codes, torch.full_like(codes[:, :64], 56), "nvfp4")
+        x = torch.randn(512, 1024, dtype=torch.bfloat16, device="cuda")
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            y = fp4.matvec(w, x)
+        graph.replay()
+        assert torch.equal(y, fp4.matvec(w, x))
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
