@@ -43,20 +43,25 @@ void fp4::copyStridedRows(Operation *root,
                                                                     space);
       };
   bufferization::BufferizationState state;
-  root->walk([&](Operation *op) {
-    if (!isa<vector::TransferReadOp, StoreBlocksOp>(op))
-      return;
-    OpOperand &use = findStorage(op->getOpOperand(0));
+  auto copyIfStrided = [&](OpOperand &rows) {
+    OpOperand &use = findStorage(rows);
     auto tensor = dyn_cast<TypedValue<RankedTensorType>>(use.get());
     if (!tensor)
       return;
     auto buffer = bufferization::getBufferType(tensor, options, state);
     if (failed(buffer) || cast<MemRefType>(*buffer).isLastDimUnitStride())
       return;
-    OpBuilder b(op->getContext());
+    OpBuilder b(root->getContext());
     b.setInsertionPointAfterValue(tensor);
     use.set(bufferization::AllocTensorOp::create(
         b, tensor.getLoc(), tensor.getType(), ValueRange(), /*copy=*/tensor));
+  };
+  root->walk([&](Operation *op) {
+    if (isa<vector::TransferReadOp, StoreBlocksOp, ViewGroupedOp>(op))
+      copyIfStrided(op->getOpOperand(0));
+    if (auto prepare = dyn_cast<PrepareVectorsOp>(op))
+      for (OpOperand *input : prepare.getDpsInputOperands())
+        copyIfStrided(*input);
   });
 }
 

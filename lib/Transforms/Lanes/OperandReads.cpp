@@ -197,7 +197,7 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {
 std::optional<OperandRead> fp4::getBlockRead(vector::TransferReadOp read) {
   int64_t length = read.getVectorType().getNumElements();
   if (read.getVectorType().getRank() != 1 || !isPlainRead(read) ||
-      (length > 1 && !hasContiguousRows(read)) || !llvm::isPowerOf2_64(length))
+      !hasContiguousRows(read) || !llvm::isPowerOf2_64(length))
     return std::nullopt;
   return OperandRead{
       read,

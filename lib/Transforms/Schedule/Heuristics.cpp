@@ -100,6 +100,15 @@ Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
     return choice;
   }
   Choice few = chooseForFewVectors(context, problem, chip, multiprocessors);
+  // A dot can size its tiles at each launch, and so serve the whole range.
+  if (!usesTiles(few.schedule) && chip.instructions != 0) {
+    Problem open = problem;
+    if (problem.assumesBatches)
+      open.batches.reset();
+    if (problem.assumesVectors && problem.vectors > 1)
+      open.vectors.reset();
+    few = chooseForFewVectors(context, open, chip, multiprocessors);
+  }
   bool isDense = !problem.experts || !problem.batches || !problem.vectors;
   // Without a matrix unit, only the traffic tells the two forms apart.
   if (!isDense && chip.instructions == 0 && hasRepeats(problem))
@@ -129,13 +138,13 @@ Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
 }
 
 bool fp4::isGoodEnough(const Schedule &other, const Problem &problem,
-                       const Chip &chip, int64_t multiprocessors) {
+                       const Chip &chip, int64_t multiprocessors,
+                       double tolerance) {
   Schedule own =
       chooseSchedule(other.atom.getContext(), problem, chip, multiprocessors)
           .schedule;
   if (!usesTiles(own) || !usesTiles(other))
     return own.toAttribute() == other.toAttribute();
-  constexpr double tolerance = 1.12;
   return estimateNanoseconds(other, problem, chip, multiprocessors) <=
          tolerance * estimateNanoseconds(own, problem, chip, multiprocessors);
 }

@@ -22,9 +22,10 @@ struct Choice {
 Choice chooseSchedule(MLIRContext *context, const Problem &problem,
                       const Chip &chip, int64_t multiprocessors);
 
-/// Whether `other` serves `problem` about as well as its own schedule would.
+/// Whether `other` takes at most `tolerance` times as long for `problem` as its
+/// own schedule would.
 bool isGoodEnough(const Schedule &other, const Problem &problem,
-                  const Chip &chip, int64_t multiprocessors);
+                  const Chip &chip, int64_t multiprocessors, double tolerance);
 
 /// The part of `chooseSchedule` in which each subgroup loads its own vectors.
 Choice chooseForFewVectors(MLIRContext *context, const Problem &problem,

@@ -49,6 +49,8 @@ Problem::Problem(ScaledMatvecOp op, std::optional<int64_t> count)
     if (hasExpertPerVector && ShapedType::isDynamic(ranges[1]))
       ranges[1] = typicalChoices;
     ranges[*counted] = *count;
+    assumesBatches = hasExpertPerVector || (op.hasBatchLoop() && *counted == 0);
+    assumesVectors = !assumesBatches;
   }
   auto get = [&](unsigned loop) -> std::optional<int64_t> {
     if (ShapedType::isDynamic(ranges[loop]))

@@ -32,6 +32,8 @@ struct Problem {
   /// A vector with an expert of its own counts as a batch.
   std::optional<int64_t> batches, vectors, rows, k;
   bool hasExpertPerVector = false;
+  /// Whether `batches` or `vectors` only stands for a range of counts.
+  bool assumesBatches = false, assumesVectors = false;
   /// How many there are, if the vectors could be grouped by them.
   std::optional<int64_t> experts;
   /// Set by `inGroupsOf`: the vectors in all tiles, and the experts that have

@@ -42,33 +42,50 @@ struct SelectSchedulePass
                                         << llvm::join(choice.reasons, "; ");
   }
 
-  /// Gives `function` a copy for each range of N that wants other schedules.
+  /// The ends of the ranges of N that want other schedules than the next range.
+  SmallVector<int64_t> findLimits(ArrayRef<ScaledMatvecOp> products,
+                                  double tolerance) {
+    ArrayRef<int64_t> counts = getModelCounts();
+    SmallVector<int64_t> limits;
+    for (int64_t count : llvm::reverse(counts.drop_back())) {
+      int64_t larger = limits.empty() ? counts.back() : limits.front();
+      if (!llvm::all_of(products, [&](ScaledMatvecOp op) {
+            return isGoodEnough(choose(Problem(op, larger)).schedule,
+                                Problem(op, count), *chip,
+                                countMultiprocessors(), tolerance);
+          }))
+        limits.insert(limits.begin(), count);
+    }
+    return limits;
+  }
+
+  /// Gives `function` a copy for each such range.
   void copyForRanges(func::FuncOp function, SymbolTable &symbols) {
     SmallVector<ScaledMatvecOp> products = findOpenProducts(function);
-    auto servesToo = [&](int64_t larger, int64_t count) {
-      return llvm::all_of(products, [&](ScaledMatvecOp op) {
-        return isGoodEnough(choose(Problem(op, larger)).schedule,
-                            Problem(op, count), *chip, countMultiprocessors());
-      });
-    };
     auto schedule = [&](func::FuncOp copy, int64_t count, StringRef range) {
       for (ScaledMatvecOp op : findOpenProducts(copy))
         setSchedule(op, Problem(op, count), range);
     };
     if (products.empty())
       return;
-    ArrayRef<int64_t> counts = getModelCounts();
-    SmallVector<Variant> variants;
-    for (int64_t count : llvm::reverse(counts.drop_back()))
-      if (!servesToo(variants.empty() ? counts.back() : variants.front().limit,
-                     count))
-        variants.insert(variants.begin(), {function.clone(), count});
+    // Each copy costs compile time, so many of them must each gain more.
+    constexpr size_t fewCopies = 6;
+    SmallVector<int64_t> limits;
+    for (double tolerance : {1.12, 1.25, 1.5}) {
+      limits = findLimits(products, tolerance);
+      if (limits.size() <= fewCopies)
+        break;
+    }
+    auto variants = llvm::map_to_vector(limits, [&](int64_t limit) {
+      return Variant{function.clone(), limit};
+    });
     if (failed(addVariants(function, products.front(), variants, symbols)))
       return;
     for (Variant variant : variants)
       schedule(variant.copy, variant.limit,
                " for N up to " + std::to_string(variant.limit));
-    schedule(function, counts.back(), variants.empty() ? "" : " for any more");
+    schedule(function, getModelCounts().back(),
+             variants.empty() ? "" : " for any more");
   }
 
   void runOnOperation() override {

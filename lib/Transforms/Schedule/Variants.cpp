@@ -100,7 +100,10 @@ LogicalResult fp4::addVariants(func::FuncOp function, ScaledMatvecOp product,
     VariantOp::create(b, loc, symbols.insert(variant.copy).getValue(), count,
                       variant.limit);
   }
-  return success(count != nullptr);
+  // Tracing leaves dead `dim` ops, which would count as users of the products.
+  bool isTraced = count != nullptr;
+  simplify(function);
+  return success(isTraced);
 }
 
 /// Moves the rest of the function under a branch, and the copy under the other.
