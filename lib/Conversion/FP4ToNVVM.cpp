@@ -98,6 +98,15 @@ static LogicalResult lowerE2M1(arith::ExtFOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// Upstream's `fmuladd` would leave it to the back end whether to round twice.
+static LogicalResult lowerHalfFMA(vector::FMAOp op, PatternRewriter &rewriter) {
+  if (op.getType() != VectorType::get(2, rewriter.getF16Type()))
+    return failure();
+  rewriter.replaceOpWithNewOp<LLVM::FMAOp>(op, op.getLhs(), op.getRhs(),
+                                           op.getAcc());
+  return success();
+}
+
 /// LLVM has no way to say a cache hint, and turns a condition into a branch,
 /// which keeps ptxas from issuing several loads together.
 static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
@@ -298,7 +307,7 @@ struct ConvertFP4ToNVVMPass
     if (chip->has(Chip::ConvertE4M3))
       patterns.add(lowerE4M3);
     if (chip->has(Chip::ConvertE2M1))
-      patterns.add(lowerE2M1).add(lowerEncode);
+      patterns.add(lowerE2M1).add(lowerHalfFMA).add(lowerEncode);
     if (failed(applyLowering(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

@@ -1,7 +1,7 @@
 // Blackwell converts FP4 in hardware, and multiplies pairs of f16.
 // RUN: fp4-opt %s --fp4-pipeline=target=sm_100a | FileCheck %s
 // CHECK: nvvm.convert.f4x2.to.f16x2
-// CHECK: llvm.intr.fm{{.*}}vector<2xf16>
+// CHECK: llvm.intr.fma{{.*}}vector<2xf16>
 
 // RUN: fp4-compile %s --target=sm_100a | FileCheck %s --check-prefix=PTX
 // PTX: cvt.rn.f16x2.e2m1x2
