@@ -119,6 +119,9 @@ void Codegen::adopt(Module &module) const {
     if (!function.isDeclaration() && !machine->getTargetCPU().empty()) {
       function.addFnAttr("target-cpu", machine->getTargetCPU());
       function.addFnAttr("target-features", machine->getTargetFeatureString());
+      // A kernel's panels could step over the guard page of a small stack.
+      if (!machine->getTargetTriple().isGPU())
+        function.addFnAttr("probe-stack", "inline-asm");
     }
 }
 

@@ -14,6 +14,7 @@ fp4_add_library(FP4Conversion
   KernelsToLLVM.cpp
   LaunchesToCalls.cpp
   MathFunctions.cpp
+  RegisterTiles.cpp
   SoftFloat.cpp
   WarpgroupsToNVVM.cpp
   PASSES

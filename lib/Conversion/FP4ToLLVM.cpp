@@ -7,7 +7,9 @@
 #include "Common.h"
 #include "Dialect/IR/Ownership.h"
 #include "Passes.h"
+#include "RegisterTiles.h"
 #include "Support/BitBuilder.h"
+#include "Support/ElementBytes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -127,17 +129,43 @@ static LogicalResult lowerDotBytes(DotBytesOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// The address of as many zeros as the widest load takes.
+static Value getZeros(OpBuilder &b, LoadOp op, int64_t bytes) {
+  auto module = op->getParentOfType<gpu::GPUModuleOp>();
+  StringRef name = "fp4.zeros";
+  auto zeros = module.lookupSymbol<LLVM::GlobalOp>(name);
+  if (!zeros) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(module.getBody());
+    zeros = LLVM::GlobalOp::create(
+        b, op.getLoc(), LLVM::LLVMArrayType::get(b.getI8Type(), bytes),
+        /*isConstant=*/true, LLVM::Linkage::Private, name,
+        b.getStringAttr(std::string(bytes, '\0')), /*alignment=*/bytes);
+  }
+  return LLVM::AddressOfOp::create(b, op.getLoc(), zeros);
+}
+
 static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
+  const Chip *chip = op.getCondition() ? findChipOf(op) : nullptr;
+  // After a branch for each load, a CPU would hold a whole step in registers
+  // and spill it. A choice of address lets each load wait for its use.
+  bool choosesAddress =
+      chip && chip->isHost() &&
+      op.getType().getNumElements() * getElementBytes(op.getType()) <=
+          chip->limits.maxLoadBytes;
   auto load = [&](OpBuilder &b) -> Value {
-    auto loaded = LLVM::LoadOp::create(
-        b, op.getLoc(), op.getType(),
-        getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices()),
-        op.getAlignment());
+    Value address = getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices());
+    if (choosesAddress)
+      address =
+          LLVM::SelectOp::create(b, op.getLoc(), op.getCondition(), address,
+                                 getZeros(b, op, chip->limits.maxLoadBytes));
+    auto loaded = LLVM::LoadOp::create(b, op.getLoc(), op.getType(), address,
+                                       op.getAlignment());
     loaded.setInvariant(!op.getCoherent() &&
                         !op.getBuffer().getType().getMemorySpace());
     return loaded;
   };
-  if (!op.getCondition()) {
+  if (!op.getCondition() || choosesAddress) {
     rewriter.replaceOp(op, load(rewriter));
     return success();
   }
@@ -275,6 +303,8 @@ struct ConvertFP4ToLLVMPass
         .add(erase<SyncSubgroupOp>)
         .add(lowerAtomic)
         .add(lowerEncode);
+    // Twelve sums and their operands fit the 16 registers of SSE.
+    populateRegisterTilePatterns(patterns, /*rows=*/6, /*lanes=*/4);
     if (failed(applyLowering(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

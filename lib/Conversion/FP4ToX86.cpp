@@ -8,6 +8,7 @@
 #include "Passes.h"
 
 #include "Common.h"
+#include "RegisterTiles.h"
 #include "Support/BitBuilder.h"
 #include "Target/CPU.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -46,6 +47,7 @@ static SmallVector<uint32_t> buildTable(FloatType scale, uint32_t entries) {
 namespace {
 /// Replaces 16 codes times one scale by `vpermd`, which looks each lane up in a
 /// register by its low bits. The scale picks that register from a table.
+/// Where the lanes' factors differ, they multiply the entries of scale 1.
 struct LowerScaledCodes : OpRewritePattern<arith::MulFOp> {
   LowerScaledCodes(MLIRContext *context, uint32_t lanes)
       : OpRewritePattern(context), lanes(lanes) {}
@@ -54,19 +56,14 @@ struct LowerScaledCodes : OpRewritePattern<arith::MulFOp> {
                                 PatternRewriter &rewriter) const override {
     BitBuilder b(op.getLoc(), rewriter);
     auto values = op.getLhs().getDefiningOp<arith::ExtFOp>();
-    auto splat = op.getRhs().getDefiningOp<vector::ShuffleOp>();
-    auto scales =
-        splat ? splat.getV1().getDefiningOp<arith::ExtFOp>() : nullptr;
-    if (!values || !scales || !isFP4(values.getIn().getType()) ||
-        op.getType() != VectorType::get(16, b.getF32Type()) ||
-        !llvm::all_equal(splat.getMask()) || splat.getMask()[0] < 0 ||
-        splat.getMask()[0] >= splat.getV1VectorType().getNumElements() ||
-        !isa<Float8E4M3FNType, Float8E8M0FNUType>(
-            getElementTypeOrSelf(scales.getIn())))
+    if (!values || !isFP4(values.getIn().getType()) ||
+        op.getType() != VectorType::get(16, b.getF32Type()))
       return failure();
 
-    Value entries =
-        loadEntries(b, op, b.extract(scales.getIn(), splat.getMask()[0]));
+    Value scale = findScale(b, op.getRhs());
+    Value entries = loadEntries(
+        b, op,
+        scale ? scale : b.real(Float8E4M3FNType::get(b.getContext()), 1));
     Value codes = b.createOrFold<arith::ExtUIOp>(
         b.like(op, b.getI32Type()), b.bitcast(values.getIn(), b.getI4Type()));
     auto lookUp = [&](StringRef intrinsic, Value indices) {
@@ -84,11 +81,27 @@ struct LowerScaledCodes : OpRewritePattern<arith::MulFOp> {
         parts.push_back(
             arith::XOrIOp::create(b, magnitudes, b.shiftLeft(half, 28)));
       }
-    rewriter.replaceOp(op, b.bitcast(b.concatenate(parts), b.getF32Type()));
+    Value result = b.bitcast(b.concatenate(parts), b.getF32Type());
+    rewriter.replaceOp(
+        op, scale ? result : arith::MulFOp::create(b, result, op.getRhs()));
     return success();
   }
 
 private:
+  /// The one scale that all of `factors` decode, or null.
+  static Value findScale(BitBuilder &b, Value factors) {
+    auto splat = factors.getDefiningOp<vector::ShuffleOp>();
+    auto scales =
+        splat ? splat.getV1().getDefiningOp<arith::ExtFOp>() : nullptr;
+    if (!scales || !llvm::all_equal(splat.getMask()) ||
+        splat.getMask()[0] < 0 ||
+        splat.getMask()[0] >= splat.getV1VectorType().getNumElements() ||
+        !isa<Float8E4M3FNType, Float8E8M0FNUType>(
+            getElementTypeOrSelf(scales.getIn())))
+      return {};
+    return b.extract(scales.getIn(), splat.getMask()[0]);
+  }
+
   Value loadEntries(BitBuilder &b, Operation *user, Value scale) const {
     auto module = user->getParentOfType<gpu::GPUModuleOp>();
     auto format = cast<FloatType>(scale.getType());
@@ -141,6 +154,9 @@ struct ConvertFP4ToX86Pass
     }
     RewritePatternSet patterns(&getContext());
     patterns.add<LowerScaledCodes>(&getContext(), vectorBits / 32);
+    // The sums take three quarters of the 16 or 32 registers.
+    populateRegisterTilePatterns(patterns, /*rows=*/vectorBits == 512 ? 12 : 6,
+                                 /*lanes=*/vectorBits / 32);
     if (failed(applyLowering(getOperation(), std::move(patterns))))
       signalPassFailure();
   }

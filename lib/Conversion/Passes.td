@@ -46,13 +46,13 @@ def ConvertFP4ToROCDLPass
 def ConvertFP4ToX86Pass : Pass<"convert-fp4-to-x86", "::mlir::gpu::GPUModuleOp"> {
   let summary = "Decode and scale FP4 by x86 permutes";
   let description = [{
-    The kernels then need AVX2 or AVX-512. Everything else is left to
-    `--convert-fp4-to-llvm`.
+    Also tiles each `linalg.matmul` for the registers. The kernels then need AVX2
+    or AVX-512. Everything else is left to `--convert-fp4-to-llvm`.
   }];
   let options = [
     Option<"vectorBits", "vector-bits", "unsigned", "256", "256 for AVX2, or 512 for AVX-512">
   ];
-  let dependentDialects = ["::mlir::LLVM::LLVMDialect",
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::scf::SCFDialect",
                            "::mlir::vector::VectorDialect"];
 }
 
@@ -60,7 +60,8 @@ def ConvertFP4ToLLVMPass : Pass<"convert-fp4-to-llvm", "::mlir::gpu::GPUModuleOp
   let summary = "Lower lane primitives to portable ops";
   let description = [{
     Also expands `arith.extf` from FP4 and the scale types, which upstream either
-    lacks or gets wrong for the smallest E8M0 scale.
+    lacks or gets wrong for the smallest E8M0 scale. A `linalg.matmul` of panels
+    is tiled for registers of 128 bits.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
                            "::mlir::scf::SCFDialect",

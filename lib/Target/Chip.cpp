@@ -50,7 +50,7 @@ ArrayRef<Chip> fp4::getChips() {
   constexpr Backend cuda = Backend::CUDA, hip = Backend::HIP;
   // clang-format off
   static constexpr Chip chips[] = {
-      {"cpu", Backend::Host, {0, 0}, cpu, 1, 64, 64, Chip::None, 0, {}},
+      {"cpu", Backend::Host, {0, 0}, cpu, 1, 256, 256, Chip::None, 0, {}},
       {"sm_80",   cuda, {8, 0},  nvidia, 108,  99,  99, ampere, mma,
        {1800, 1.4, 1440, 0}},
       {"sm_86",   cuda, {8, 6},  nvidia,  82,  99,  99, ampere, mma,
@@ -79,6 +79,8 @@ ArrayRef<Chip> fp4::getChips() {
 }
 
 bool Chip::has(AtomKind atom) const {
+  if (describe(atom).usesPanels)
+    return isHost();
   std::optional<InstructionInfo> instruction = describe(atom).instruction;
   return !instruction || has(instruction->name);
 }

@@ -23,9 +23,27 @@ SOURCE = product_source((8, 128), (128,), "nvfp4", "f32")
 def test_ragged_products(rng, target, kind):
     device, format = Device(target), FORMATS[kind in ("bf16", "f32")]
     w = random_fp4(rng, (37, 416), format)
-    for count in 1, 3, 7, 50:
+    for count in 1, 3, 7, 100:
         x = random_vector(rng, (count, 416), format, kind)
         assert_within_bound(device.matvec(w, x), *product(w, x))
+
+
+@pytest.mark.parametrize(("format", "kind"), [("nvfp4", "bf16"), ("mxfp4", "fp4")])
+@pytest.mark.parametrize("target", LEVELS)
+def test_panels_for_every_count_of_vectors(rng, target, format, kind):
+    """Each count leaves other register tiles. A vector's bits are the same in all of them."""
+    schedule = (
+        "atom = <simd_outer, lanes = 1 x 1>, vectors = 24, rows = 128, step_rows = 64, step_k = 128"
+    )
+    function = Device(target).compile(product_source("??", "??", format, kind, schedule))
+    w, firsts = random_fp4(rng, (150, 288), format), []
+    for count in range(1, 27):
+        x = random_vector(np.random.default_rng(0), (count, 288), format, kind)
+        y = function(w, x, np.zeros((count, 150), np.float32))
+        assert_within_bound(y, *product(w, x))
+        firsts += [y[0]]
+    if kind != "fp4":
+        np.testing.assert_array_equal(firsts[1:], firsts[:-1])
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +106,21 @@ def test_the_simulator_runs_on_the_oldest_cpu(kind):
     source = product_source((8, 128), (128,), "mxfp4", kind)
     flags, environment = ("--check", "--target=sm_90", "--simulate"), {"FP4_CPU": "x86-64"}
     assert "check passed" in run("fp4-run", *flags, stdin=source, env=os.environ | environment)
+
+
+@pytest.mark.parametrize(
+    ("target", "parameters", "message"),
+    [
+        ("cpu", "step_k = 256", "expected step_k = 128, prefetch = 0"),
+        ("cpu", "step_k = 128, prefetch = 1", "found 128, 1 and false"),
+        ("cpu", "step_k = 128, vectors = 256", "at most 262144 bytes"),
+        ("sm_90", "step_k = 128", "expected an atom of 32 lanes"),
+    ],
+)
+def test_impossible_panels(target, parameters, message):
+    schedule = f"atom = <simd_outer, lanes = 1 x 1>, rows = 128, step_rows = 128, {parameters}"
+    source = product_source("??", "??", "nvfp4", "f32", schedule)
+    assert message in run("fp4-compile", f"--target={target}", stdin=source, status=1)
 
 
 def test_unknown_names_are_errors():

@@ -54,6 +54,10 @@ static constexpr AtomLayout diagonalLayout = {
     /*sumRows=*/{{}, 2},
     /*partials=*/{{4, 9}, {2, 4}, 1}};
 
+static constexpr AtomLayout panelLayout = {
+    /*rows=*/{{}, 32}, /*vectors=*/{},       /*k=*/{{}, 128},
+    /*sumVectors=*/{}, /*sumRows=*/{{}, 32}, /*partials=*/{}};
+
 static constexpr InstructionInfo mma = {Instruction::MMA, 8, 4, 4};
 
 static constexpr AtomInfo atoms[] = {
@@ -72,6 +76,8 @@ static constexpr AtomInfo atoms[] = {
      InstructionInfo{Instruction::WGMMA, 8, 0, 4, /*isScaled=*/false,
                      /*subgroups=*/4},
      mmaLayout},
+    {AtomKind::SimdOuter, anyVector, std::nullopt, panelLayout,
+     /*usesPanels=*/true},
 };
 static_assert(std::size(atoms) == getMaxEnumValForAtomKind() + 1,
               "each atom needs an entry");
@@ -105,7 +111,8 @@ LogicalResult AtomAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                          << "found " << lanes;
   const AtomInfo &info = describe(kind);
   int64_t rows = info.layout.rows.getLanes(), k = info.layout.k.getLanes();
-  if (!info.instruction || (rowLanes == rows && kLanes == k))
+  if ((!info.instruction && !info.usesPanels) ||
+      (rowLanes == rows && kLanes == k))
     return success();
   return emitError() << "expected lanes = " << rows << " x " << k << " for "
                      << stringifyAtomKind(kind) << ", found " << rowLanes

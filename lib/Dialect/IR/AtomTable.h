@@ -51,6 +51,9 @@ struct AtomInfo {
   std::optional<InstructionInfo> instruction;
   /// A dot's lanes are left out, since its attribute arranges them.
   AtomLayout layout;
+  /// Whether loops decode a step into memory and multiply it there, in place of
+  /// unrolled code on registers.
+  bool usesPanels = false;
 };
 
 ArrayRef<AtomInfo> getAtoms();

@@ -78,6 +78,10 @@ LogicalResult ContractOp::verify() {
 /// Checks a lane's sums and matrix, and whether the atom suits the op.
 template <typename OpT>
 static LogicalResult verifyLaneMatrix(OpT op) {
+  if (describe(op.getAtom().getKind()).usesPanels)
+    return op.emitOpError(
+               "expected an atom that multiplies in registers, found ")
+           << op.getAtom();
   if (describe(op.getAtom().getKind()).readsSharedMemory() !=
       std::is_same_v<OpT, SharedContractOp>)
     return op.emitOpError("expected an atom that reads its vectors where the "

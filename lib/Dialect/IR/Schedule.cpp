@@ -121,9 +121,24 @@ static LogicalResult verifyCombination(ErrorFn emitError, const Schedule &s) {
           verifyRange(emitError, "a lane's sums", s.getSumsPerLane(), 1, 128)));
 }
 
+/// A step that is decoded into panels has no loads in flight, and no registers
+/// of its own.
+static LogicalResult verifyPanels(ErrorFn emitError, const Schedule &s) {
+  int64_t stepK = Schedule(s.atom).stepK;
+  if (s.stepK == stepK && s.prefetch == 0 && !s.epilogueInRegisters)
+    return success();
+  return emitError()
+         << "expected step_k = " << stepK
+         << ", prefetch = 0 and epilogue_in_registers = false with the "
+         << stringifyAtomKind(s.atom.getKind()) << " atom, found " << s.stepK
+         << ", " << s.prefetch << " and "
+         << (s.epilogueInRegisters ? "true" : "false");
+}
+
 LogicalResult Schedule::verify(ErrorFn emitError) const {
-  if (failed(verifyRange(emitError, "vectors", vectors, 1,
-                         epilogueInRegisters ? 256 : 64)) ||
+  if (failed(verifyRange(
+          emitError, "vectors", vectors, 1,
+          epilogueInRegisters || getAtomInfo().usesPanels ? 256 : 64)) ||
       failed(verifyRange(emitError, "rows", rows, 1, 16384)) ||
       failed(verifyRange(emitError, "row_subgroups", rowSubgroups, 1, 32)) ||
       failed(verifyRange(emitError, "k_subgroups", kSubgroups, 1, 32)) ||
@@ -154,6 +169,9 @@ LogicalResult Schedule::verify(ErrorFn emitError) const {
                             "row_subgroups * step_rows")) ||
       failed(verifyCombination(emitError, *this)))
     return failure();
+
+  if (getAtomInfo().usesPanels)
+    return verifyPanels(emitError, *this);
 
   // A step is unrolled, and so are the steps in flight unless the subgroups
   // share them. This bounds the size of a kernel.

@@ -38,8 +38,10 @@ static Expansion expand(BitBuilder &b, Operation *op, AtomKind kind,
     return expandScaledTiles(b, cast<LaneContractOp>(op));
   case AtomKind::WGMMA:
     return expandSharedTiles(b, cast<SharedContractOp>(op), chip);
+  case AtomKind::SimdOuter:
+    break;
   }
-  llvm_unreachable("unknown atom");
+  llvm_unreachable("the verifier refuses any other atom");
 }
 
 /// The op that finishes the sums of `contract`, at once or after its loop.

@@ -6,6 +6,7 @@ fp4_add_library(FP4Lanes
   LaneEpilogue.cpp
   OperandReads.cpp
   OutlineKernels.cpp
+  Panels.cpp
   Prefetch.cpp
   SharedTile.cpp
   SpecializeStrides.cpp

@@ -15,6 +15,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/Utils/Utils.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -136,6 +137,9 @@ static void distributeSubgroups(RewriterBase &b, scf::ForallOp forall,
 static void distributeThreads(RewriterBase &b, scf::ForallOp forall,
                               Value thread, Value threads) {
   b.setInsertionPoint(forall);
+  // A lone thread needs no divisions to find its iterations.
+  if (isOneInteger(threads) && succeeded(scf::forallToForLoop(b, forall)))
+    return;
   Location loc = forall.getLoc();
   Iterations iterations(b, forall);
   auto loop = scf::ForOp::create(

@@ -7,6 +7,7 @@
 #include "DistributeVectors.h"
 
 #include "LaneEpilogue.h"
+#include "Panels.h"
 #include "SharedTile.h"
 #include "Support/BitBuilder.h"
 #include "Transforms/Utils/Utils.h"
@@ -270,6 +271,8 @@ LogicalResult fp4::distributeVectors(const LaneContext &context) {
     if (std::optional<OperandRead> block = getBlockRead(read))
       thread.lowerBlockRead(*block);
 
+  if (failed(multiplyInPanels(context)))
+    return failure();
   VectorDistributor distributor(context);
   for (auto write : collectOps<vector::TransferWriteOp>(context.kernel))
     if (write.getVectorType().getRank() == 1 && !write.hasOutOfBoundsDim() &&

@@ -73,6 +73,7 @@ protected:
   /// The position of the first element of a run of the fragment.
   std::array<AffineExpr, 2> getPosition(const OperandRead &operand,
                                         int64_t index, int64_t run);
+  Value loadRun(const OperandRead &operand, int64_t index, int64_t run);
   VectorType getLoadType(int64_t bytes);
   Value load(const OperandRead &operand, ArrayRef<AffineExpr> position,
              int64_t bytes, int64_t alignment, bool streaming = false);
@@ -90,7 +91,6 @@ private:
   Value addRow(Location loc, Value &index, AffineExpr row, Value size);
   void lookUpRow(Location loc, Access &access, ViewGroupedOp view);
 
-  Value loadRun(const OperandRead &operand, int64_t index, int64_t run);
   Value loadFromRow(const OperandRead &operand, int64_t index, int64_t run,
                     int64_t bytes);
   Value loadFromSquare(const OperandRead &operand, int64_t index, int64_t run);

@@ -44,9 +44,11 @@ def DistributePass : Pass<"fp4-distribute", "::mlir::func::FuncOp"> {
     Turns each workgroup `scf.forall` into a `gpu.launch`, inner ones into
     thread ids and barriers, and vectors into each lane's fragments, as the atom
     lays them out. It accepts the closed set of ops that the earlier passes
-    produce.
+    produce. Under `simd_outer` a step becomes loops that decode it into panels,
+    and a `linalg.matmul` of those.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
+                           "::mlir::linalg::LinalgDialect",
                            "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect",
                            "::mlir::vector::VectorDialect"];
 }

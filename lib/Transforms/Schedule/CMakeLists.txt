@@ -1,4 +1,5 @@
 fp4_add_library(FP4Schedule
+  CPUDefaults.cpp
   CostModel.cpp
   FewVectors.cpp
   Heuristics.cpp

@@ -46,7 +46,6 @@ private:
   Resources getRingResources(int64_t depth) const;
   int64_t countFitting(int64_t depth) const;
 
-  void chooseForHost();
   bool isLean() const;
   bool canBeStationary() const;
   void chooseDots();
@@ -96,13 +95,6 @@ void Chooser::setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason) {
   stepRows = layout.sumRows.getSpan();
   stepK = layout.k.getSpan();
   because(stringifyAtomKind(kind) + " as " + reason);
-}
-
-void Chooser::chooseForHost() {
-  setAtom(AtomKind::SimdDot, 1, "the target is the CPU");
-  vectors = std::min<int64_t>(problem.vectors.value_or(4), 4);
-  stepRows = vectors > 2 ? 2 : 4;
-  rows = 32;
 }
 
 /// Whether a stationary vector and two steps of two rows fit in 64 registers.
@@ -400,27 +392,23 @@ void Chooser::chooseStaging() {
 }
 
 Choice Chooser::choose() {
-  if (chip.isHost()) {
-    chooseForHost();
-  } else {
-    bool isSingle = problem.vectors == 1,
-         isScaled = problem.formats.hasScaledVector();
-    bool hasScaledUnit = chip.has(Instruction::ScaledMFMA) &&
-                         problem.formats.matrix == Format::MXFP4;
-    bool suitsDots = !problem.k || (*problem.k >= 1024 && canBeStationary());
-    if (problem.formats.vector == Format::F32 ||
-        (isSingle && isScaled && !hasScaledUnit) ||
-        (isSingle && suitsDots && chip.has(Instruction::MMA)))
-      chooseDots();
-    else if (chip.has(Instruction::MMA))
-      chooseMMA();
-    else
-      chooseMFMA();
-    chooseSplit();
-    chooseStaging();
-    fitPrefetch();
-    crowdOutSurplus();
-  }
+  bool isSingle = problem.vectors == 1,
+       isScaled = problem.formats.hasScaledVector();
+  bool hasScaledUnit = chip.has(Instruction::ScaledMFMA) &&
+                       problem.formats.matrix == Format::MXFP4;
+  bool suitsDots = !problem.k || (*problem.k >= 1024 && canBeStationary());
+  if (problem.formats.vector == Format::F32 ||
+      (isSingle && isScaled && !hasScaledUnit) ||
+      (isSingle && suitsDots && chip.has(Instruction::MMA)))
+    chooseDots();
+  else if (chip.has(Instruction::MMA))
+    chooseMMA();
+  else
+    chooseMFMA();
+  chooseSplit();
+  chooseStaging();
+  fitPrefetch();
+  crowdOutSurplus();
   return {static_cast<const Schedule &>(*this), reasons};
 }
 

@@ -45,8 +45,7 @@ static Schedule chooseSmallGroups(MLIRContext *context, const Problem &problem,
   return schedule;
 }
 
-/// Whether some experts are sure to be chosen several times.
-static bool hasRepeats(const Problem &problem) {
+bool fp4::hasRepeats(const Problem &problem) {
   return problem.experts && problem.batches && problem.vectors &&
          *problem.batches > *problem.experts;
 }
@@ -93,6 +92,8 @@ static Choice chooseInvariant(MLIRContext *context, const Problem &problem,
 
 Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
                            const Chip &chip, int64_t multiprocessors) {
+  if (chip.isHost())
+    return chooseForCPU(context, problem, chip);
   if (problem.isBatchInvariant) {
     Choice choice = chooseInvariant(context, problem, chip, multiprocessors);
     if (!problem.hasVectorLoop && !choice.schedule.groupExperts)
@@ -110,19 +111,11 @@ Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
     few = chooseForFewVectors(context, open, chip, multiprocessors);
   }
   bool isDense = !problem.experts || !problem.batches || !problem.vectors;
-  // Without a matrix unit, only the traffic tells the two forms apart.
-  if (!isDense && chip.instructions == 0 && hasRepeats(problem))
-    return {chooseSmallGroups(
-                context, problem,
-                llvm::divideCeilSigned(*problem.batches * *problem.vectors,
-                                       *problem.experts),
-                chip, multiprocessors),
-            {"the vectors are grouped as they outnumber the experts"}};
 
   SmallVector<Schedule> candidates = {few.schedule};
   if (problem.vectors.value_or(fewVectors) > fewVectors)
     llvm::append_range(candidates, listSharedSchedules(context, problem, chip));
-  if (!isDense && chip.instructions != 0) {
+  if (!isDense) {
     for (int64_t tileVectors : {fewVectors / 2, fewVectors})
       if (Schedule small = chooseSmallGroups(context, problem, tileVectors,
                                              chip, multiprocessors);

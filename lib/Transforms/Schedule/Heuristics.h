@@ -31,6 +31,13 @@ bool isGoodEnough(const Schedule &other, const Problem &problem,
 Choice chooseForFewVectors(MLIRContext *context, const Problem &problem,
                            const Chip &chip, int64_t multiprocessors);
 
+/// The part of `chooseSchedule` for a workgroup of one thread.
+Choice chooseForCPU(MLIRContext *context, const Problem &problem,
+                    const Chip &chip);
+
+/// Whether some experts are sure to be chosen several times.
+bool hasRepeats(const Problem &problem);
+
 } // namespace mlir::fp4
 
 #endif // FP4_LIB_TRANSFORMS_SCHEDULE_HEURISTICS_H

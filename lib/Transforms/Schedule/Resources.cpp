@@ -74,6 +74,12 @@ static int64_t getStagedBytes(const Schedule &s, const Problem &p) {
 
 static int64_t getStepBytes(const Schedule &s, const Problem &p,
                             const Chip &chip) {
+  if (s.getAtomInfo().usesPanels) {
+    PanelShapes shapes(s.atom, s.vectors, s.stepRows);
+    return 4 *
+           (llvm::product_of(shapes.sums) + llvm::product_of(shapes.vectors) +
+            llvm::product_of(shapes.matrix));
+  }
   bool hasImage = s.getAtomInfo().readsSharedMemory();
   int64_t bytes = 0;
   if (hasImage)

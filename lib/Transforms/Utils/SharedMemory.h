@@ -59,6 +59,15 @@ int64_t getSharedBytes(Value memory);
 /// Whether the chip has room for the shared memory of `launch`; else an error.
 LogicalResult verifySharedMemory(gpu::LaunchOp launch);
 
+/// The f32 arrays of an atom that uses panels. Siblings share them.
+struct PanelShapes {
+  PanelShapes(AtomAttr atom, int64_t vectors, int64_t rows)
+      : sums{vectors, rows}, vectors{vectors, atom.getLayout().k.run},
+        matrix{atom.getLayout().k.run, atom.getLayout().rows.run} {}
+
+  std::array<int64_t, 2> sums, vectors, matrix;
+};
+
 } // namespace mlir::fp4
 
 #endif // FP4_LIB_TRANSFORMS_UTILS_SHAREDMEMORY_H

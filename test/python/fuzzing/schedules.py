@@ -23,6 +23,7 @@ ATOMS = {
     "integer_dot": Atom("", FP4),
     "half_dot": Atom("", FP4),
     "simd_dot": Atom("", (*NARROW, "f32"), k_a_lane=128),
+    "simd_outer": Atom("cpu", (*NARROW, "f32"), (1, 1), rows_a_lane=32, k_a_lane=128),
     "mma_dot": Atom("sm", NARROW, (1, 32), rows_a_lane=2),
     "mma": Atom("sm", NARROW, (8, 4), rows_a_lane=2, tile_vectors=8),
     "wgmma": Atom("sm_90a", NARROW, (8, 4), rows_a_lane=2, tile_vectors=8),
@@ -59,6 +60,8 @@ def draw_schedule(
         names = [n for n in names if n != "wgmma"] + ["wgmma"] * 6 * shares_matrix
     name = c.pick("atom", names + [n for n in names if ATOMS[n].lanes])
     atom = ATOMS[name]
+    if name == "simd_outer":
+        return spell(name, atom.lanes, draw_panels(c, is_single, is_k_static), groups)
     if name == "wgmma" or (atom.tile_vectors > 1 and c.chance("owned tiles", 0.4)):
         return spell(
             name, atom.lanes, draw_owned_tiles(c, name, is_single, is_k_static, span), groups
@@ -142,6 +145,20 @@ def draw_owned_tiles(
         "share_vectors": shares,
     }
     return parameters
+
+
+def draw_panels(c: Choices, is_single: bool, is_k_static: bool) -> dict[str, int]:
+    step_rows = 32 * c.integer("panels", 1, 3)
+    return {
+        "vectors": 1 if is_single else c.integer("vectors", 1, 100),
+        "rows": step_rows * c.integer("row steps", 1, 2),
+        "step_rows": step_rows,
+        "step_k": 128,
+        "split_k": c.integer("parts", 2, 5) if c.chance("split", 0.3) else 1,
+        "grid": c.integer("workgroups", 1, 12) if c.chance("persistent", 0.3) else 0,
+        "wave": c.integer("wave", 1, 40) if c.chance("fitted rows", 0.2) else 0,
+        "stage_vector": is_k_static and c.chance("stage", 0.2),
+    }
 
 
 def spell(name: str, lanes: tuple[int, int], parameters: dict[str, int], groups: bool) -> str:

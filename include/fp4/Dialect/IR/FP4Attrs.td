@@ -20,7 +20,8 @@ def FP4_AtomKind : I32Enum<"AtomKind", "instructions that multiply a tile", [
   I32EnumCase<"MMADot", 5, "mma_dot">,
   I32EnumCase<"MFMA", 6, "mfma">,
   I32EnumCase<"ScaledMFMA", 7, "scaled_mfma">,
-  I32EnumCase<"WGMMA", 8, "wgmma">
+  I32EnumCase<"WGMMA", 8, "wgmma">,
+  I32EnumCase<"SimdOuter", 9, "simd_outer">
 ]> {
   let cppNamespace = "::mlir::fp4";
 }
@@ -75,6 +76,7 @@ def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
     | `half_dot` | FP4 | 32 | f16 pairs, holding only sums that cannot round |
     | `float_dot` | any | 32 | f32 multiply-adds |
     | `simd_dot` | any | 128 | f32 multiply-adds, 16 wide |
+    | `simd_outer` | any | 128 | f32 outer products of decoded panels; 1 x 1 lanes |
     | `mma` | FP4, 16-bit | 32 | `mma.m16n8k16` on scaled elements; 8 x 4 lanes |
     | `mma_dot` | FP4, 16-bit | 32 | the same, as a dot for one vector; 1 x 32 lanes |
     | `wgmma` | FP4, 16-bit | 32 | `wgmma.m64nNk16` on scaled elements; 8 x 4 lanes |
