@@ -4,9 +4,11 @@ import copy
 import gc
 import io
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import fp4
 import pytest
+from devices import require_gpu
 from tiny_models import (
     assert_same_logits,
     converted,
@@ -154,6 +156,19 @@ def test_fused_layers_follow_changes():
     assert_same_logits(model, dense)
 
 
+def test_threads_do_not_share_results():
+    model, tokens = converted("llama"), torch.tensor([[5]])
+    attention = model.model.layers[0].self_attn
+
+    def interrupt(*_):
+        hook.remove()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(torch.no_grad()(model), tokens + 1).result()
+
+    hook = attention.k_proj.register_forward_pre_hook(interrupt)
+    assert len(list_products(model, tokens)) == 4
+
+
 def test_model_is_freed_at_once():
     model = converted("llama")
     gc.collect()
@@ -163,10 +178,13 @@ def test_model_is_freed_at_once():
     assert codes() is None
 
 
+@pytest.mark.parametrize("where", ["cpu", "cuda"])
 @pytest.mark.parametrize("kind", ["llama", "qwen3_moe"])
-def test_nothing_compiles_after_warming_up(kind, monkeypatch):
-    model = converted(kind, "mxfp4", hidden_size=96)
+def test_nothing_compiles_after_warming_up(kind, where, monkeypatch):
+    if where == "cuda":
+        require_gpu()
+    model = converted(kind, "mxfp4", hidden_size=96).to(where, torch.bfloat16)
     fp4.torch.warm_up(model, progress=False)
     monkeypatch.setattr(fp4._core.binary, "build", lambda *_, **__: pytest.fail("compiled"))
     for length in *range(1, 20), 32, 33, 64, 100, 600:
-        model(torch.ones(1, length, dtype=torch.int64))
+        model(torch.ones(1, length, dtype=torch.int64, device=where))

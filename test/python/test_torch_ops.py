@@ -118,6 +118,15 @@ def test_linear_takes_any_leading_shape(where, rng, monkeypatch, format, dtype):
         layer(torch.ones(2, 48, device=where))
 
 
+def test_repeated_calls_with_any_strides(where, rng):
+    layer, weights = make_layer(rng, where)
+    for _ in range(2):
+        x = torch.randn(4, 4, 192, device=where)
+        for view in x[..., :96], x[..., ::2], x[:, :2, :96], x[0, 0, :96], x[:, :1, 96:]:
+            expected = view @ weights.float().T + layer.bias
+            torch.testing.assert_close(layer(view), expected, atol=1e-4, rtol=1e-4)
+
+
 def test_linear_has_gradients_and_follows_autocast(where, rng):
     layer, weights = make_layer(rng, where)
     layer.bias.requires_grad_()

@@ -4,6 +4,7 @@ Checking arguments and finding their kernel takes far longer than launching it. 
 only on what `describe` returns, so it is kept, and a later call fills in its addresses.
 """
 
+import copy
 import ctypes
 import math
 import sys
@@ -121,6 +122,12 @@ class Launch:
         if status := self._entry(start, start + 8 * self._options_word):
             _library.check(status)
         return out
+
+    def with_shape(self, shape: tuple[int, ...]) -> "Launch":
+        """The same call, whose new results have another shape of the same size."""
+        launch = copy.copy(self)
+        launch._shape = shape
+        return launch
 
     def _overlaps(self, words: Any, result: int) -> bool:
         start, end = result + self._result_reach[0], result + self._result_reach[1]

@@ -213,7 +213,7 @@ def _destination(
     return _arrays.view(view.place.empty(shape, view.dtype), "out")
 
 
-def run_matvec(
+def _gather(
     w: BlockScaled,
     x: BlockScaled | Array,
     up: BlockScaled | None,
@@ -224,8 +224,8 @@ def run_matvec(
     limit: float,
     out: Array | None,
     options: Options,
-) -> Array:
-    """`fp4.matvec`, on real arrays. This much runs for every call, so microseconds count."""
+) -> tuple[tuple[Any, ...], Hashable]:
+    """A call's operands, and the key of its launch."""
     is_scaled = isinstance(x, BlockScaled)
     operands = (
         *(w._codes, w._scales, w._global_scale),
@@ -242,6 +242,30 @@ def run_matvec(
         None if out is None else describe(out),
         *[None if operand is None else describe(operand) for operand in operands],
     )
+    return operands, key
+
+
+def find_launch(
+    w: BlockScaled, x: Array, up: BlockScaled | None, bias: Array | None, options: Options
+) -> _launch.Launch | None:
+    """The launch that `run_matvec` kept for these operands and no others."""
+    return _launch.find(_gather(w, x, up, bias, None, None, None, 0.0, None, options)[1])
+
+
+def run_matvec(
+    w: BlockScaled,
+    x: BlockScaled | Array,
+    up: BlockScaled | None,
+    bias: Array | None,
+    residual: Array | None,
+    experts: Array | None,
+    x_global_scale: float | Array | None,
+    limit: float,
+    out: Array | None,
+    options: Options,
+) -> Array:
+    """`fp4.matvec`, on real arrays. This much runs for every call, so microseconds count."""
+    operands, key = _gather(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
     if launch := _launch.find(key):
         if x_global_scale is not None:
             check_global_scale(x_global_scale, "x_global_scale")

@@ -153,12 +153,12 @@ class Experts(torch.nn.Module):
         for expert in indices.unique().tolist():
             if 0 <= expert < self.num_experts:
                 tokens, choices = torch.where(indices == expert)
-                hidden = self._activate(linear(x[tokens], *expert_operands(first, expert)))
-                results[tokens, choices] = linear(hidden, *expert_operands(down, expert))
+                hidden = self._activate(linear(x[tokens], *_operands(first, expert)))
+                results[tokens, choices] = linear(hidden, *_operands(down, expert))
         return results
 
 
-def expert_operands(weights: Weights, expert: int) -> tuple[Any, ...]:
+def _operands(weights: Weights, expert: int) -> tuple[Any, ...]:
     w = unstack(weights, expert)
     bias = None if weights.bias is None else weights.bias[expert]
     return w.codes, w.scales, w.global_scale, bias, w.format, weights.constant_matrix

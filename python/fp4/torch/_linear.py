@@ -9,7 +9,7 @@ from .._core import arrays as _arrays
 from .._ops.block_scaled import BlockScaled
 from .._ops.functions import quantize
 from ._products import autocast, linear
-from ._siblings import Siblings
+from ._siblings import Siblings, take_result
 from ._weight import make_weight, refuse_write
 
 
@@ -82,6 +82,7 @@ class Linear(Weights, torch.nn.Linear):
 
     _was_conv1d = False
     _siblings: Siblings | None = None
+    _group: int | None = None
     _position = 0
     """Among the siblings."""
 
@@ -108,9 +109,11 @@ class Linear(Weights, torch.nn.Linear):
         refuse_write()
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        siblings = self._siblings
-        if siblings is not None and (y := siblings.take(self._position, input)) is not None:
-            return y
+        if self._group is not None:
+            if self._position == 0 and self._siblings is not None:
+                self._siblings.multiply(input)
+            if (y := take_result(self._group, self._position, input)) is not None:
+                return y
         return linear(autocast(input), *self._operands())
 
     def _operands(self) -> tuple[Any, Any, Any, Any, str, bool]:

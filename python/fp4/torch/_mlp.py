@@ -113,7 +113,6 @@ class Fused:
 
     _modules: dict[str, Any]
     _structure: Structure
-    _replaced: tuple[Any, ...]
 
     def forward(self, *arguments: Any, **options: Any) -> Any:
         operands = None if options or len(arguments) != 1 else self._operands()
@@ -126,15 +125,17 @@ class Fused:
 
     def _operands(self) -> tuple[Any, ...] | None:
         modules, structure = self._modules, self._structure
-        for name, expected in zip(structure.replaced, self._replaced, strict=True):
+        for name in structure.replaced:
             child = modules[name]
-            if child is not expected or child._forward_hooks or child._forward_pre_hooks:
+            # Comparing with the child of old would cost a compiled model a slow guard on each step.
+            is_known = getattr(child, "_fused_with", None) == structure.activation
+            if not is_known or child._forward_hooks or child._forward_pre_hooks:
                 return None
         gate = modules[structure.gate]._operands()
         if structure.up is None:
             return *gate, structure.activation, None, None, None
         up = modules[structure.up]._operands()
-        if up[3] is not None:
+        if up[3] is not None or up[4] != gate[4]:
             return None
         if structure.up == structure.gate:
             halves = [(t, t) if t is None or t.ndim == 0 else t.chunk(2) for t in gate[:3]]
@@ -165,5 +166,6 @@ def fuse_mlp(module: Any) -> bool:
         return False
     module.__class__ = _fused_class(module.__class__)
     module._structure = structure
-    module._replaced = tuple(module._modules[name] for name in structure.replaced)
+    for name in structure.replaced:
+        module._modules[name]._fused_with = structure.activation
     return True

@@ -1,5 +1,6 @@
 """The products that layers run, and their operators in `torch.ops.fp4`."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,10 +8,11 @@ import torch
 from torch import Tensor
 
 from .._core import arrays as _arrays
+from .._core import launch as _launch
 from .._ops.block_scaled import BlockScaled
 from .._ops.dequantize import run_dequantize
 from .._ops.functions import dequantize
-from .._ops.matvec import run_matvec
+from .._ops.matvec import find_launch, run_matvec
 from .._ops.torch_ops import define
 from ._activations import ACTIVATIONS
 
@@ -22,11 +24,15 @@ def plain(codes: Tensor, scales: Tensor, global_scale: Tensor | None, format: st
     return BlockScaled._unchecked(codes, scales, global_scale, (format, "plain", "plain"))
 
 
-def max_kernel_tokens(x: Tensor) -> float:
-    """Kernels that read the matrix again for every few tokens are overtaken by dense products."""
-    if x.is_cuda:
-        return 8 if x.dtype == torch.float32 else 160
-    return 48
+@functools.cache
+def max_kernel_tokens(device: torch.device, dtype: torch.dtype) -> int:
+    """Above so many tokens, it is faster to dequantize the matrix for a dense product."""
+    if device.type != "cuda":
+        return 48
+    if dtype == torch.float32:
+        return 8
+    has_wgmma = not torch.version.hip and torch.cuda.get_device_capability(device) == (9, 0)
+    return 2048 if has_wgmma else 160
 
 
 def _dense_product(w: BlockScaled, x: Tensor, bias: Tensor | None) -> Tensor:
@@ -43,6 +49,10 @@ def _dense_product(w: BlockScaled, x: Tensor, bias: Tensor | None) -> Tensor:
         else:
             torch.addmm(bias[start : start + step], x, piece, out=y[:, start : start + step])
     return y
+
+
+def _describe(tensor: Tensor | None) -> Any:
+    return None if tensor is None else _launch.describe(tensor)
 
 
 def _check_input(x: Tensor, codes: Tensor) -> None:
@@ -65,15 +75,25 @@ def _run_linear(
     up_scales: Tensor | None = None,
     up_global_scale: Tensor | None = None,
 ) -> Tensor:
+    # Describing a call to `run_matvec`, and reshaping for it, would take longer than the launch.
+    matrices = codes, scales, global_scale, up_codes, up_scales, up_global_scale
+    key = format, constant_matrix, activation, *map(_describe, (x, bias, *matrices))
+    operands = *matrices, x, None, None, bias, None, None, 0.0
+    if launch := _launch.find(key):
+        return launch(operands)
+
     _check_input(x, codes)
     w = plain(codes, scales, global_scale, format)
     up = None if up_codes is None else plain(up_codes, up_scales, up_global_scale, format)
     *outer, k = x.shape
     tokens = math.prod(outer)
     rows = x if len(outer) == 1 else x.reshape(tokens, k)
-    if tokens <= 8 or tokens <= max_kernel_tokens(x) or x.dtype == torch.float64:
+    if tokens <= max_kernel_tokens(x.device, x.dtype) or x.dtype == torch.float64:
         options = activation, False, None, None, False, constant_matrix, None, False
         y = run_matvec(w, rows, up, bias, None, None, None, 0.0, None, options)
+        found = find_launch(w, rows, up, bias, options)
+        if found and rows.data_ptr() == x.data_ptr():
+            _launch.launches[key] = found.with_shape((*outer, y.shape[1]))
     else:
         with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
             y = _dense_product(w, rows, bias)

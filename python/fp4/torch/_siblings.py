@@ -4,6 +4,8 @@ The layers stay where they are, with their own names, hooks and adapters. Their 
 views of one matrix. The first to be called multiplies for all, and the others take their rows.
 """
 
+import threading
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,42 @@ import torch
 
 from .._ops.block_scaled import row_scales
 from ._products import autocast, linear, needs_derivative, plain
+
+
+class _Scope(threading.local):
+    """Only within a parent's `forward` is the input known not to change between the calls.
+
+    All groups share this, since a compiled model repeats each object's changes on every step.
+    """
+
+    def __init__(self) -> None:
+        self.results: list[tuple[int, torch.Tensor, list[Any]]] | None = None
+        """Each group that has multiplied, its input, and the results that are not yet taken."""
+
+
+_scope = _Scope()
+
+
+def _open(*_: Any) -> None:
+    if not torch.is_grad_enabled():
+        _scope.results = []
+
+
+def _close(*_: Any) -> None:
+    if _scope.results is not None:
+        _scope.results = None
+
+
+def take_result(group: int, position: int, x: torch.Tensor) -> torch.Tensor | None:
+    """A layer's result, or None if it has to multiply by itself.
+
+    A number names the group, as a compiled model checks shared objects slowly on every step.
+    """
+    for number, shared, parts in _scope.results or ():
+        if number == group and shared is x and not torch.is_grad_enabled():
+            y, parts[position] = parts[position], None
+            return None if y is None else y.contiguous()
+    return None
 
 
 class Siblings:
@@ -24,40 +62,21 @@ class Siblings:
         self.operands: tuple[Any, ...] | None = None
         self._state: tuple[list[int], list[int]] = [], []
         self._global_scales: list[Any] = []
-        self._is_open = False
-        self._results: tuple[torch.Tensor, list[Any]] | None = None
         self.refresh()
+        self._group = uuid.uuid4().int >> 65
         for position, layer in enumerate(layers):
-            layer._siblings, layer._position = self, position
-        parent.register_forward_pre_hook(self._open)
-        parent.register_forward_hook(self._close)
+            layer._siblings, layer._group, layer._position = self, self._group, position
+        if _open not in parent._forward_pre_hooks.values():
+            parent.register_forward_pre_hook(_open)
+            parent.register_forward_hook(_close)
 
-    # Only within the parent's `forward` is the input known not to change between the calls.
-    def _open(self, *_: Any) -> None:
-        if not torch.is_grad_enabled():
-            self._is_open = True
-
-    def _close(self, *_: Any) -> None:
-        if self._is_open:
-            self._is_open, self._results = False, None
-
-    def take(self, position: int, x: torch.Tensor) -> torch.Tensor | None:
-        """A layer's result, or None if it has to multiply by itself."""
-        if not self._is_open or torch.is_grad_enabled():
-            return None
-        if position == 0:
-            self._results = None
-            if not torch.compiler.is_compiling() and not self.refresh():
-                return None
-            if self.operands is None or needs_derivative(x):
-                return None
-            parts = linear(autocast(x), *self.operands).split_with_sizes(self._rows, -1)
-            self._results = x, list(parts)
-        results = self._results
-        if results is None or results[0] is not x:
-            return None
-        y, results[1][position] = results[1][position], None
-        return None if y is None else y.contiguous()
+    def multiply(self, x: torch.Tensor) -> None:
+        """Leaves the results for `take_result`, if one product can give them."""
+        if (results := _scope.results) is None or torch.is_grad_enabled() or needs_derivative(x):
+            return
+        if (torch.compiler.is_compiling() or self.refresh()) and self.operands is not None:
+            joined = linear(autocast(x), *self.operands)
+            results.insert(0, (self._group, x, list(joined.split_with_sizes(self._rows, -1))))
 
     def _read_state(self) -> tuple[list[int], list[int]]:
         """Where the tensors are, and how often the global scales, which we copy, were written."""

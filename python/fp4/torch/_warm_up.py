@@ -1,7 +1,6 @@
 """Compiling a model's kernels before it runs."""
 
 import functools
-import math
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 from tqdm.auto import tqdm
 
 from .._ops.matvec import distinct_counts
-from ._experts import Experts, expert_operands
+from ._experts import Experts
 from ._linear import Linear
 from ._mlp import Fused
 from ._products import activated_linear, linear, max_kernel_tokens
@@ -27,7 +26,7 @@ def _list_products(model: torch.nn.Module) -> Iterator[Product]:
     fused = set()
     for module in model.modules():
         if isinstance(module, Fused) and (operands := module._operands()):
-            fused |= set(module._replaced)
+            fused |= {module._modules[name] for name in module._structure.replaced}
             yield activated_linear, module._modules[module._structure.gate]._dtype, operands
         elif isinstance(module, Linear) and module not in fused:
             joined = module._siblings and module._siblings.refresh() and module._siblings.operands
@@ -36,8 +35,6 @@ def _list_products(model: torch.nn.Module) -> Iterator[Product]:
             first, choices = module._modules[module._first], module.choices
             operands = first.codes, *module.state_dict().values(), first.format, module._activation
             yield functools.partial(_run_experts, module, choices), first._dtype, operands
-            for weights in first, module.down_proj:
-                yield linear, weights._dtype, expert_operands(weights, 0)
 
 
 def _describe(operand: Any) -> Hashable:
@@ -62,9 +59,8 @@ def warm_up(model: torch.nn.Module, *, progress: bool = True) -> None:
     for run, dtype, operands in products.values():
         counts = set(distinct_counts())
         if run in (linear, activated_linear):
-            limit = max_kernel_tokens(operands[0].new_empty(0, dtype=dtype))
-            if limit < math.inf:
-                counts = {count for count in counts if count <= limit} | {int(limit) + 1}
+            limit = max_kernel_tokens(operands[0].device, dtype)
+            counts = {count for count in counts if count <= limit} | {limit + 1}
         calls += [functools.partial(_run, run, dtype, operands, count) for count in counts]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         done = pool.map(lambda call: call(), calls)
