@@ -18,7 +18,6 @@ using namespace mlir::fp4;
 
 using reference::Interpreter;
 using reference::splat;
-using reference::stored;
 using reference::Tensor;
 
 static Tensor exactScalar(int64_t value) {

@@ -13,8 +13,6 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 using reference::Interpreter;
-using reference::splat;
-using reference::stored;
 using reference::Sum;
 using reference::Tensor;
 

@@ -1,4 +1,5 @@
 # ruff: noqa: F821 (lit defines `config`)
+# mypy: disable-error-code="name-defined"
 import lit.formats
 
 config.name = "downstream"

@@ -96,7 +96,8 @@ static bool isSame(const LoopNest &loops, const Element &first,
   auto isEqual = [&](AffineExpr one, AffineExpr other) {
     return one && other && loops.normalize(one) == loops.normalize(other);
   };
-  if (--budget < 0 || lhs.getType() != rhs.getType() ||
+  --budget;
+  if (budget < 0 || lhs.getType() != rhs.getType() ||
       static_cast<bool>(lhs.pick) != static_cast<bool>(rhs.pick) ||
       (lhs.pick && !isSame(loops, *lhs.pick, *rhs.pick, budget)))
     return false;
