@@ -30,6 +30,8 @@ def list_products(model, *inputs):
             if operator.namespace == "fp4":
                 names = [argument.name for argument in operator._schema.arguments]
                 found.append(dict(zip(names, arguments, strict=False)).get("activation"))
+                if operator is torch.ops.fp4.mixture.default:
+                    found.append(None)  # Its down projection.
             return operator(*arguments, **options or {})
 
     with Mode():
@@ -56,7 +58,8 @@ def test_four_products_a_layer(tmp_path, kind, activation):
     for _ in range(2):
         torch.testing.assert_close(compiled(tokens, use_cache=False).logits, model(tokens).logits)
     (graph,) = graphs
-    assert sum(getattr(node.target, "namespace", "") == "fp4" for node in graph.graph.nodes) == 4
+    calls = [n.target for n in graph.graph.nodes if getattr(n.target, "namespace", "") == "fp4"]
+    assert len(calls) + calls.count(torch.ops.fp4.mixture.default) == 4
 
 
 class Block(torch.nn.Module):
