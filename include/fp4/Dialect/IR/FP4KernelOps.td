@@ -27,6 +27,9 @@ def FP4_KernelOp : FP4_Op<"kernel", [
     is `chained` stands before or after a product's. It may be launched early
     too, but touches no memory until the one before it has ended.
 
+    A kernel that is `joined` is independent of the one before it in its block,
+    and its workgroups run in the same launch.
+
     ```mlir
     fp4.kernel schedule(#fp4.schedule<atom = <mma, lanes = 8 x 4>, vectors = 8,
                                       rows = 16, step_rows = 16, step_k = 128>) {
@@ -38,14 +41,15 @@ def FP4_KernelOp : FP4_Op<"kernel", [
   let arguments = (ins
     OptionalAttr<FP4_ScheduleAttr>:$schedule,
     UnitAttr:$constant_matrix,
-    UnitAttr:$chained
+    UnitAttr:$chained,
+    UnitAttr:$joined
   );
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     (`schedule` `(` qualified($schedule)^ `)`)?
     (`constant_matrix` $constant_matrix^)? (`chained` $chained^)?
-    (`->` type($results)^)? $region attr-dict
+    (`joined` $joined^)? (`->` type($results)^)? $region attr-dict
   }];
   let hasRegionVerifier = 1;
   let hasCanonicalizer = 1;
