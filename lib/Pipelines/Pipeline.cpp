@@ -31,6 +31,7 @@ void fp4::buildFusionPipeline(OpPassManager &pm, bool standalone, bool relaxed,
   input.addPass(createExpandFormatsPass());
   input.addPass(createFuseEpiloguesPass());
   input.addPass(createCheckOpsPass());
+  input.addPass(createFuseProloguesPass());
 }
 
 static void buildKernelPipeline(OpPassManager &pm,
@@ -53,6 +54,7 @@ static void buildKernelPipeline(OpPassManager &pm,
 
   pm.addPass(createBufferizePass());
   pm.addNestedPass<func::FuncOp>(createTileElementwisePass());
+  pm.addNestedPass<func::FuncOp>(createJoinKernelsPass());
   pm.addPass(createDispatchVariantsPass());
   OpPassManager &buffers = pm.nest<func::FuncOp>();
   buffers.addPass(createSpecializeStridesPass());

@@ -28,6 +28,10 @@ struct Schedule {
   int64_t getSubgroups() const {
     return rowSubgroups * kSubgroups * vectorSubgroups;
   }
+  /// Whether the kernels of the two could share a launch.
+  bool hasWorkgroupsOf(const Schedule &other) const {
+    return getThreads() == other.getThreads() && resident == other.resident;
+  }
   int64_t getThreads() const { return getSubgroups() * atom.getSubgroupSize(); }
   int64_t getSubgroupVectors() const { return vectors / vectorSubgroups; }
   /// The f32 registers in which a lane adds up one product.

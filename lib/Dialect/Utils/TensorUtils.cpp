@@ -33,16 +33,16 @@ Value fp4::createElementwise(
     OpBuilder &b, Location loc, ValueRange inputs, Value init,
     function_ref<Value(OpBuilder &, ValueRange)> body) {
   int64_t rank = cast<ShapedType>(init.getType()).getRank();
-  return linalg::GenericOp::create(
-             b, loc, init.getType(), inputs, init,
-             SmallVector<AffineMap>(inputs.size() + 1,
-                                    b.getMultiDimIdentityMap(rank)),
-             SmallVector<utils::IteratorType>(rank,
-                                              utils::IteratorType::parallel),
-             [&](OpBuilder &b, Location loc, ValueRange args) {
-               linalg::YieldOp::create(b, loc, body(b, args));
-             })
-      .getResult(0);
+  auto op = linalg::GenericOp::create(
+      b, loc, init.getType(), inputs, init,
+      SmallVector<AffineMap>(inputs.size() + 1, b.getMultiDimIdentityMap(rank)),
+      SmallVector<utils::IteratorType>(rank, utils::IteratorType::parallel),
+      [](OpBuilder &, Location, ValueRange) {});
+  // Affine's builders look at the op around a block, so that must exist first.
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(op.getBody());
+  linalg::YieldOp::create(b, loc, body(b, op.getBody()->getArguments()));
+  return op.getResult(0);
 }
 
 SmallVector<Value> fp4::createIndices(OpBuilder &b, Location loc,

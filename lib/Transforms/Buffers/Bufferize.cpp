@@ -5,8 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/IR/Ownership.h"
-#include "ForwardSlices.h"
+#include "ForwardResults.h"
 #include "HostCalls.h"
+#include "Insertions.h"
 #include "Passes.h"
 #include "Transforms/Utils/CallerBuffers.h"
 #include "Transforms/Utils/SharedMemory.h"
@@ -43,27 +44,14 @@ static void stateResultSizes(func::FuncOp function, func::ReturnOp ret) {
 
   // A result's size must be checked before any kernel writes to it.
   for (auto size : llvm::to_vector(function.getOps<ResultSizeOp>())) {
+    if (auto dim = size.getSize().getDefiningOp<tensor::DimOp>();
+        dim && isa<BlockArgument>(dim.getSource()) && dim.getConstantIndex())
+      dim->moveAfter(dim.getIndex().getDefiningOp());
     if (Operation *definition = size.getSize().getDefiningOp())
       size->moveAfter(definition);
     else
       size->moveBefore(&function.front().front());
   }
-}
-
-/// The operand holding the `tensor.empty` that becomes `result`, if any.
-static OpOperand *findEmptyDestination(Value result) {
-  auto value = dyn_cast<OpResult>(result);
-  if (!value)
-    return nullptr;
-  Operation *op = value.getOwner();
-  if (auto cast = dyn_cast<tensor::CastOp>(op))
-    return findEmptyDestination(cast.getSource());
-  if (auto kernel = dyn_cast<KernelOp>(op))
-    return findEmptyDestination(
-        kernel.getBody()->getTerminator()->getOperand(value.getResultNumber()));
-  auto writer = dyn_cast<DestinationStyleOpInterface>(op);
-  OpOperand *init = writer ? writer.getTiedOpOperand(value) : nullptr;
-  return init && init->get().getDefiningOp<tensor::EmptyOp>() ? init : nullptr;
 }
 
 static void convertSignature(func::FuncOp function, func::ReturnOp ret) {
@@ -105,9 +93,13 @@ static void convertSignature(func::FuncOp function, func::ReturnOp ret) {
       empty->set(
           b.createOrFold<tensor::CastOp>(loc, empty->get().getType(), tensor));
     }
+    bool isInPlace =
+        empty ||
+        (isa<BlockArgument>(buffer) &&
+         succeeded(updateInPlace(result, cast<BlockArgument>(buffer))));
     b.setInsertionPoint(end);
     bufferization::MaterializeInDestinationOp::create(
-        b, loc, /*result=*/Type(), result, buffer, /*restrict=*/!empty,
+        b, loc, /*result=*/Type(), result, buffer, /*restrict=*/!isInPlace,
         /*writable=*/true);
   }
   ret->setOperands({});
@@ -180,6 +172,7 @@ static LogicalResult prepare(func::FuncOp function) {
   splitStridedSlices(function);
   convertSignature(function, ret);
   viewArguments(function);
+  writeIntoSlices(function);
   // Each use gets memory of its own, so no buffer is ever written twice.
   for (auto empty : collectOps<tensor::EmptyOp>(function)) {
     for (OpOperand &use : llvm::make_early_inc_range(empty->getUses())) {
@@ -270,7 +263,7 @@ static LogicalResult bufferize(func::FuncOp function) {
     b.replaceOpWithNewOp<linalg::CopyOp>(copy, copy.getSource(),
                                          copy.getTarget());
   }
-  forwardSlices(function);
+  forwardResults(function);
   return success();
 }
 

@@ -1,7 +1,10 @@
 fp4_add_library(FP4Buffers
   Bufferize.cpp
-  ForwardSlices.cpp
+  ForwardResults.cpp
   HostCalls.cpp
+  InlinedPrologue.cpp
+  Insertions.cpp
+  JoinKernels.cpp
   Pack.cpp
   PrepareImage.cpp
   QuantizeBlock.cpp

@@ -39,10 +39,20 @@ def TileElementwisePass : Pass<"fp4-tile-elementwise", "::mlir::func::FuncOp"> {
   let description = [{
     Makes kernels of the elementwise ops that are no epilogue, and of
     `fp4.prepare_vectors` and `fp4.store_blocks`, unless that is already in one.
+    Those two run the prologue that would write their source. Each of its
+    reductions takes a phase of a workgroup.
   }];
   let dependentDialects = ["::mlir::math::MathDialect", "::mlir::ub::UBDialect",
                            "::mlir::vector::VectorDialect","::mlir::fp4::FP4Dialect", "::mlir::gpu::GPUDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def JoinKernelsPass : Pass<"fp4-join-kernels", "::mlir::func::FuncOp"> {
+  let summary = "Mark the kernels that can share a launch";
+  let description = [{
+    Up to four independent kernels that read the same memory, as those for q, k
+    and v do, are made adjacent and `joined`, if their workgroups are alike.
+  }];
 }
 
 #endif // FP4_LIB_TRANSFORMS_BUFFERS_PASSES_TD

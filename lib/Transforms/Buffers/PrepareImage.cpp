@@ -51,7 +51,16 @@ static Value readBlock(BitBuilder &b, Value buffer, SmallVector<Value> row,
 
 /// The eight elements of `row` from `column` on, as 16-bit floats.
 static Value readWord(BitBuilder &b, PrepareVectorsOp op,
-                      const SmallVector<Value> &row, Value column) {
+                      InlinedPrologue *prologue, const SmallVector<Value> &row,
+                      Value column) {
+  if (prologue) {
+    int64_t last = op.getSource().getType().getShape().back() - wordElements;
+    Value word = prologue->read(b, row, b.with<arith::MinUIOp>(column, last),
+                                wordElements);
+    return arith::SelectOp::create(
+        b, b.compare(arith::CmpIPredicate::ule, column, last), word,
+        b.real(word.getType(), 0));
+  }
   if (!op.getScales())
     return readBlock(b, op.getSource(), row, column, wordElements);
   int64_t block = getBlockSize(getElementTypeOrSelf(op.getScales()));
@@ -74,8 +83,24 @@ static Value readWord(BitBuilder &b, PrepareVectorsOp op,
   return arith::TruncFOp::create(b, type.clone(b.getBF16Type()), values);
 }
 
-void fp4::writeImagePart(BitBuilder &b, PrepareVectorsOp op,
-                         ValueRange indices) {
+SmallVector<Value> fp4::getSourceRow(BitBuilder &b, PrepareVectorsOp op,
+                                     ValueRange place) {
+  SmallVector<Value> row = place.drop_back(2);
+  if (op.getSource().getType().getRank() ==
+      static_cast<int64_t>(row.size()) + 1)
+    return row;
+  // Vectors past N repeat the last one. Their sums are dropped.
+  Value count = b.createOrFold<memref::DimOp>(op.getSource(), row.size());
+  Value vector = b.createOrFold<arith::AddIOp>(
+      b.with<arith::MulIOp>(place.end()[-2], PrepareVectorsOp::tileVectors),
+      place.back());
+  row.push_back(
+      arith::MinUIOp::create(b, vector, b.with<arith::SubIOp>(count, 1)));
+  return row;
+}
+
+void fp4::writeImagePart(BitBuilder &b, PrepareVectorsOp op, ValueRange indices,
+                         InlinedPrologue *prologue) {
   ValueRange batch = indices.drop_back(4);
   auto [vectorTile, kTile, word, vector] =
       std::tuple(indices.end()[-4], indices.end()[-3], indices.end()[-2],
@@ -85,16 +110,10 @@ void fp4::writeImagePart(BitBuilder &b, PrepareVectorsOp op,
                                          inner);
   };
 
-  // Vectors past N repeat the last one. Their sums are dropped.
-  SmallVector<Value> row = batch;
-  if (op.getSource().getType().getRank() >
-      static_cast<int64_t>(batch.size()) + 1) {
-    Value count = b.createOrFold<memref::DimOp>(op.getSource(), batch.size());
-    row.push_back(arith::MinUIOp::create(
-        b, index(vectorTile, PrepareVectorsOp::tileVectors, vector),
-        b.with<arith::SubIOp>(count, 1)));
-  }
-  // Nor does it matter what the image has for the padding of a group's tile.
+  SmallVector<Value> place = batch;
+  place.append({vectorTile, vector});
+  SmallVector<Value> row = getSourceRow(b, op, place);
+  // It does not matter what the image has for the padding of a group's tile.
   if (auto view = op.getSource().getDefiningOp<ViewGroupedOp>()) {
     Value source = memref::LoadOp::create(b, view.getSources(), row);
     b.setInsertionPoint(
@@ -105,8 +124,9 @@ void fp4::writeImagePart(BitBuilder &b, PrepareVectorsOp op,
                       b.with<arith::MulIOp>(word, wordElements));
   std::array<SmallVector<Value, 2>, lanes> pieces;
   for (auto [lane, own] : llvm::enumerate(pieces)) {
-    Value elements = readWord(
-        b, op, row, b.with<arith::AddIOp>(first, lane * words * wordElements));
+    Value elements =
+        readWord(b, op, prologue, row,
+                 b.with<arith::AddIOp>(first, lane * words * wordElements));
     own =
         splitIntoPieces(b, elements, op.getImage().getType().getElementType());
   }
@@ -118,7 +138,7 @@ void fp4::writeImagePart(BitBuilder &b, PrepareVectorsOp op,
         pairs.push_back(b.pick(own[piece], 2, pair, wordElements / 2));
       Value block =
           index(word, wordElements / 2, b.integer(b.getIndexType(), pair));
-      SmallVector<Value> place = batch;
+      place = batch;
       place.append({kTile, b.integer(b.getIndexType(), piece), vectorTile,
                     b.with<arith::MulIOp>(
                         index(block, PrepareVectorsOp::tileVectors, vector),

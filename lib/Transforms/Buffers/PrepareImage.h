@@ -7,6 +7,7 @@
 #ifndef FP4_LIB_TRANSFORMS_BUFFERS_PREPAREIMAGE_H
 #define FP4_LIB_TRANSFORMS_BUFFERS_PREPAREIMAGE_H
 
+#include "InlinedPrologue.h"
 #include "Support/BitBuilder.h"
 #include "fp4/Dialect/IR/FP4.h"
 
@@ -16,7 +17,13 @@ namespace mlir::fp4 {
 SmallVector<OpFoldResult> getImageThreads(OpBuilder &b, PrepareVectorsOp op);
 
 /// The work of the thread at `indices` among them.
-void writeImagePart(BitBuilder &b, PrepareVectorsOp op, ValueRange indices);
+void writeImagePart(BitBuilder &b, PrepareVectorsOp op, ValueRange indices,
+                    InlinedPrologue *prologue);
+
+/// The row of the source that fills `place`: its batch, its tile of vectors,
+/// and its position in that.
+SmallVector<Value> getSourceRow(BitBuilder &b, PrepareVectorsOp op,
+                                ValueRange place);
 
 } // namespace mlir::fp4
 

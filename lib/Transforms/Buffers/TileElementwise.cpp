@@ -5,11 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/IR/Ownership.h"
+#include "InlinedPrologue.h"
 #include "Passes.h"
 #include "PrepareImage.h"
 #include "QuantizeBlock.h"
 #include "SortByExpert.h"
 #include "Target/Chip.h"
+#include "Transforms/Utils/Accesses.h"
+#include "Transforms/Utils/Prologues.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -54,10 +57,7 @@ static LogicalResult tile(Operation *op, ArrayRef<OpFoldResult> sizes,
   Location loc = op->getLoc();
   AffineExpr s0, s1;
   bindSymbols(b.getContext(), s0, s1);
-  OpFoldResult total = b.getIndexAttr(1);
-  for (OpFoldResult size : sizes)
-    total =
-        affine::makeComposedFoldedAffineApply(b, loc, s0 * s1, {total, size});
+  OpFoldResult total = multiplySizes(b, loc, sizes);
 
   Operation *workgroups = nullptr;
   auto enterKernel = [&]() -> Value {
@@ -88,6 +88,66 @@ static LogicalResult tile(Operation *op, ArrayRef<OpFoldResult> sizes,
     createKernel(b, workgroups);
   b.eraseOp(op);
   return success();
+}
+
+/// As `tile`, for the indices of `rows` and then of `within`. A workgroup takes
+/// each row, and first runs the reductions of `prologue` on `getRow` of it.
+static LogicalResult
+tileByRows(Operation *op, InlinedPrologue &prologue,
+           ArrayRef<OpFoldResult> rows, ArrayRef<OpFoldResult> within,
+           BodyFn body,
+           function_ref<SmallVector<Value>(BitBuilder &, ValueRange)> getRow =
+               nullptr) {
+  IRRewriter rewriter(op);
+  Location loc = op->getLoc();
+  BitBuilder b(loc, rewriter);
+  OpFoldResult count = multiplySizes(b, loc, rows),
+               threads = multiplySizes(b, loc, within);
+  if (!isZeroInteger(count) && !isZeroInteger(threads)) {
+    Value workgroup = enterForall<gpu::GPUBlockMappingAttr>(b, loc, count);
+    Operation *workgroups = b.getBlock()->getParentOp();
+    SmallVector<Value> indices = delinearize(b, loc, workgroup, rows);
+    prologue.reduceRow(b, getRow ? getRow(b, indices) : indices);
+    Value thread = enterForall<gpu::GPUThreadMappingAttr>(b, loc, threads);
+    llvm::append_range(indices, delinearize(b, loc, thread, within));
+    if (failed(body(b, indices)))
+      return failure();
+    createKernel(rewriter, workgroups);
+  }
+  rewriter.eraseOp(op);
+  return success();
+}
+
+/// The extents of `buffer`, with its rows counted in runs of `length`.
+static SmallVector<OpFoldResult> countRuns(Operation *op, Value buffer,
+                                           int64_t length) {
+  OpBuilder b(op);
+  SmallVector<OpFoldResult> sizes =
+      memref::getMixedSizes(b, op->getLoc(), buffer);
+  sizes.back() = affine::makeComposedFoldedAffineApply(
+      b, op->getLoc(), b.getAffineSymbolExpr(0).floorDiv(length),
+      {sizes.back()});
+  return sizes;
+}
+
+/// A prologue with reductions that no other op runs.
+static LogicalResult tilePrologue(linalg::GenericOp op, const Chip &chip) {
+  Value output = op.getOutputs().front();
+  int64_t k = cast<MemRefType>(output.getType()).getShape().back(),
+          length = std::gcd(std::max<int64_t>(k, 1), int64_t{8});
+  InlinedPrologue prologue(op, output, chip);
+  SmallVector<OpFoldResult> sizes = countRuns(op, output, length);
+  return tileByRows(
+      op, prologue, ArrayRef(sizes).drop_back(), sizes.back(),
+      [&](OpBuilder &builder, ValueRange indices) {
+        BitBuilder b(op.getLoc(), builder);
+        SmallVector<Value> place = indices;
+        place.back() = b.with<arith::MulIOp>(place.back(), length);
+        vector::TransferWriteOp::create(
+            b, prologue.read(b, indices.drop_back(), place.back(), length),
+            output, place, ArrayRef(true));
+        return success();
+      });
 }
 
 /// The elements that one thread of `op` takes from a row. With only one, a
@@ -138,7 +198,8 @@ static LogicalResult tileElements(linalg::LinalgOp op) {
   });
 }
 
-static void storeBlock(BitBuilder &b, StoreBlocksOp op, ValueRange indices) {
+static void storeBlock(BitBuilder &b, StoreBlocksOp op, ValueRange indices,
+                       InlinedPrologue *prologue) {
   auto at = [&](int64_t perBlock) {
     SmallVector<Value> scaled = indices;
     scaled.back() = b.with<arith::MulIOp>(scaled.back(), perBlock);
@@ -152,9 +213,12 @@ static void storeBlock(BitBuilder &b, StoreBlocksOp op, ValueRange indices) {
   };
   auto type = VectorType::get(op.getBlockAttr().getInt(),
                               op.getSource().getType().getElementType());
-  Value values = vector::TransferReadOp::create(
-      b, type, op.getSource(), at(type.getNumElements()),
-      /*padding=*/std::nullopt, ArrayRef(true));
+  SmallVector<Value> first = at(type.getNumElements());
+  Value values = prologue ? prologue->read(b, indices.drop_back(), first.back(),
+                                           type.getNumElements())
+                          : vector::TransferReadOp::create(
+                                b, type, op.getSource(), first,
+                                /*padding=*/std::nullopt, ArrayRef(true));
   if (!op.quantizes())
     return write(values, op.getOutputs().front());
   Value scales = op.getOutputs().back();
@@ -166,28 +230,50 @@ static void storeBlock(BitBuilder &b, StoreBlocksOp op, ValueRange indices) {
   memref::StoreOp::create(b, block.scale, scales, indices);
 }
 
-static LogicalResult tileBlocks(StoreBlocksOp op) {
-  OpBuilder b(op);
+static LogicalResult tileBlocks(StoreBlocksOp op, InlinedPrologue *prologue) {
   SmallVector<OpFoldResult> sizes =
-      memref::getMixedSizes(b, op.getLoc(), op.getSource());
-  sizes.back() = affine::makeComposedFoldedAffineApply(
-      b, op.getLoc(), b.getAffineSymbolExpr(0).floorDiv(op.getBlock()),
-      {sizes.back()});
-  return tile(op, sizes, [&](OpBuilder &builder, ValueRange indices) {
+      countRuns(op, op.getSource(), op.getBlockAttr().getInt());
+  auto body = [&](OpBuilder &builder, ValueRange indices) {
     BitBuilder b(op.getLoc(), builder);
-    storeBlock(b, op, indices);
+    storeBlock(b, op, indices, prologue);
     return success();
-  });
+  };
+  if (!prologue || !prologue->hasReductions())
+    return tile(op, sizes, body);
+  if (!isInKernel(op))
+    return tileByRows(op, *prologue, ArrayRef(sizes).drop_back(), sizes.back(),
+                      body);
+
+  auto stage =
+      cast<MemRefType>(getRoots(op.getOutputs().front()).front().getType());
+  BitBuilder b(op.getLoc(), OpBuilder(op));
+  prologue->reduceAll(b, llvm::product_of(stage.getShape().drop_back()));
+  return tile(op, sizes, body);
 }
 
-static LogicalResult tileImage(PrepareVectorsOp op) {
+static LogicalResult tileImage(PrepareVectorsOp op, InlinedPrologue *prologue) {
   OpBuilder b(op);
-  return tile(op, getImageThreads(b, op),
-              [&](OpBuilder &builder, ValueRange indices) {
-                BitBuilder b(op.getLoc(), builder);
-                writeImagePart(b, op, indices);
-                return success();
-              });
+  SmallVector<OpFoldResult> sizes = getImageThreads(b, op);
+  auto body = [&](OpBuilder &builder, ValueRange indices) {
+    BitBuilder b(op.getLoc(), builder);
+    writeImagePart(b, op, indices, prologue);
+    return success();
+  };
+  if (!prologue || !prologue->hasReductions())
+    return tile(op, sizes, body);
+
+  // The position in a tile of vectors moves ahead of the two indices along K.
+  std::rotate(sizes.end() - 3, sizes.end() - 1, sizes.end());
+  return tileByRows(
+      op, *prologue, ArrayRef(sizes).drop_back(2), ArrayRef(sizes).take_back(2),
+      [&](OpBuilder &builder, ValueRange rotated) {
+        SmallVector<Value> indices = rotated;
+        std::rotate(indices.end() - 3, indices.end() - 2, indices.end());
+        return body(builder, indices);
+      },
+      [&](BitBuilder &b, ValueRange place) {
+        return getSourceRow(b, op, place);
+      });
 }
 
 static LogicalResult tileGrouping(GroupExpertsOp op) {
@@ -200,25 +286,66 @@ static LogicalResult tileGrouping(GroupExpertsOp op) {
   return success();
 }
 
+/// Tiles the ops that stage or prepare vectors, each with its prologue.
+static LogicalResult tileReaders(func::FuncOp function) {
+  SmallVector<std::pair<Operation *, linalg::GenericOp>> readers;
+  function.walk([&](DestinationStyleOpInterface op) {
+    if (isa<StoreBlocksOp, PrepareVectorsOp>(op) && op.hasPureBufferSemantics())
+      readers.emplace_back(op, InlinedPrologue::find(op->getOperand(0)));
+  });
+  SetVector<Operation *> inlined;
+  for (auto [op, producer] : readers) {
+    const Chip *chip = findChipOf(op);
+    if (!chip)
+      return failure();
+    InlinedPrologue prologue(producer, op->getOperand(0), *chip);
+    InlinedPrologue *own = producer ? &prologue : nullptr;
+    if (producer)
+      inlined.insert(producer);
+    if (failed(isa<StoreBlocksOp>(op)
+                   ? tileBlocks(cast<StoreBlocksOp>(op), own)
+                   : tileImage(cast<PrepareVectorsOp>(op), own)))
+      return failure();
+  }
+  for (Operation *op : inlined)
+    op->erase();
+  return success();
+}
+
+static LogicalResult tileAll(func::FuncOp function) {
+  bool hasPrologues =
+      llvm::any_of(function.getOps<linalg::GenericOp>(), isPrologue);
+  if (failed(tileReaders(function)))
+    return failure();
+  for (auto op : collectOps<linalg::LinalgOp>(function)) {
+    if (isInKernel(op) || !op.hasPureBufferSemantics() ||
+        op.getNumReductionLoops() != 0)
+      continue;
+    const Chip *chip = findChipOf(op);
+    bool reduces =
+        isPrologue(op) && !op.getBlock()->getOps<scf::ParallelOp>().empty();
+    if (!chip ||
+        failed(reduces ? tilePrologue(cast<linalg::GenericOp>(*op), *chip)
+                       : tileElements(op)))
+      return failure();
+  }
+  for (GroupExpertsOp op : collectOps<GroupExpertsOp>(function))
+    if (op.hasPureBufferSemantics() && failed(tileGrouping(op)))
+      return failure();
+  // Each phase of a prologue was given all the ops before it, needed or not.
+  if (hasPrologues)
+    simplify(function);
+  return success();
+}
+
 namespace {
 struct TileElementwisePass
     : fp4::impl::TileElementwisePassBase<TileElementwisePass> {
   void runOnOperation() override {
     if (!isOwned(getOperation()))
       return;
-    for (auto op : collectOps<linalg::LinalgOp>(getOperation()))
-      if (!isInKernel(op) && op.hasPureBufferSemantics() &&
-          op.getNumReductionLoops() == 0 && failed(tileElements(op)))
-        return signalPassFailure();
-    for (StoreBlocksOp op : collectOps<StoreBlocksOp>(getOperation()))
-      if (op.hasPureBufferSemantics() && failed(tileBlocks(op)))
-        return signalPassFailure();
-    for (GroupExpertsOp op : collectOps<GroupExpertsOp>(getOperation()))
-      if (op.hasPureBufferSemantics() && failed(tileGrouping(op)))
-        return signalPassFailure();
-    for (PrepareVectorsOp op : collectOps<PrepareVectorsOp>(getOperation()))
-      if (op.hasPureBufferSemantics() && failed(tileImage(op)))
-        return signalPassFailure();
+    if (failed(tileAll(getOperation())))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -3,7 +3,9 @@ fp4_add_library(FP4Fusion
   CheckSizes.cpp
   ExpandFormats.cpp
   FuseEpilogues.cpp
+  FusePrologues.cpp
   IndexRanges.cpp
+  PairRows.cpp
   SinkReshapes.cpp
   SliceProducts.cpp
   PASSES

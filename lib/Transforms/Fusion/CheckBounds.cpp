@@ -61,14 +61,19 @@ static bool isAlwaysInside(AffineExpr expr, ArrayRef<int64_t> loops,
   });
 }
 
-/// Makes what `read` gives NaN where `isClamped` holds, if it is floats.
-static void poison(Operation *read, Value isClamped) {
-  Value result = read->getResult(0);
+/// Makes what `access` reads or writes NaN where `isClamped` holds, if it is
+/// floats.
+static void poison(Operation *access, Value isClamped) {
+  auto write = dyn_cast<tensor::InsertSliceOp>(access);
+  Value result = write ? Value(write.getSource()) : access->getResult(0);
   auto element = dyn_cast<FloatType>(getElementTypeOrSelf(result));
   if (!element || isFP4(element))
     return;
-  ImplicitLocOpBuilder b(read->getLoc(), read->getNextNode());
+  ImplicitLocOpBuilder b(access->getLoc(),
+                         write ? access : access->getNextNode());
   SmallVector<OpOperand *> uses(llvm::make_pointer_range(result.getUses()));
+  if (write)
+    uses = {&write.getSourceMutable()};
   auto select = [&](OpBuilder &builder, ValueRange values) -> Value {
     Value nan = arith::ConstantOp::create(
         builder, b.getLoc(),
@@ -132,13 +137,14 @@ public:
             b.getIndexAttr((int64_t{1} << RangeBuilder::extentBits) + 1)));
   }
 
-  LogicalResult checkSlice(tensor::ExtractSliceOp op) {
+  template <typename SliceOp>
+  LogicalResult checkSlice(SliceOp op, Value whole) {
     SmallVector<Limit> limits;
     OpOperand *nextOffset = op.getOffsetsMutable().begin();
     for (auto [dim, offset, size, stride] : llvm::enumerate(
              op.getMixedOffsets(), op.getMixedSizes(), op.getMixedStrides())) {
       OpOperand *operand = isa<Value>(offset) ? nextOffset++ : nullptr;
-      OpFoldResult extent = getExtent(op.getSource(), dim);
+      OpFoldResult extent = getExtent(whole, dim);
       IndexRange range = b.multiply(b.loop(0, size), b.point(stride));
       if (operand && deviceValues.contains(operand->get())) {
         limits.push_back(
@@ -375,7 +381,10 @@ LogicalResult fp4::checkBounds(func::FuncOp function) {
             .Case(
                 [&](linalg::LinalgOp op) { return checker().checkLinalg(op); })
             .Case([&](tensor::ExtractSliceOp op) {
-              return checker().checkSlice(op);
+              return checker().checkSlice(op, op.getSource());
+            })
+            .Case([&](tensor::InsertSliceOp op) {
+              return checker().checkSlice(op, op.getDest());
             })
             .Case([&](tensor::ExtractOp op) {
               return checker().checkExtract(op);

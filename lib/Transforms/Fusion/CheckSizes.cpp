@@ -145,6 +145,31 @@ public:
                    b.getIndexAttr(size), getSize(op.getSource(), dim));
   }
 
+  void checkInsertSlice(tensor::InsertSliceOp op) {
+    SmallVector<OpFoldResult> sizes;
+    for (auto [dim, size] : llvm::enumerate(op.getMixedSizes()))
+      if (!op.getDroppedDims().test(dim))
+        sizes.push_back(size);
+    checkShape("tensor.insert_slice's source", sizes, op.getSource());
+  }
+
+  void checkConcat(tensor::ConcatOp op) {
+    SmallVector<OpFoldResult> sizes = getSizes(op.getInputs().front());
+    OpFoldResult total = b.getIndexAttr(0);
+    for (auto [index, piece] : llvm::enumerate(op.getInputs())) {
+      sizes[op.getDim()] = getSize(piece, op.getDim());
+      total = apply(b.getAffineSymbolExpr(0) + b.getAffineSymbolExpr(1),
+                    {total, sizes[op.getDim()]});
+      checkShape(llvm::formatv("operand {0} of tensor.concat", index).str(),
+                 sizes, piece);
+    }
+    sizes[op.getDim()] = total;
+    for (auto [dim, size] : llvm::enumerate(op.getType().getShape()))
+      if (ShapedType::isStatic(size))
+        checkEqual("dimension " + Twine(dim) + " of tensor.concat",
+                   b.getIndexAttr(size), sizes[dim]);
+  }
+
   void checkExpandShape(tensor::ExpandShapeOp op) {
     SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
     for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
@@ -223,6 +248,8 @@ struct CheckSizesPass : fp4::impl::CheckSizesPassBase<CheckSizesPass> {
           .Case([&](UnswizzleOp op) { checker.checkUnswizzle(op); })
           .Case([&](linalg::LinalgOp op) { checker.checkLinalg(op); })
           .Case([&](tensor::CastOp op) { checker.checkCast(op); })
+          .Case([&](tensor::ConcatOp op) { checker.checkConcat(op); })
+          .Case([&](tensor::InsertSliceOp op) { checker.checkInsertSlice(op); })
           .Case([&](tensor::ExpandShapeOp op) { checker.checkExpandShape(op); })
           .Default([&](Operation *op) {
             if (op->hasTrait<OpTrait::Elementwise>())

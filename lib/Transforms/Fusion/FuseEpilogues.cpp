@@ -4,10 +4,14 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Dialect/IR/Ownership.h"
+#include "PairRows.h"
 #include "Passes.h"
 #include "SinkReshapes.h"
 #include "SliceProducts.h"
+#include "Transforms/Utils/Elements.h"
 #include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -102,10 +106,24 @@ static LogicalResult splatToFill(tensor::SplatOp op,
   return success();
 }
 
+static bool repeatsVectors(Operation *op) {
+  return op->getNumResults() == 1 &&
+         skipRepeats(op->getResult(0)) != op->getResult(0) &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<ScaledMatvecOp>);
+}
+
 /// Fuses unless that would compute the producer twice. A producer that only
 /// moves elements, such as a broadcast, costs nothing to repeat.
 static bool shouldFuse(OpOperand *operand) {
   auto producer = operand->get().getDefiningOp<linalg::GenericOp>();
+  // An epilogue keeps the order of its results, and repeated rows are a view.
+  Operation *consumer = operand->getOwner();
+  if (isEpilogue(producer) ? producer.getNumResults() > 1 &&
+                                 !cast<linalg::LinalgOp>(consumer)
+                                      .getMatchingIndexingMap(operand)
+                                      .isIdentity()
+                           : repeatsVectors(consumer))
+    return false;
   if (!producer || producer->hasOneUse())
     return true;
   return llvm::hasSingleElement(*producer.getBody()) &&
@@ -140,15 +158,54 @@ struct GeneralizeParallelOps : OpInterfaceRewritePattern<linalg::LinalgOp> {
 } // namespace
 
 static void fuse(func::FuncOp function, const linalg::ControlFusionFn &control,
-                 bool topDown) {
+                 bool topDown, bool slicesProducts = true) {
   RewritePatternSet patterns(function.getContext());
   patterns.add<GeneralizeParallelOps>(function.getContext());
   patterns.add(splatToFill);
-  populateSliceProductsPatterns(patterns);
+  if (slicesProducts)
+    populateSliceProductsPatterns(patterns);
   linalg::populateElementwiseToLinalgConversionPatterns(patterns);
   linalg::populateElementwiseOpsFusionPatterns(patterns, control);
   linalg::populateMoveInitOperandsToInputPattern(patterns);
   simplify(function, std::move(patterns), topDown);
+}
+
+/// An epilogue can write its piece of a concatenation in place. Any other is an
+/// elementwise op, which fuses with its neighbours.
+static void expandConcat(RewriterBase &rewriter, tensor::ConcatOp op) {
+  rewriter.setInsertionPoint(op);
+  auto isSums = [](Value piece) {
+    while (isa_and_nonnull<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(
+        piece.getDefiningOp()))
+      piece = piece.getDefiningOp()->getOperand(0);
+    return piece.getDefiningOp<ScaledMatvecOp>() ||
+           isEpilogue(piece.getDefiningOp());
+  };
+  if (!canComputeElement(op) || llvm::any_of(op.getInputs(), isSums))
+    return rewriter.replaceOp(op, *op.decomposeOperation(rewriter));
+
+  auto readPiece = [](OpBuilder &b, Value piece,
+                      ArrayRef<OpFoldResult> indices) {
+    Operation *producer = piece.getDefiningOp();
+    return isElementwiseGeneric(producer) && producer->hasOneUse()
+               ? computeElement(b, piece, indices, extractElement)
+               : extractElement(b, piece, indices);
+  };
+  ReifiedRankedShapedTypeDims sizes;
+  (void)op.reifyResultShapes(rewriter, sizes);
+  SmallVector<Value> dynamicSizes;
+  for (auto [extent, size] : llvm::zip_equal(op.getType().getShape(), sizes[0]))
+    if (ShapedType::isDynamic(extent))
+      dynamicSizes.push_back(
+          getValueOrCreateConstantIndexOp(rewriter, op.getLoc(), size));
+  Value empty = tensor::EmptyOp::create(rewriter, op.getLoc(), op.getType(),
+                                        dynamicSizes);
+  rewriter.replaceOp(
+      op,
+      generate(rewriter, op, empty,
+               [&](OpBuilder &b, Value whole, ArrayRef<OpFoldResult> indices) {
+                 return computeElement(b, whole, indices, readPiece);
+               }));
 }
 
 namespace {
@@ -159,6 +216,23 @@ struct FuseEpiloguesPass : fp4::impl::FuseEpiloguesPassBase<FuseEpiloguesPass> {
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(function))
       if (op.hasPureTensorSemantics())
         moveInitToEpilogue(rewriter, op);
+
+    if (!function.getOps<tensor::ConcatOp>().empty() && isOwned(function)) {
+      fuse(
+          function,
+          [](OpOperand *operand) {
+            // A transposition would hide the order of the rows before it.
+            AffineMap map = cast<linalg::LinalgOp>(operand->getOwner())
+                                .getMatchingIndexingMap(operand);
+            return (map.isIdentity() || !map.isPermutation()) &&
+                   shouldFuse(operand) && haveAtMost(32, operand);
+          },
+          /*topDown=*/true, /*slicesProducts=*/false);
+      pairRows(function);
+      for (auto op : llvm::to_vector(function.getOps<tensor::ConcatOp>()))
+        if (!isFP4(op.getType()))
+          expandConcat(rewriter, op);
+    }
 
     // Each fusion copies both bodies, so fusing a long chain one op at a time
     // is quadratic. Each round instead joins a few of the last round's bodies.

@@ -36,9 +36,21 @@ def FuseEpiloguesPass : Pass<"fp4-fuse-epilogues", "::mlir::func::FuncOp"> {
     `fp4.scaled_matvec` starts from zero and feeds exactly one generic, its
     epilogue, which also adds the original `outs`. An epilogue and its products
     become one kernel. Slices of a product, such as its even and odd rows, become
-    products of slices.
+    products of slices. So do the halves of its heads, if the ops after it pair
+    their rows as a rotary embedding does.
   }];
   let dependentDialects = ["::mlir::fp4::FP4Dialect"];
+}
+
+def FuseProloguesPass : Pass<"fp4-fuse-prologues", "::mlir::func::FuncOp"> {
+  let summary = "Compute the vectors of each product in one op";
+  let description = [{
+    The elementwise ops and views before a product become one `linalg.generic`
+    that reads by index, its prologue. An f32 sum, maximum or minimum that is the
+    same for a whole vector, as a norm's is, becomes an `scf.parallel` in its
+    body. The op that stages or prepares the vectors later runs that body.
+  }];
+  let dependentDialects = ["::mlir::fp4::FP4Dialect", "::mlir::scf::SCFDialect"];
 }
 
 #endif // FP4_LIB_TRANSFORMS_FUSION_PASSES_TD

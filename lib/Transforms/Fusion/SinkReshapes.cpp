@@ -18,12 +18,8 @@ using namespace mlir::fp4;
 
 /// Whether `tensor` is a product, or its epilogue so far.
 static bool isFromProduct(Value tensor) {
-  auto isProduct = [](Value value) {
-    return value.getDefiningOp<ScaledMatvecOp>() != nullptr;
-  };
-  auto generic = tensor.getDefiningOp<linalg::GenericOp>();
-  return isProduct(tensor) || (generic && generic.getNumReductionLoops() == 0 &&
-                               llvm::any_of(generic.getInputs(), isProduct));
+  return tensor.getDefiningOp<ScaledMatvecOp>() ||
+         isEpilogue(tensor.getDefiningOp());
 }
 
 /// The reshape of a product that `input` reads element for element, or null.
@@ -47,25 +43,12 @@ static SmallVector<OpFoldResult> reshapeIndices(OpBuilder &b,
                                                 ArrayRef<OpFoldResult> wide,
                                                 ValueRange indices) {
   Location loc = reshape->getLoc();
-  SmallVector<OpFoldResult> result;
-  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(reshape)) {
-    for (auto [group, index] :
-         llvm::zip_equal(expand.getReassociationIndices(), indices))
-      llvm::append_range(
-          result,
-          delinearize(b, loc, index, wide.slice(group.front(), group.size())));
-    return result;
-  }
-  AffineExpr outer, size, inner;
-  bindSymbols(b.getContext(), outer, size, inner);
-  for (ArrayRef<int64_t> group :
-       cast<tensor::CollapseShapeOp>(reshape).getReassociationIndices()) {
-    OpFoldResult &index = result.emplace_back(b.getIndexAttr(0));
-    for (int64_t dim : group)
-      index = affine::makeComposedFoldedAffineApply(
-          b, loc, outer * size + inner, {index, wide[dim], indices[dim]});
-  }
-  return result;
+  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(reshape))
+    return splitIndices(b, loc, expand.getReassociationIndices(), wide,
+                        getAsOpFoldResult(indices));
+  return mergeIndices(
+      b, loc, cast<tensor::CollapseShapeOp>(reshape).getReassociationIndices(),
+      wide, getAsOpFoldResult(indices));
 }
 
 /// Rebuilds `op` over the source of `reshape`. It reads its other inputs by

@@ -41,7 +41,7 @@ static bool isOnlySliced(tensor::ExtractSliceOp slice) {
 
 /// Whether the slices of `tensor`, a result of `op`, are runs of rows that use
 /// all of it and go separate ways, as q, k and v do. With few vectors, one
-/// kernel then computes them all, and `forwardSlices` has it finish each.
+/// kernel then computes them all, and `forwardResults` has it finish each.
 static bool isBetterWhole(Value tensor, ScaledMatvecOp op) {
   constexpr int64_t maxVectors = 8;
   auto type = cast<ShapedType>(tensor.getType());

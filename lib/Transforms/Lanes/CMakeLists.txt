@@ -2,6 +2,7 @@ fp4_add_library(FP4Lanes
   Distribute.cpp
   DistributeVectors.cpp
   IssueEarly.cpp
+  JoinLaunches.cpp
   LaneAccess.cpp
   LaneEpilogue.cpp
   OperandReads.cpp

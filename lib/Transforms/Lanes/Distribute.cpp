@@ -112,6 +112,8 @@ static LogicalResult verifyPlacement(Operation *op) {
 
 static FailureOr<int64_t> getWorkgroupSize(KernelOp kernel, const Chip &chip) {
   ScheduleAttr schedule = kernel.getScheduleAttr();
+  for (KernelOp other : getJoinedKernels(kernel))
+    schedule = schedule ? schedule : other.getScheduleAttr();
   if (!schedule)
     return std::min(chip.limits.elementsPerWorkgroup,
                     chip.limits.maxWorkgroupSize);
@@ -135,13 +137,16 @@ static void distributeSubgroups(RewriterBase &b, scf::ForallOp forall,
 }
 
 static void distributeThreads(RewriterBase &b, scf::ForallOp forall,
-                              Value thread, Value threads) {
+                              Value thread, Value threads, bool isLast) {
   b.setInsertionPoint(forall);
   // A lone thread needs no divisions to find its iterations.
   if (isOneInteger(threads) && succeeded(scf::forallToForLoop(b, forall)))
     return;
   Location loc = forall.getLoc();
   Iterations iterations(b, forall);
+  // Without a loop around them, the loads of a prologue can be issued early.
+  if (isEqualConstantIntOrValue(iterations.getCount(), threads) && !isLast)
+    return iterations.inlineIteration(thread);
   auto loop = scf::ForOp::create(
       b, loc, thread,
       getValueOrCreateConstantIndexOp(b, loc, iterations.getCount()), threads);
@@ -341,7 +346,7 @@ static LogicalResult distribute(KernelOp kernel, const Chip &chip) {
     if (isSubgroups)
       distributeSubgroups(b, phase, ids[0]);
     else
-      distributeThreads(b, phase, thread, threads);
+      distributeThreads(b, phase, thread, threads, phase == phases.back());
   }
 
   for (auto op : collectOps<linalg::LinalgOp>(launch)) {

@@ -6,6 +6,7 @@
 
 #include "IssueEarly.h"
 
+#include "Transforms/Utils/Accesses.h"
 #include "Transforms/Utils/SharedMemory.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Analysis/SliceAnalysis.h"
@@ -62,15 +63,8 @@ static bool mayOvertake(Operation *op, Operation *wait) {
          !(load && load.getCoherent());
 }
 
-/// Whether `value` comes from a load outside the kernel. Outlining will move
-/// that load into the kernel, behind the wait for the kernel before.
-static bool comesFromLoad(Value value) {
-  Operation *op = value.getDefiningOp();
-  return op && !isa<memref::DimOp, memref::AllocOp>(op) &&
-         (isa<memref::LoadOp>(op) ||
-          llvm::any_of(op->getOperands(), comesFromLoad));
-}
-
+/// Outlining will move a load outside the kernel into it, behind the wait for
+/// the kernel before.
 static bool usesHostLoad(Operation *op) {
   return llvm::any_of(op->getOperands(), [&](Value operand) {
     return operand.getParentBlock() != op->getBlock() && comesFromLoad(operand);
@@ -83,7 +77,8 @@ void fp4::issueFirstStepsEarly(gpu::LaunchOp kernel) {
     if (multiplies(op))
       return;
     if (!firstWait && !isMemoryEffectFree(&op) &&
-        !isa<LoadOp, LoadToSharedOp, AwaitLoadsOp, SyncSubgroupOp>(op))
+        !isa<LoadOp, LoadToSharedOp, LoadToCacheOp, AwaitLoadsOp,
+             SyncSubgroupOp>(op))
       firstWait = &op;
     SetVector<Operation *> slice;
     if (firstWait && mayOvertake(&op, firstWait) &&

@@ -5,8 +5,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/IR/Ownership.h"
+#include "JoinLaunches.h"
 #include "Passes.h"
 #include "Target/Chip.h"
+#include "Transforms/Utils/Accesses.h"
 #include "Transforms/Utils/SharedMemory.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -155,20 +157,43 @@ static void shareDynamically(gpu::LaunchOp launch) {
   launch->removeAttr(gpu::LaunchOp::getNumWorkgroupAttributionsAttrName());
 }
 
-static void outline(gpu::LaunchOp launch, SymbolTable &hostSymbols,
+/// Whether `launch` is joined to `others`. A kernel between them that has
+/// folded away leaves its mark on the next one, so this checks again.
+static bool joins(gpu::LaunchOp launch, ArrayRef<gpu::LaunchOp> others) {
+  auto kernel = dyn_cast<KernelOp>(launch->getParentOp());
+  if (!kernel || !kernel.getJoined())
+    return false;
+  gpu::LaunchOp first = others.front();
+  Operation *next = first->getParentOp();
+  if (!isa<KernelOp>(next) || next->getBlock() != kernel->getBlock() ||
+      !isEqualConstantIntOrValue(first.getBlockSizeX(), launch.getBlockSizeX()))
+    return false;
+  Footprint own(kernel);
+  for (; next != kernel; next = next->getNextNode())
+    if (isa<KernelOp>(next) ? own.conflictsWith(Footprint(next))
+                            : !isMemoryEffectFree(next))
+      return false;
+  return true;
+}
+
+static void outline(ArrayRef<gpu::LaunchOp> launches, SymbolTable &hostSymbols,
                     SymbolTable &kernelSymbols) {
-  auto wrapper = dyn_cast<KernelOp>(launch->getParentOp());
-  ScheduleAttr schedule = wrapper ? wrapper.getScheduleAttr() : nullptr;
-  auto facts = LaunchAttr::get(launch.getContext(),
-                               schedule ? schedule.getResident() : 0,
-                               !launch.getOps<AwaitInputsOp>().empty());
-  if (wrapper) {
-    IRRewriter b(wrapper);
-    b.eraseOp(wrapper.getBody()->getTerminator());
-    b.inlineBlockBefore(wrapper.getBody(), wrapper);
-    b.eraseOp(wrapper);
+  int64_t resident = 0;
+  bool isOverlapped = true;
+  for (gpu::LaunchOp launch : launches) {
+    isOverlapped &= !launch.getOps<AwaitInputsOp>().empty();
+    if (auto wrapper = dyn_cast<KernelOp>(launch->getParentOp())) {
+      if (ScheduleAttr schedule = wrapper.getScheduleAttr())
+        resident = schedule.getResident();
+      IRRewriter b(wrapper);
+      b.eraseOp(wrapper.getBody()->getTerminator());
+      b.inlineBlockBefore(wrapper.getBody(), wrapper);
+      b.eraseOp(wrapper);
+    }
+    Capturer(launch).run();
   }
-  Capturer(launch).run();
+  gpu::LaunchOp launch = joinLaunches(launches);
+  auto facts = LaunchAttr::get(launch.getContext(), resident, isOverlapped);
   shareDynamically(launch);
   SmallVector<Value> operands;
   gpu::GPUFuncOp kernel = outlineKernelFunc(
@@ -215,8 +240,14 @@ struct OutlineKernelsPass
     SymbolTable kernelSymbols(kernels);
     for (func::FuncOp function : functions) {
       markOwned(function);
-      for (gpu::LaunchOp launch : collectOps<gpu::LaunchOp>(function))
-        outline(launch, hostSymbols, kernelSymbols);
+      SmallVector<SmallVector<gpu::LaunchOp>> groups;
+      for (gpu::LaunchOp launch : collectOps<gpu::LaunchOp>(function)) {
+        if (groups.empty() || !joins(launch, groups.back()))
+          groups.emplace_back();
+        groups.back().push_back(launch);
+      }
+      for (ArrayRef<gpu::LaunchOp> launches : groups)
+        outline(launches, hostSymbols, kernelSymbols);
       simplify(function);
     }
     simplify(kernels);

@@ -67,7 +67,8 @@ def OutlineKernelsPass : Pass<"fp4-outline-kernels", "::mlir::ModuleOp"> {
   let summary = "Move all kernels into one `gpu.module`";
   let description = [{
     A kernel takes each buffer as a pointer and its dynamic offset, sizes and
-    strides. Constants and reads of single elements move into the kernel.
+    strides. Constants and reads of single elements move into the kernel. Kernels
+    that are `joined` become one, which branches on the workgroup's number.
   }];
   let dependentDialects = ["::mlir::gpu::GPUDialect",
                            "::mlir::cf::ControlFlowDialect",

@@ -48,21 +48,6 @@ static Value getMisalignment(ImplicitLocOpBuilder &b, Buffer buffer,
                                arith::ConstantIndexOp::create(b, bytes - 1));
 }
 
-/// Moves `kernel` under the condition that all `faults` are zero, and returns
-/// the copy that runs otherwise.
-static KernelOp branch(KernelOp kernel, ArrayRef<Value> faults) {
-  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
-  Value zero = arith::ConstantIndexOp::create(b, 0), any = zero;
-  for (Value fault : faults)
-    any = b.createOrFold<arith::OrIOp>(any, fault);
-  auto choice = scf::IfOp::create(
-      b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, any, zero),
-      /*withElseRegion=*/true);
-  auto general = cast<KernelOp>(choice.getElseBodyBuilder().clone(*kernel));
-  kernel->moveBefore(choice.thenYield());
-  return general;
-}
-
 /// Gives a copy that needs more registers for its addresses at most `prefetch`
 /// steps in flight, and half the resident threads.
 static void relax(KernelOp kernel, int64_t prefetch) {
@@ -75,9 +60,30 @@ static void relax(KernelOp kernel, int64_t prefetch) {
   kernel.setScheduleAttr(schedule.toAttribute());
 }
 
-static void assumeAlignedRows(KernelOp kernel, ArrayRef<OperandRead> operands,
+/// Moves the `kernels` of a launch under the condition that all `faults` are
+/// zero. Otherwise copies run, relaxed to `prefetch`.
+static void branch(ArrayRef<KernelOp> kernels, ArrayRef<Value> faults,
+                   int64_t prefetch) {
+  KernelOp first = kernels.front();
+  ImplicitLocOpBuilder b(first.getLoc(), first);
+  Value zero = arith::ConstantIndexOp::create(b, 0), any = zero;
+  for (Value fault : faults)
+    any = b.createOrFold<arith::OrIOp>(any, fault);
+  auto choice = scf::IfOp::create(
+      b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, any, zero),
+      /*withElseRegion=*/true);
+  b.setInsertionPoint(choice.elseYield());
+  for (KernelOp kernel : kernels) {
+    relax(cast<KernelOp>(b.clone(*kernel)), prefetch);
+    kernel->moveBefore(choice.thenYield());
+  }
+}
+
+static void assumeAlignedRows(ArrayRef<KernelOp> kernels,
+                              ArrayRef<OperandRead> operands,
                               const Chip &chip) {
-  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+  KernelOp first = kernels.front();
+  ImplicitLocOpBuilder b(first.getLoc(), first);
   SmallVector<std::pair<OpOperand *, int64_t>> promises;
   SmallVector<Value> faults;
   for (OperandRead operand : operands) {
@@ -90,15 +96,16 @@ static void assumeAlignedRows(KernelOp kernel, ArrayRef<OperandRead> operands,
         plan.kind == LoadPlan::Square ? Buffer() : skipGrouping(operand.buffer),
         plan.bytes));
   }
-  for (auto [output, bytes] : planWideStores(kernel)) {
-    Buffer buffer = skipGrouping(getKernelBuffer(output->get(), kernel));
-    promises.emplace_back(output, bytes);
-    faults.push_back(getMisalignment(b, buffer, buffer, bytes));
-  }
+  for (KernelOp kernel : kernels)
+    for (auto [output, bytes] : planWideStores(kernel)) {
+      Buffer buffer = skipGrouping(getKernelBuffer(output->get(), kernel));
+      promises.emplace_back(output, bytes);
+      faults.push_back(getMisalignment(b, buffer, buffer, bytes));
+    }
   if (faults.empty())
     return;
   // Narrow loads are many, and would need too many registers in flight.
-  relax(branch(kernel, faults), /*prefetch=*/0);
+  branch(kernels, faults, /*prefetch=*/0);
   for (auto [view, bytes] : promises) {
     b.setInsertionPoint(view->getOwner());
     view->set(AssumeAlignedOp::create(b, view->get(), bytes));
@@ -129,14 +136,20 @@ static void setRowStride(KernelOp kernel, Buffer buffer) {
 }
 
 /// With a dynamic stride, each row in flight needs a pointer of its own.
-static void assumeAdjacentRows(KernelOp kernel,
+static void assumeAdjacentRows(ArrayRef<KernelOp> kernels,
                                ArrayRef<OperandRead> operands) {
-  ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
-  SetVector<Buffer> buffers;
+  KernelOp first = kernels.front();
+  ImplicitLocOpBuilder b(first.getLoc(), first);
+  SetVector<std::pair<KernelOp, Buffer>> buffers;
   SmallVector<Value> faults;
   for (OperandRead operand : operands) {
     Buffer buffer = operand.buffer;
     MemRefType type = buffer.getType();
+    auto kernel = operand.read->getParentOfType<KernelOp>();
+    // A kernel for many vectors needs no such copy. Its rings take few
+    // registers for pointers, compared with its sums.
+    if (!kernel.getSchedule() || kernel.getSchedule()->getShareVectors())
+      continue;
     // A lane that copies vectors into shared memory takes several of them, so
     // their stride matters too.
     bool takesRows = operand.isMatrix ||
@@ -145,7 +158,7 @@ static void assumeAdjacentRows(KernelOp kernel,
     if (!takesRows || operand.getSwizzle() || type.getRank() < 2 ||
         ShapedType::isDynamic(type.getShape().back()) ||
         ShapedType::isStatic(type.getStridesAndOffset().first.end()[-2]) ||
-        !buffers.insert(buffer))
+        !buffers.insert({kernel, buffer}))
       continue;
     auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
     faults.push_back(arith::XOrIOp::create(
@@ -154,29 +167,29 @@ static void assumeAdjacentRows(KernelOp kernel,
   }
   if (faults.empty())
     return;
-  relax(branch(kernel, faults), /*prefetch=*/1);
-  for (Buffer buffer : buffers)
+  branch(kernels, faults, /*prefetch=*/1);
+  for (auto [kernel, buffer] : buffers)
     setRowStride(kernel, buffer);
 }
 
-static LogicalResult specialize(KernelOp kernel, const Chip &chip) {
-  if (!requireWorkgroups(kernel))
-    return failure();
-  FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
-  if (failed(reads))
-    return failure();
-  SmallVector<OperandRead> operands =
-      llvm::filter_to_vector(*reads, [&](const OperandRead &operand) {
-        return !operand.getImage() &&
-               !kernel.getRegion().isAncestor(
-                   Value(operand.buffer).getParentRegion());
-      });
-  assumeAlignedRows(kernel, operands, chip);
-  // A kernel for many vectors needs no copy for adjacent rows. Its rings take
-  // few registers for pointers, compared with its sums.
-  if (ScheduleAttr schedule = kernel.getScheduleAttr();
-      schedule && !schedule.getShareVectors())
-    assumeAdjacentRows(kernel, operands);
+static LogicalResult specialize(ArrayRef<KernelOp> kernels, const Chip &chip) {
+  SmallVector<OperandRead> operands;
+  for (KernelOp kernel : kernels) {
+    if (kernel != kernels.front() && !isa<KernelOp>(kernel->getPrevNode()))
+      return kernel.emitOpError("expected to follow the kernel that it joins, "
+                                "found other ops between");
+    if (!requireWorkgroups(kernel))
+      return failure();
+    FailureOr<SmallVector<OperandRead>> reads = collectReads(kernel);
+    if (failed(reads))
+      return failure();
+    for (const OperandRead &operand : *reads)
+      if (!operand.getImage() && !kernel.getRegion().isAncestor(
+                                     Value(operand.buffer).getParentRegion()))
+        operands.push_back(operand);
+  }
+  assumeAlignedRows(kernels, operands, chip);
+  assumeAdjacentRows(kernels, operands);
   return success();
 }
 
@@ -185,9 +198,11 @@ struct SpecializeStridesPass
     : fp4::impl::SpecializeStridesPassBase<SpecializeStridesPass> {
   void runOnOperation() override {
     for (KernelOp kernel : collectOps<KernelOp>(getOperation())) {
+      SmallVector<KernelOp> kernels = getJoinedKernels(kernel);
       const Chip *chip = findChipOf(kernel);
       if (!chip ||
-          (chip->limits.needsAlignedLoads && failed(specialize(kernel, *chip))))
+          (kernel == kernels.front() && chip->limits.needsAlignedLoads &&
+           failed(specialize(kernels, *chip))))
         return signalPassFailure();
     }
   }

@@ -158,6 +158,12 @@ static LogicalResult checkOp(Operation *op) {
   if (auto linalgOp = dyn_cast<linalg::LinalgOp>(op)) {
     if (failed(checkLinalgOp(linalgOp)))
       return failure();
+  } else if (isa<tensor::InsertSliceOp, tensor::ConcatOp>(op)) {
+    // A host compiler writes slices in place, so `canPlace` leaves it these.
+    if (isFP4(op->getResult(0).getType()))
+      return cannotPlace(op)
+             << "FP4 tensors to be joined before the call, found "
+             << op->getResultTypes();
   } else if (!isStructural(op) &&
              (llvm::any_of(op->getResultTypes(), llvm::IsaPred<ShapedType>) ||
               !isSupportedArithmetic(op))) {

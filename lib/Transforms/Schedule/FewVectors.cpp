@@ -118,6 +118,10 @@ bool Chooser::canBeStationary() const {
 void Chooser::chooseLeanDots() {
   stepRows = 2 * atom.getRowLanes();
   bool hasWideVector = !problem.formats.hasScaledVector();
+  if (problem.prologue) {
+    resident *= 2;
+    return fillOneWave();
+  }
   // The matrix is small if, with the chip full, no thread would have more than
   // two steps.
   bool isSmall = problem.batches && problem.vectors &&
@@ -345,6 +349,12 @@ void Chooser::leaveRegisters() {
 /// Sizes the workgroups so that all of them are resident at once.
 void Chooser::fillOneWave() {
   leaveRegisters();
+  // Each workgroup repeats the prologue, so there should be few of them.
+  constexpr int64_t prologueThreads = 512;
+  if (problem.prologue && !problem.isBatchInvariant)
+    rowSubgroups =
+        std::max(rowSubgroups, std::min(resident, prologueThreads) /
+                                   (kSubgroups * chip.getSubgroupSize()));
   int64_t unit = rowSubgroups * stepRows;
   // Stay well inside shared memory, which also comes out of the L1 cache.
   constexpr int64_t maxSums = 3072;
@@ -378,7 +388,7 @@ void Chooser::chooseSplit() {
 }
 
 void Chooser::chooseStaging() {
-  if (!problem.quantizesVector)
+  if (!problem.quantizesVector && !problem.prologue)
     return;
   if (problem.k) {
     stageVector = true;
@@ -386,6 +396,8 @@ void Chooser::chooseStaging() {
     stageVector =
         needs.stagedBytes + needs.sumBytes <= chip.getMaxStaticSharedBytes();
   }
+  if (!problem.quantizesVector)
+    return because("each workgroup computes the vectors into shared memory");
   because(stageVector ? "the vector is quantized into shared memory"
                       : "the vector is quantized by a kernel of its own as it "
                         "may not fit shared memory");

@@ -7,6 +7,7 @@
 #include "Heuristics.h"
 
 #include "CostModel.h"
+#include "Resources.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -90,8 +91,8 @@ static Choice chooseInvariant(MLIRContext *context, const Problem &problem,
   return choice;
 }
 
-Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
-                           const Chip &chip, int64_t multiprocessors) {
+static Choice chooseTiles(MLIRContext *context, const Problem &problem,
+                          const Chip &chip, int64_t multiprocessors) {
   if (chip.isHost())
     return chooseForCPU(context, problem, chip);
   if (problem.isBatchInvariant) {
@@ -130,6 +131,53 @@ Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
   return best.schedule.toAttribute() == few.schedule.toAttribute() ? few : best;
 }
 
+static int64_t getShare(const Problem &problem, int64_t multiprocessors) {
+  // A share such as two thirds must not be rounded down past a whole number.
+  constexpr double slack = 1e-6;
+  return std::max<int64_t>(
+      static_cast<int64_t>(
+          problem.share * static_cast<double>(multiprocessors) + slack),
+      1);
+}
+
+/// Whether running the prologue in every workgroup takes less time than
+/// launching a kernel for it.
+static bool isWorthStaging(const Schedule &schedule, const Problem &problem,
+                           const Chip &chip, int64_t multiprocessors) {
+  if (!problem.rows || !problem.k || !problem.batches || !problem.vectors)
+    return false;
+  // What a multiprocessor, or a core, does in the two microseconds of a launch.
+  double launchOps = chip.isHost() ? 1 << 16 : 1 << 19;
+  int64_t tiles = llvm::divideCeilSigned(
+      *problem.batches * llvm::divideCeilSigned(*problem.rows, schedule.rows),
+      multiprocessors);
+  return static_cast<double>(tiles) * static_cast<double>(*problem.vectors) *
+             static_cast<double>(*problem.k * problem.prologue->ops) <=
+         launchOps;
+}
+
+Choice fp4::chooseSchedule(MLIRContext *context, const Problem &problem,
+                           const Chip &chip, int64_t multiprocessors) {
+  multiprocessors = getShare(problem, multiprocessors);
+  Choice choice = chooseTiles(context, problem, chip, multiprocessors);
+  // Whoever quantizes the vectors also runs their prologue.
+  if (!problem.prologue || problem.quantizesVector)
+    return choice;
+
+  Schedule &schedule = choice.schedule;
+  schedule.stageVector |= chip.isHost() && !schedule.groupExperts;
+  if (schedule.stageVector && schedule.isValid() &&
+      findObstacle(schedule, problem, chip).empty() &&
+      isWorthStaging(schedule, problem, chip, multiprocessors))
+    return choice;
+  Problem alone = problem;
+  alone.prologue.reset();
+  choice = chooseTiles(context, alone, chip, multiprocessors);
+  choice.reasons.emplace_back("a kernel before computes the vectors as they "
+                              "are too much work to repeat");
+  return choice;
+}
+
 bool fp4::isGoodEnough(const Schedule &other, const Problem &problem,
                        const Chip &chip, int64_t multiprocessors,
                        double tolerance) {
@@ -138,6 +186,9 @@ bool fp4::isGoodEnough(const Schedule &other, const Problem &problem,
           .schedule;
   if (!usesTiles(own) || !usesTiles(other))
     return own.toAttribute() == other.toAttribute();
-  return estimateNanoseconds(other, problem, chip, multiprocessors) <=
-         tolerance * estimateNanoseconds(own, problem, chip, multiprocessors);
+  multiprocessors = getShare(problem, multiprocessors);
+  return (!problem.prologue || other.stageVector == own.stageVector) &&
+         estimateNanoseconds(other, problem, chip, multiprocessors) <=
+             tolerance *
+                 estimateNanoseconds(own, problem, chip, multiprocessors);
 }

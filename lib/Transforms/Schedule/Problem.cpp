@@ -7,6 +7,11 @@
 #include "Problem.h"
 
 #include "Dialect/IR/StorageLayout.h"
+#include "Transforms/Utils/Elements.h"
+#include "Transforms/Utils/Prologues.h"
+#include "Transforms/Utils/Utils.h"
+#include "mlir/Analysis/SliceAnalysis.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 #include <cmath>
@@ -30,6 +35,90 @@ std::optional<unsigned> fp4::findCountedLoop(ScaledMatvecOp op) {
       (!countsVectors || op.getExperts().getType().getRank() == 2))
     return 0;
   return countsVectors ? std::optional(op.getVectorLoop()) : std::nullopt;
+}
+
+static std::optional<Problem::Prologue> measurePrologue(ScaledMatvecOp op) {
+  linalg::GenericOp prologue = findPrologue(op.getVector());
+  if (!prologue)
+    return std::nullopt;
+  // The functions of `math` are polynomials, but a norm's root runs only once.
+  constexpr int64_t functionOps = 16;
+  int64_t ops = 0;
+  prologue.getBody()->walk([&](Operation *inner) {
+    if (isa<math::MathDialect>(inner->getDialect()) &&
+        !isa<math::RsqrtOp, math::SqrtOp, math::AbsFOp>(inner))
+      ops += functionOps;
+    else if (isa<arith::ArithDialect>(inner->getDialect()))
+      ++ops;
+  });
+  return Problem::Prologue{
+      std::max<int64_t>(ops, 1),
+      static_cast<int64_t>(getReductions(prologue).size())};
+}
+
+/// The products that have the vectors of `op` and can share its launch, by
+/// epilogue; or none.
+static llvm::MapVector<Operation *, SmallVector<ScaledMatvecOp>>
+findPeers(ScaledMatvecOp op) {
+  Value vectors = skipRepeats(op.getVector());
+  SmallVector<Operation *> users(vectors.getUsers());
+  for (Operation *user : vectors.getUsers())
+    if (user->getNumResults() == 1 &&
+        skipRepeats(user->getResult(0)) == vectors)
+      llvm::append_range(users, user->getUsers());
+  llvm::erase_if(users, [&](Operation *user) {
+    return !isa<ScaledMatvecOp>(user) || user->getBlock() != op->getBlock();
+  });
+  llvm::sort(users,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+
+  llvm::MapVector<Operation *, SmallVector<ScaledMatvecOp>> peers;
+  for (Operation *user : users) {
+    auto peer = cast<ScaledMatvecOp>(user);
+    if (!peer->hasOneUse() || !isEpilogue(*peer->user_begin()) ||
+        peer.getExperts() || !peer.getMatrix().getType().hasStaticShape() ||
+        peer.getBlockSize() != op.getBlockSize())
+      return {};
+    peers[*peer->user_begin()].push_back(peer);
+  }
+  if (peers.size() < 2 || peers.size() > maxJoinedKernels)
+    return {};
+
+  // No epilogue may wait for a kernel that comes after the first product.
+  BackwardSliceOptions options([&](Operation *other) {
+    return other->getBlock() != op->getBlock() ||
+           !other->isBeforeInBlock(users.front());
+  });
+  options.omitBlockArguments = true;
+  options.omitUsesFromAbove = false;
+  for (Operation *epilogue : llvm::make_first_range(peers)) {
+    SetVector<Operation *> needed;
+    (void)getBackwardSlice(epilogue, &needed, options);
+    if (llvm::any_of(needed, [&](Operation *other) {
+          return isa<linalg::LinalgOp>(other) && !isa<linalg::FillOp>(other) &&
+                 skipRepeats(other->getResult(0)) != vectors;
+        }))
+      return {};
+  }
+  return peers;
+}
+
+/// Sets the `share` and the `leader` of `problem`.
+static void shareChip(Problem &problem, ScaledMatvecOp op) {
+  double all = 0, own = 0, most = 0;
+  for (const auto &[epilogue, products] : findPeers(op)) {
+    double codes = 0;
+    for (ScaledMatvecOp product : products)
+      codes +=
+          static_cast<double>(product.getMatrix().getType().getNumElements());
+    all += codes;
+    own = llvm::is_contained(products, op) ? codes : own;
+    if (codes > most)
+      problem.leader = products.front();
+    most = std::max(most, codes);
+  }
+  if (own > 0)
+    problem.share = own / all;
 }
 
 Problem::Problem(ScaledMatvecOp op, std::optional<int64_t> count)
@@ -71,6 +160,9 @@ Problem::Problem(ScaledMatvecOp op, std::optional<int64_t> count)
     typedVectors = vectors = 1;
   }
 
+  prologue = measurePrologue(op);
+  shareChip(*this, op);
+
   // Siblings must get one schedule, so each answers for the layouts of all.
   SmallVector<ScaledMatvecOp> products;
   if (op->hasOneUse())
@@ -104,6 +196,7 @@ Problem Problem::inGroupsOf(int64_t tileVectors) const {
   tiles.hasVectorLoop = true;
   tiles.hasExpertPerVector = tiles.quantizesVector = false;
   tiles.batches = tiles.experts = std::nullopt;
+  tiles.prologue.reset();
   if (!experts || !batches || !vectors)
     return tiles;
 

@@ -31,6 +31,16 @@ struct Problem {
   int64_t siblings = 1;
   /// A vector with an expert of its own counts as a batch.
   std::optional<int64_t> batches, vectors, rows, k;
+  /// The arithmetic ops for each element of the vectors, and the reductions of
+  /// each vector, in a prologue that the kernel could run.
+  struct Prologue {
+    int64_t ops, reductions;
+  };
+  std::optional<Prologue> prologue;
+  /// Products with the same vectors share a launch, and so the chip. This is
+  /// the part for this one's kernel, and the product with the largest part.
+  double share = 1;
+  ScaledMatvecOp leader;
   bool hasExpertPerVector = false;
   /// Whether `batches` or `vectors` only stands for a range of counts.
   bool assumesBatches = false, assumesVectors = false;

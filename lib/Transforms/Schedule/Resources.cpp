@@ -6,6 +6,7 @@
 
 #include "Resources.h"
 
+#include "Transforms/Utils/Prologues.h"
 #include "Transforms/Utils/SharedMemory.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -69,6 +70,8 @@ static int64_t getStagedBytes(const Schedule &s, const Problem &p) {
     for (Packing input : llvm::drop_begin(getPackings(p), 2))
       bytes += padStagedRow(*k / input.kPerElement, input.elementBytes) *
                input.elementBytes;
+  if (s.stageVector && p.prologue)
+    bytes += p.prologue->reductions * maxRowPartials * 4;
   return bytes * getTileVectors(s, p);
 }
 

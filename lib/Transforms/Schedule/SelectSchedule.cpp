@@ -34,8 +34,16 @@ struct SelectSchedulePass
                           countMultiprocessors());
   }
 
-  void setSchedule(ScaledMatvecOp op, const Problem &problem, StringRef range) {
+  void setSchedule(ScaledMatvecOp op, std::optional<int64_t> count,
+                   StringRef range) {
+    Problem problem(op, count);
     Choice choice = choose(problem);
+    if (problem.leader) {
+      Schedule leading = choose(Problem(problem.leader, count)).schedule;
+      if (!leading.hasWorkgroupsOf(choice.schedule) &&
+          findObstacle(leading, problem, *chip).empty())
+        choice = {leading, {"it shares the launch of a larger product"}};
+    }
     op.setScheduleAttr(choice.schedule.toAttribute());
     if (explain)
       emitRemark(op.getLoc(), "chose ") << op.getScheduleAttr() << range << ": "
@@ -64,7 +72,7 @@ struct SelectSchedulePass
     SmallVector<ScaledMatvecOp> products = findOpenProducts(function);
     auto schedule = [&](func::FuncOp copy, int64_t count, StringRef range) {
       for (ScaledMatvecOp op : findOpenProducts(copy))
-        setSchedule(op, Problem(op, count), range);
+        setSchedule(op, count, range);
     };
     if (products.empty())
       return;
@@ -103,7 +111,7 @@ struct SelectSchedulePass
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(module)) {
       Problem problem(op);
       if (!op.getScheduleAttr())
-        setSchedule(op, problem, "");
+        setSchedule(op, /*count=*/std::nullopt, "");
       std::string obstacle =
           findObstacle(Schedule(op.getScheduleAttr()), problem, *chip);
       if (!obstacle.empty()) {

@@ -31,9 +31,8 @@ static LogicalResult gather(ScaledMatvecOp op) {
   IRRewriter b(op);
   linalg::GenericOp epilogue = generalize(b, consumer);
   Location loc = op.getLoc();
-  SmallVector<Value> origin(type.getRank(),
-                            arith::ConstantIndexOp::create(b, loc, 0));
-  Value index = computeIndexElement(b, loc, op.getExperts(), origin);
+  SmallVector<OpFoldResult> origin(type.getRank(), b.getIndexAttr(0));
+  Value index = computeIndexElement(b, op.getExperts(), origin);
   auto [expert, isValid] = clampExpert(b, loc, index, op.getMatrix());
   Value hasVectors;
   if (op.getScheduleAttr().getGroupExperts())

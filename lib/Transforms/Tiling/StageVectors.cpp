@@ -5,6 +5,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Passes.h"
+#include "Transforms/Utils/Elements.h"
+#include "Transforms/Utils/Prologues.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -55,7 +57,23 @@ static Value getWhole(Value tile) {
   return slice && isInKernel(slice) ? slice.getSource() : tile;
 }
 
+/// If `vectors` repeat the rows of a prologue, makes them a prologue too.
+static void absorbRepeats(Value vectors) {
+  Value rows = skipRepeats(vectors);
+  if (rows == vectors || !isPrologue(rows.getDefiningOp()))
+    return;
+  IRRewriter b(vectors.getDefiningOp());
+  auto repeats = vectors.getDefiningOp<linalg::GenericOp>();
+  b.replaceOp(
+      repeats,
+      generate(b, vectors, repeats.getOutputs().front(),
+               [](OpBuilder &b, Value all, ArrayRef<OpFoldResult> indices) {
+                 return computeElement(b, all, indices, computeIndexElement);
+               }));
+}
+
 static void stage(ScaledMatvecOp op) {
+  absorbRepeats(getWhole(op.getVector()));
   OpBuilder b(op);
   Location loc = op.getLoc();
   auto producer = getWhole(op.getVector()).getDefiningOp<QuantizeOp>();
@@ -70,7 +88,10 @@ static void stage(ScaledMatvecOp op) {
     op.getVectorScalesMutable().assign(scales);
     return;
   }
-  op.getVectorMutable().assign(copy(b, loc, op.getVector(), op.getBlockSize()));
+  // Short runs spread the work of a prologue over more threads.
+  bool isComputed = isPrologue(getWhole(op.getVector()).getDefiningOp());
+  op.getVectorMutable().assign(
+      copy(b, loc, op.getVector(), isComputed ? 8 : op.getBlockSize()));
   if (op.getVectorScales())
     op.getVectorScalesMutable().assign(copy(b, loc, op.getVectorScales(), 1));
 }

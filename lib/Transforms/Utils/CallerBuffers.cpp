@@ -13,6 +13,7 @@
 
 #include "ArgumentViews.h"
 #include "Dialect/Utils/TensorUtils.h"
+#include "Elements.h"
 #include "Support/BitBuilder.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -212,23 +213,24 @@ static void viewCollapsed(tensor::CollapseShapeOp op, BlockArgument buffer) {
   replaceByView(b, op, viewOrCopy(b, buffer, merged, /*end=*/nullptr));
 }
 
-/// Views `op` if it only repeats or reorders the rows of an argument, for a
-/// product.
+/// Views `op` if it only repeats or reorders rows, for a product.
 static void viewRows(linalg::GenericOp op) {
-  if (!op.isSingleInputOutput() || !op.hasPureTensorSemantics() ||
-      op.getNumLoops() == 0 || op.getNumReductionLoops() != 0 ||
-      !llvm::hasSingleElement(*op.getBody()) ||
-      !op.getOutputs().front().getDefiningOp<tensor::EmptyOp>() ||
-      op.getBody()->back().getOperand(0) != op.getBody()->getArgument(0) ||
-      !isReadByBlocks(op.getResult(0)))
+  if (op.getNumResults() != 1 || !isReadByBlocks(op.getResult(0)))
     return;
-  BlockArgument buffer = getArgument(op.getInputs().front());
-  AffineMap map = op.getIndexingMapsArray().front();
-  if (!buffer || !op.getIndexingMapsArray().back().isIdentity() ||
-      !map.isProjectedPermutation() || map.getNumResults() == 0 ||
-      map.getDimPosition(map.getNumResults() - 1) + 1 != op.getNumLoops())
+  Value source = skipRepeats(op.getResult(0)), buffer = getArgument(source);
+  // The rows of any other view might not be contiguous.
+  if (source == op.getResult(0) ||
+      !(buffer ||
+        isa_and_nonnull<KernelOp, linalg::GenericOp>(source.getDefiningOp())))
     return;
   BitBuilder b(op.getLoc(), OpBuilder(op));
+  if (!buffer)
+    buffer = bufferization::ToBufferOp::create(
+        b,
+        bufferization::getMemRefTypeWithFullyDynamicLayout(
+            cast<TensorType>(source.getType())),
+        source, /*read_only=*/true);
+  AffineMap map = op.getIndexingMapsArray().front();
   auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
   SmallVector<Value> strides(op.getNumLoops(), b.integer(b.getIndexType(), 0));
   for (auto [dim, stride] : llvm::enumerate(metadata.getStrides()))

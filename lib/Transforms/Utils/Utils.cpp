@@ -23,6 +23,18 @@
 using namespace mlir;
 using namespace mlir::fp4;
 
+SmallVector<KernelOp> fp4::getJoinedKernels(KernelOp kernel) {
+  SmallVector<KernelOp> group;
+  for (KernelOp next : kernel->getBlock()->getOps<KernelOp>()) {
+    if (!next.getJoined() && llvm::is_contained(group, kernel))
+      break;
+    if (!next.getJoined())
+      group.clear();
+    group.push_back(next);
+  }
+  return group;
+}
+
 scf::ForallOp fp4::requireWorkgroups(KernelOp kernel) {
   Operation *workgroups = kernel.getWorkgroups();
   if (!isForallOver<gpu::GPUBlockMappingAttr>(workgroups))
@@ -185,6 +197,16 @@ void fp4::simplify(Operation *root) {
 void fp4::hoistFromSerialLoops(Operation *root) {
   if (isOwned(root))
     root->walk([](scf::ForOp loop) { moveLoopInvariantCode(loop); });
+}
+
+OpFoldResult fp4::multiplySizes(OpBuilder &b, Location loc,
+                                ArrayRef<OpFoldResult> sizes) {
+  OpFoldResult total = b.getIndexAttr(1);
+  for (OpFoldResult size : sizes)
+    total = affine::makeComposedFoldedAffineApply(
+        b, loc, b.getAffineSymbolExpr(0) * b.getAffineSymbolExpr(1),
+        {total, size});
+  return total;
 }
 
 SmallVector<Value> fp4::delinearize(OpBuilder &b, Location loc, Value index,

@@ -47,6 +47,12 @@ inline bool isInKernel(Operation *op) {
   return op->getParentOfType<KernelOp>() != nullptr;
 }
 
+/// The most kernels that share a launch.
+inline constexpr size_t maxJoinedKernels = 4;
+
+/// The kernels that share a launch with `kernel`, and itself, in order.
+SmallVector<KernelOp> getJoinedKernels(KernelOp kernel);
+
 /// The `scf.forall` over the workgroups of `kernel`, on memrefs; or null after
 /// an error.
 scf::ForallOp requireWorkgroups(KernelOp kernel);
@@ -77,6 +83,9 @@ void simplify(Operation *root);
 
 /// Hoists invariant ops out of the serial loops under `root`.
 void hoistFromSerialLoops(Operation *root);
+
+OpFoldResult multiplySizes(OpBuilder &b, Location loc,
+                           ArrayRef<OpFoldResult> sizes);
 
 /// The digits of `index` in the mixed radix `sizes`, slowest first. The first
 /// size is not used, and may be null.

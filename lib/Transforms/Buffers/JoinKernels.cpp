@@ -1,0 +1,82 @@
+//===- JoinKernels.cpp - One launch for several kernels -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Dialect/IR/Schedule.h"
+#include "Passes.h"
+#include "Transforms/Utils/Accesses.h"
+#include "Transforms/Utils/Utils.h"
+
+namespace mlir::fp4 {
+#define GEN_PASS_DEF_JOINKERNELSPASS
+#include "Transforms/Buffers/Passes.h.inc"
+} // namespace mlir::fp4
+
+using namespace mlir;
+using namespace mlir::fp4;
+
+/// An elementwise kernel takes on the workgroups of a product, which are too
+/// large to waste many of.
+static bool isSmall(KernelOp kernel) {
+  constexpr int64_t maxWorkgroups = 64;
+  auto forall = dyn_cast_or_null<scf::ForallOp>(kernel.getWorkgroups());
+  return forall &&
+         llvm::all_of(forall.getStaticUpperBound(), [](int64_t count) {
+           return ShapedType::isStatic(count) && count <= maxWorkgroups;
+         });
+}
+
+static bool areAlike(KernelOp lhs, KernelOp rhs) {
+  if (!lhs.getSchedule() || !rhs.getSchedule())
+    return lhs.getSchedule() == rhs.getSchedule() ||
+           isSmall(lhs.getSchedule() ? rhs : lhs);
+  return Schedule(lhs.getScheduleAttr())
+      .hasWorkgroupsOf(Schedule(rhs.getScheduleAttr()));
+}
+
+/// Moves `kernel` up to an earlier one whose launch it can share, if any.
+static void join(KernelOp kernel) {
+  // Kernels far apart seldom have anything in common.
+  int64_t reach = 8;
+  Footprint own(kernel), group;
+  SmallVector<KernelOp> members;
+  for (Operation *op = kernel->getPrevNode(); op && reach > 0;
+       op = op->getPrevNode()) {
+    if (own.conflictsWith(Footprint(op)))
+      return;
+    auto other = dyn_cast<KernelOp>(op);
+    if (!other)
+      continue;
+    --reach;
+    members.push_back(other);
+    group.add(other);
+    if (other.getJoined())
+      continue;
+    if (members.size() < maxJoinedKernels && own.sharesMemoryWith(group) &&
+        llvm::all_of(
+            members,
+            [&](KernelOp member) { return areAlike(member, kernel); }) &&
+        succeeded(hoistOperands(kernel, other))) {
+      kernel->moveAfter(members.front());
+      return kernel.setJoined(true);
+    }
+    members.clear();
+    group = {};
+  }
+}
+
+namespace {
+struct JoinKernelsPass : fp4::impl::JoinKernelsPassBase<JoinKernelsPass> {
+  void runOnOperation() override {
+    auto kernels = llvm::to_vector(getOperation().getOps<KernelOp>());
+    if (llvm::all_of(kernels, [](KernelOp kernel) {
+          return kernel.getNumResults() == 0;
+        }))
+      for (KernelOp kernel : kernels)
+        if (!kernel.getJoined())
+          join(kernel);
+  }
+};
+} // namespace
