@@ -54,21 +54,32 @@ def check(config: Any, format: str, prompt: torch.Tensor) -> None:
             raise SystemExit(f"expected the dequantized model's logits, found an error of {error}")
 
 
-def time_generation(model: Any, prompt: torch.Tensor, options: Any) -> tuple[float, float]:
-    """Milliseconds from the call to the first token's logits, and for each later step."""
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(STEPS + 2)]
-    unused = iter(events)
+class Clock(transformers.LogitsProcessor):
+    """Records an event when each token's logits are ready.
 
-    def mark(_: Any = None, scores: Any = None) -> Any:
-        next(unused).record()
+    `generate` looks up a processor's signature on every step, which for a plain function takes
+    a large part of a step.
+    """
+
+    def __init__(self) -> None:
+        self.events = [torch.cuda.Event(enable_timing=True) for _ in range(STEPS + 1)]
+        self._unused = iter(self.events)
+
+    def __call__(self, tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        next(self._unused).record()
         return scores
 
-    torch.cuda.synchronize()
-    mark()
+
+def time_generation(model: Any, prompt: torch.Tensor, options: Any) -> tuple[float, float]:
+    """Milliseconds from the call to the first token's logits, and for each later step."""
+    start, clock = torch.cuda.Event(enable_timing=True), Clock()
     settings = {"max_new_tokens": STEPS + 1, "eos_token_id": None, "do_sample": False}
-    model.generate(prompt, logits_processor=[mark], **settings, **options)
     torch.cuda.synchronize()
-    return events[0].elapsed_time(events[1]), events[1].elapsed_time(events[-1]) / STEPS
+    start.record()
+    model.generate(prompt, logits_processor=[clock], **settings, **options)
+    torch.cuda.synchronize()
+    first, last = clock.events[0], clock.events[-1]
+    return start.elapsed_time(first), first.elapsed_time(last) / STEPS
 
 
 @contextlib.contextmanager
