@@ -35,7 +35,9 @@ typedef enum fp4_status {
 ///
 /// A tensor is in the target's memory. Its sizes and strides count elements, or
 /// bytes for FP4, and its last stride is 1. A scalar has rank 0 and is in host
-/// memory. A result must not overlap a matrix, a vector or their scales.
+/// memory. A result must not overlap a matrix, a vector, their scales, or what
+/// a prologue computes the vector from. One that is an argument with slices
+/// inserted may be that argument's buffer, and is then updated in place.
 typedef struct fp4_buffer {
   void *data;
   int64_t rank;

@@ -9,6 +9,7 @@
 #include "Support/BitBuilder.h"
 #include "Transforms/Utils/Accesses.h"
 #include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -41,6 +42,31 @@ OpOperand *fp4::findEmptyDestination(Value result) {
   return init && init->get().getDefiningOp<tensor::EmptyOp>() ? init : nullptr;
 }
 
+static Value haveOtherAddresses(BitBuilder &b, Value lhs, Value rhs) {
+  lhs = memref::ExtractAlignedPointerAsIndexOp::create(b, lhs);
+  rhs = memref::ExtractAlignedPointerAsIndexOp::create(b, rhs);
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, lhs, rhs);
+}
+
+void fp4::checkDistinct(BitBuilder &b, BlockArgument argument, Value result) {
+  // A query for the results' sizes has no addresses, and those of empty tensors
+  // mean nothing.
+  Value isUsed = b.with<arith::MinUIOp>(
+      memref::ExtractAlignedPointerAsIndexOp::create(b, argument), 1);
+  for (OpFoldResult size : memref::getMixedSizes(b, b.getLoc(), result))
+    isUsed = b.createOrFold<arith::MinUIOp>(
+        isUsed, getValueOrCreateConstantIndexOp(b, b.getLoc(), size));
+  CheckSizeOp::create(
+      b,
+      llvm::formatv(
+          "the number of results in the memory of argument {0}, which "
+          "is still read after they are written,",
+          argument.getArgNumber())
+          .str(),
+      b.integer(b.getIndexType(), 0),
+      b.selectOr(haveOtherAddresses(b, argument, result), 0, isUsed));
+}
+
 LogicalResult fp4::updateInPlace(Value result, BlockArgument buffer) {
   auto insert = result.getDefiningOp<tensor::InsertSliceOp>();
   if (!insert)
@@ -60,23 +86,12 @@ LogicalResult fp4::updateInPlace(Value result, BlockArgument buffer) {
   if (first.getOwner()->isBeforeInBlock(&*b.getInsertionPoint()))
     return failure();
 
-  Value from =
-            memref::ExtractAlignedPointerAsIndexOp::create(b, old.getBuffer()),
-        to = memref::ExtractAlignedPointerAsIndexOp::create(b, buffer);
-  Value differ = arith::CmpIOp::create(b, arith::CmpIPredicate::ne, from, to);
   first.set(bufferization::ToTensorOp::create(b, result.getType(), buffer,
                                               /*restrict=*/true,
                                               /*writable=*/true));
-  // A query for the results' sizes, or an empty tensor, may have no address.
   if (!llvm::all_of(old->getUsers(), llvm::IsaPred<tensor::DimOp>))
-    CheckSizeOp::create(
-        b,
-        llvm::formatv("the number of results in the memory of argument {0}, "
-                      "whose old elements the function also reads,",
-                      cast<BlockArgument>(old.getBuffer()).getArgNumber())
-            .str(),
-        b.integer(b.getIndexType(), 0),
-        b.selectOr(differ, 0, b.with<arith::MinUIOp>(from, 1)));
+    checkDistinct(b, cast<BlockArgument>(old.getBuffer()), buffer);
+  Value differ = haveOtherAddresses(b, old.getBuffer(), buffer);
   b.setInsertionPoint(scf::IfOp::create(b, differ).thenYield());
   linalg::CopyOp::create(b, old.getBuffer(), buffer);
   return success();

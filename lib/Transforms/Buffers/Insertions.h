@@ -7,6 +7,7 @@
 #ifndef FP4_LIB_TRANSFORMS_BUFFERS_INSERTIONS_H
 #define FP4_LIB_TRANSFORMS_BUFFERS_INSERTIONS_H
 
+#include "Support/BitBuilder.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fp4 {
@@ -20,6 +21,9 @@ LogicalResult updateInPlace(Value result, BlockArgument buffer);
 
 /// Has each kernel whose result is only inserted write it there itself.
 void writeIntoSlices(func::FuncOp function);
+
+/// Makes a call fail if `result` is the very buffer of `argument`.
+void checkDistinct(BitBuilder &b, BlockArgument argument, Value result);
 
 } // namespace mlir::fp4
 

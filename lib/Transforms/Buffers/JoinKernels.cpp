@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dialect/IR/Schedule.h"
+#include "Insertions.h"
 #include "Passes.h"
 #include "Transforms/Utils/Accesses.h"
 #include "Transforms/Utils/Utils.h"
@@ -67,16 +68,47 @@ static void join(KernelOp kernel) {
   }
 }
 
+/// An epilogue may write a result over an argument that it alone reads, as for
+/// a residual. A prologue or a joined kernel that read it would race with that.
+static void checkOverlaps(KernelOp kernel) {
+  SmallVector<KernelOp> group = getJoinedKernels(kernel);
+  Footprint own(kernel), others;
+  for (KernelOp other : group)
+    if (other != kernel)
+      others.add(other);
+  if (Operation *workgroups = kernel.getWorkgroups()) {
+    auto phases =
+        llvm::to_vector(workgroups->getRegion(0).getOps<scf::ForallOp>());
+    for (scf::ForallOp phase : phases)
+      if (kernel.getSchedule() && phase != phases.back() &&
+          isForallOver<gpu::GPUThreadMappingAttr>(phase))
+        others.add(phase);
+  }
+
+  auto function = kernel->getParentOfType<func::FuncOp>();
+  BitBuilder b(kernel.getLoc(), OpBuilder(group.front()));
+  for (BlockArgument result : function.getArguments())
+    for (BlockArgument argument : function.getArguments())
+      if (argument != result && argument.getType() == result.getType() &&
+          own.writes(result) && others.reads(argument))
+        checkDistinct(b, argument, result);
+}
+
 namespace {
 struct JoinKernelsPass : fp4::impl::JoinKernelsPassBase<JoinKernelsPass> {
   void runOnOperation() override {
     auto kernels = llvm::to_vector(getOperation().getOps<KernelOp>());
-    if (llvm::all_of(kernels, [](KernelOp kernel) {
-          return kernel.getNumResults() == 0;
+    if (llvm::any_of(kernels, [](KernelOp kernel) {
+          return kernel.getNumResults() != 0;
         }))
-      for (KernelOp kernel : kernels)
-        if (!kernel.getJoined())
-          join(kernel);
+      return;
+    for (KernelOp kernel : kernels)
+      if (!kernel.getJoined())
+        join(kernel);
+    // A host compiler's buffers may share an address and differ in their
+    // offsets.
+    if (!getOperation()->hasAttr(FP4Dialect::CalledAttrHelper::getNameStr()))
+      llvm::for_each(kernels, checkOverlaps);
   }
 };
 } // namespace

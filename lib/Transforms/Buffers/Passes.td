@@ -51,7 +51,8 @@ def JoinKernelsPass : Pass<"fp4-join-kernels", "::mlir::func::FuncOp"> {
   let summary = "Mark the kernels that can share a launch";
   let description = [{
     Up to four independent kernels that read the same memory, as those for q, k
-    and v do, are made adjacent and `joined`, if their workgroups are alike.
+    and v do, are made adjacent and `joined`, if their workgroups are alike. A call
+    fails if it passes one buffer for what a launch writes and reads elsewhere.
   }];
 }
 

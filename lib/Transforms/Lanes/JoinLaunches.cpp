@@ -8,6 +8,7 @@
 
 #include "Support/BitBuilder.h"
 #include "Transforms/Utils/SharedMemory.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -42,13 +43,18 @@ gpu::LaunchOp fp4::joinLaunches(ArrayRef<gpu::LaunchOp> launches) {
 
   b.setInsertionPointToEnd(&joined.getBody().front());
   Operation *end = gpu::TerminatorOp::create(b);
+  // A constant from outside would become an argument of the kernel.
+  auto bringIn = [&](Value count) {
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(),
+                                           getAsOpFoldResult(count));
+  };
   for (auto [launch, first] :
        llvm::zip(SmallVector<gpu::LaunchOp>(launches), firsts)) {
     b.setInsertionPoint(end);
     Value workgroup =
-        b.createOrFold<arith::SubIOp>(joined.getBlockIds().x, first);
+        b.createOrFold<arith::SubIOp>(joined.getBlockIds().x, bringIn(first));
     Value isOwn = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, workgroup,
-                                        launch.getGridSizeX());
+                                        bringIn(launch.getGridSizeX()));
     b.setInsertionPoint(scf::IfOp::create(b, isOwn).thenYield());
 
     SmallVector<Value> arguments(joined.getBody().getArguments().take_front(

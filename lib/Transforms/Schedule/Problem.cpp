@@ -42,14 +42,23 @@ static std::optional<Problem::Prologue> measurePrologue(ScaledMatvecOp op) {
   if (!prologue)
     return std::nullopt;
   // The functions of `math` are polynomials, but a norm's root runs only once.
-  constexpr int64_t functionOps = 16;
-  int64_t ops = 0;
+  constexpr int64_t functionOps = 16, maxRows = 1 << 16;
+  int64_t ops = 0,
+          k = std::max<int64_t>(prologue.getStaticLoopRanges().back(), 1);
   prologue.getBody()->walk([&](Operation *inner) {
-    if (isa<math::MathDialect>(inner->getDialect()) &&
-        !isa<math::RsqrtOp, math::SqrtOp, math::AbsFOp>(inner))
-      ops += functionOps;
-    else if (isa<arith::ArithDialect>(inner->getDialect()))
-      ++ops;
+    int64_t cost = isa<arith::ArithDialect>(inner->getDialect());
+    if (isa<math::MathDialect>(inner->getDialect()))
+      cost = isa<math::RsqrtOp, math::SqrtOp, math::AbsFOp>(inner)
+                 ? 1
+                 : functionOps;
+    // A reduction may be many times as long as a vector.
+    if (auto loop = inner->getParentOfType<scf::ParallelOp>())
+      cost *= std::min(llvm::divideCeilSigned(
+                           getConstantIntValue(loop.getUpperBound().front())
+                               .value_or(maxRows * k),
+                           k),
+                       maxRows);
+    ops += cost;
   });
   return Problem::Prologue{
       std::max<int64_t>(ops, 1),

@@ -28,11 +28,19 @@ public:
   void add(Operation *op);
   void ignore(Value root) { parts.erase(root); }
 
+  bool reads(Value root) const { return has(root, /*isWritten=*/false); }
+  bool writes(Value root) const { return has(root, /*isWritten=*/true); }
+
   /// Whether the order of the two matters.
   bool conflictsWith(const Footprint &other) const;
   bool sharesMemoryWith(const Footprint &other) const;
 
 private:
+  bool has(Value root, bool isWritten) const {
+    return llvm::any_of(parts.lookup(root),
+                        [&](Part part) { return part.getInt() == isWritten; });
+  }
+
   /// A `memref.subview` or null for all of a root, and whether it is written.
   using Part = llvm::PointerIntPair<Operation *, 1, bool>;
   DenseMap<Value, llvm::SmallDenseSet<Part>> parts;
