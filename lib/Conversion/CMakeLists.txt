@@ -16,6 +16,7 @@ fp4_add_library(FP4Conversion
   MathFunctions.cpp
   RegisterTiles.cpp
   SoftFloat.cpp
+  WMMAToROCDL.cpp
   WarpgroupsToNVVM.cpp
   PASSES
   LINK FP4Target

@@ -217,6 +217,26 @@ static LogicalResult lowerAnyLane(AnyLaneOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// The elements of a fragment, each of which takes a register.
+static SmallVector<Value> unpack(BitBuilder &b, Value fragment) {
+  return llvm::map_to_vector(
+      llvm::seq(cast<VectorType>(fragment.getType()).getNumElements()),
+      [&](int64_t index) { return b.extract(fragment, index); });
+}
+
+static Type getSumsStruct(Builder &b) {
+  return LLVM::LLVMStructType::getLiteral(b.getContext(),
+                                          SmallVector<Type>(4, b.getF32Type()));
+}
+
+static Value packSums(BitBuilder &b, Value sums) {
+  return vector::FromElementsOp::create(
+      b, VectorType::get(4, b.getF32Type()),
+      llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t index) -> Value {
+        return LLVM::ExtractValueOp::create(b, sums, index);
+      }));
+}
+
 static LogicalResult lowerMultiplyTiles(MultiplyTilesOp op,
                                         PatternRewriter &rewriter) {
   if (op.getInstruction() != Instruction::MMA)
@@ -233,21 +253,44 @@ static LogicalResult lowerMultiplyTiles(MultiplyTilesOp op,
   };
   SmallVector<Value> lhs = toRegisters(op.getMatrix()),
                      rhs = toRegisters(op.getVectors());
-  SmallVector<Value> sums =
-      llvm::map_to_vector(llvm::seq<int64_t>(4), [&](int64_t index) {
-        return b.extract(op.getSums(), index);
-      });
   NVVM::MMATypes type = isF16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
   Value result = NVVM::MmaOp::create(
-      b,
-      LLVM::LLVMStructType::getLiteral(b.getContext(),
-                                       SmallVector<Type>(4, b.getF32Type())),
-      lhs, rhs, sums, ArrayRef<int64_t>{16, 8, 16}, std::nullopt, std::nullopt,
+      b, getSumsStruct(b), lhs, rhs, unpack(b, op.getSums()),
+      ArrayRef<int64_t>{16, 8, 16}, std::nullopt, std::nullopt,
       std::array{type, type},
       std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-  for (auto [index, sum] : llvm::enumerate(sums))
-    sum = LLVM::ExtractValueOp::create(b, result, static_cast<int64_t>(index));
-  rewriter.replaceOpWithNewOp<vector::FromElementsOp>(op, op.getType(), sums);
+  rewriter.replaceOp(op, packSums(b, result));
+  return success();
+}
+
+static LogicalResult lowerScaledMMA(MultiplyTilesOp op,
+                                    PatternRewriter &rewriter) {
+  if (op.getInstruction() != Instruction::ScaledMMA)
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  Type i32 = b.getI32Type();
+  int64_t blocks = op.getMatrixScales().getType().getNumElements();
+  auto toWord = [&](Value scales) {
+    Value bits = b.reinterpret(b.bitcast(scales, b.getI8Type()),
+                               b.getIntegerType(8 * blocks));
+    return b.createOrFold<arith::ExtUIOp>(i32, b.extract(bits, 0));
+  };
+  SmallVector<Value> lhs = unpack(b, b.reinterpret(op.getMatrix(), i32)),
+                     rhs = unpack(b, b.reinterpret(op.getVectors(), i32)),
+                     sums = unpack(b, op.getSums());
+  Value matrixScales = toWord(op.getMatrixScales()),
+        vectorScales = toWord(op.getVectorScales());
+  // The scales are the lowest bytes, in the first lanes of each four.
+  Value first = b.integer(b.getI16Type(), 0);
+  bool isNVFP4 = blocks == 4;
+  Value result = NVVM::MmaBlockScaleOp::create(
+      b, getSumsStruct(b), lhs, rhs, sums, matrixScales, first, first,
+      vectorScales, first, first, ArrayRef<int64_t>{16, 8, 64},
+      std::array{NVVM::MMATypes::e2m1, NVVM::MMATypes::e2m1},
+      isNVFP4 ? NVVM::ScaleVecSize::X4 : NVVM::ScaleVecSize::X2,
+      isNVFP4 ? NVVM::BlockScaleFormat::UE4M3 : NVVM::BlockScaleFormat::UE8M0,
+      NVVM::MMABlockScaleKind::MXF4NVF4);
+  rewriter.replaceOp(op, packSums(b, result));
   return success();
 }
 
@@ -302,6 +345,8 @@ struct ConvertFP4ToNVVMPass
         .add(lowerAnyLane);
     if (chip->has(Chip::OverlapLaunches))
       patterns.add(lowerAwaitInputs);
+    if (chip->has(Instruction::ScaledMMA))
+      patterns.add(lowerScaledMMA);
     if (chip->has(Instruction::WGMMA))
       populateWarpgroupPatterns(patterns);
     if (chip->has(Chip::ConvertE4M3))

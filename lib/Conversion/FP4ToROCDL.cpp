@@ -13,6 +13,7 @@
 #include "Dialect/IR/Ownership.h"
 #include "Passes.h"
 #include "Support/ElementBytes.h"
+#include "WMMAToROCDL.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
 namespace mlir::fp4 {
@@ -188,6 +189,21 @@ static std::optional<int64_t> getSpan(OpT op) {
   return span;
 }
 
+namespace {
+/// The fields of a buffer load that depend on the generation of the ISA.
+struct BufferEncoding {
+  /// Of a descriptor for raw data, checked against its size in bytes.
+  uint32_t flags;
+  /// The cache policy that marks data as used once.
+  uint32_t nontemporal;
+};
+} // namespace
+
+static BufferEncoding getBufferEncoding(Operation *op) {
+  return findChipOf(op)->version.major >= 12 ? BufferEncoding{0, 1}
+                                             : BufferEncoding{0x27000, 2};
+}
+
 /// A buffer load takes a base that all lanes share, and a 32-bit offset. Past
 /// the buffer's size it gives zeros, which applies a condition without a
 /// branch.
@@ -211,18 +227,18 @@ static FailureOr<BufferAccess> getBufferAccess(BitBuilder &b, OpT op) {
   if (op.getCondition())
     offset = arith::SelectOp::create(b, op.getCondition(), offset,
                                      i32(b, bufferLimit));
-  // Raw 32-bit data, checked against the size in bytes.
-  constexpr uint32_t flags = 0x27000;
   Value base = getAddress(b, op.getLoc(), op.getBuffer(), origin);
   Value descriptor = ROCDL::MakeBufferRsrcOp::create(
       b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/8), base,
       b.integer(b.getI16Type(), 0), b.integer(b.getI64Type(), *span),
-      i32(b, flags));
+      i32(b, getBufferEncoding(op).flags));
   return BufferAccess{descriptor, offset};
 }
 
-/// The cache policy that marks data as used once.
-static constexpr uint32_t nontemporal = 2;
+template <typename OpT>
+static Value getCachePolicy(BitBuilder &b, OpT op) {
+  return i32(b, op.getStreaming() ? getBufferEncoding(op).nontemporal : 0);
+}
 
 static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
   VectorType type = op.getType();
@@ -235,8 +251,8 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
     return failure();
   Value loaded = ROCDL::RawPtrBufferLoadOp::create(
       b, type.getNumElements() == 1 ? type.getElementType() : type,
-      access->descriptor, access->offset, i32(b, 0),
-      i32(b, op.getStreaming() ? nontemporal : 0), nullptr, nullptr, nullptr);
+      access->descriptor, access->offset, i32(b, 0), getCachePolicy(b, op),
+      nullptr, nullptr, nullptr);
   // LLVM's scheduler would move a prefetch down to its use, to save registers.
   // Only vector, scalar and LDS instructions may pass: no load, and no MFMA.
   if (op.getStreaming())
@@ -275,7 +291,7 @@ static LogicalResult lowerLoadToShared(LoadToSharedOp op,
                            b.integer(b.getIndexType(), 0)});
   rewriter.replaceOpWithNewOp<ROCDL::RawPtrBufferLoadLdsOp>(
       op, access->descriptor, slot, i32(b, 16), access->offset, zero, zero,
-      i32(b, op.getStreaming() ? nontemporal : 0), nullptr, nullptr, nullptr);
+      getCachePolicy(b, op), nullptr, nullptr, nullptr);
   return success();
 }
 
@@ -320,6 +336,8 @@ struct ConvertFP4ToROCDLPass
         .add(lowerSyncSubgroup);
     if (chip->has(Instruction::ScaledMFMA))
       patterns.add(lowerScaledMFMA);
+    if (chip->has(Instruction::WMMA))
+      populateWMMAPatterns(patterns);
     if (chip->has(Chip::ConvertE2M1BF16))
       patterns.add(lowerDecode).add(lowerEncode);
     if (chip->has(Chip::LoadToShared))

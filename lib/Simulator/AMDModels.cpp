@@ -40,7 +40,8 @@ static Model countLowerLanes(unsigned half) {
 /// Each lane reads operand 1 of the lane at a byte address.
 static void permuteLanes(Model::Threads lanes) {
   for (Thread &thread : lanes)
-    thread.set(lanes[thread.get<uint32_t>(0) / 4 % 64].get<uint32_t>(1));
+    thread.set(
+        lanes[thread.get<uint32_t>(0) / 4 % lanes.size()].get<uint32_t>(1));
 }
 
 //===----------------------------------------------------------------------===//
@@ -207,8 +208,17 @@ std::optional<Model> mlir::fp4::simulator::findAMDModel(StringRef name,
       {"mfma.scale.f32.16x16x128.f8f6f4.v4i32.v4i32",
        {95, Model::perSubgroup(multiplyScaled16x16x128)}},
   };
-  auto found =
-      name.consume_front("llvm.amdgcn.") ? models.find(name) : models.end();
+  if (!name.consume_front("llvm.amdgcn."))
+    return std::nullopt;
+  if (version == 125) {
+    if (std::optional<Model> model = findWMMAModel(name))
+      return model;
+    // It has neither the MFMA, nor what gfx950 added.
+    if (name.starts_with("mfma."))
+      return std::nullopt;
+    version = 0;
+  }
+  auto found = models.find(name);
   if (found == models.end() || version < found->second.first)
     return std::nullopt;
   return found->second.second;

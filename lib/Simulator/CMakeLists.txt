@@ -4,5 +4,6 @@ fp4_add_library(FP4Simulator
   Memory.cpp
   NVIDIAModels.cpp
   Simulator.cpp
+  WMMAModels.cpp
   Workgroup.cpp
   LINK FP4Backend)

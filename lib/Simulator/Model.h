@@ -110,6 +110,7 @@ struct Model {
 /// ten times the chip's major version plus its minor one.
 std::optional<Model> findNVIDIAModel(llvm::StringRef name, int version);
 std::optional<Model> findHopperModel(llvm::StringRef name);
+std::optional<Model> findWMMAModel(llvm::StringRef name);
 std::optional<Model> findAMDModel(llvm::StringRef name, int version);
 
 //===----------------------------------------------------------------------===//
@@ -138,6 +139,14 @@ inline double fromE8M0(unsigned code) {
   return code == 255 ? NAN : std::ldexp(1.0, static_cast<int>(code) - 127);
 }
 
+/// E4M3 without its sign bit.
+inline double fromUE4M3(unsigned code) {
+  int exponent = static_cast<int>(code >> 3), fraction = code & 7;
+  return code == 127 ? NAN
+                     : std::ldexp(exponent ? fraction + 8 : fraction,
+                                  std::max(exponent, 1) - 10);
+}
+
 inline double fromBF16(uint16_t bits) {
   return llvm::bit_cast<float>(uint32_t{bits} << 16);
 }
@@ -156,6 +165,22 @@ inline uint16_t toBits(double value, const llvm::fltSemantics &format) {
   bool losesInfo = false;
   rounded.convert(format, llvm::APFloat::rmNearestTiesToEven, &losesInfo);
   return rounded.bitcastToAPInt().getZExtValue();
+}
+
+/// Byte `byte` of operand `index`, as the scale of a matrix instruction. No
+/// manual says what a negative E4M3 does there, so it is a fault.
+inline double getBlockScale(Thread &thread, size_t index, size_t byte,
+                            bool isE4M3) {
+  auto code = thread.get<uint8_t>(index, byte);
+  if (isE4M3 && code > 127)
+    thread.fail("expected an E4M3 scale without a sign, found a negative one");
+  return isE4M3 ? fromUE4M3(code) : fromE8M0(code);
+}
+
+/// Nibble `nibble` of operand `index`.
+inline double getCode(const Thread &thread, size_t index, size_t nibble) {
+  return fromE2M1(thread.get<uint8_t>(index, nibble / 2) >> 4 * (nibble % 2) &
+                  15);
 }
 
 /// Operands 0 and 1 as four signed bytes each, multiplied and added to

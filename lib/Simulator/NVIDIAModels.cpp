@@ -79,9 +79,24 @@ static void roundToE2M1(Thread &thread) {
   thread.set<uint16_t>(round(0) << 4 | round(1));
 }
 
-/// With g = lane / 4 and t = lane % 4, half h of register r holds
-/// A[g + 8 (r % 2)][2t + h + 8 (r / 2)] or B[2t + h + 8r][g], and accumulator i
-/// is D[g + 8 (i / 2)][2t + i % 2].
+/// With g = lane / 4 and t = lane % 4, accumulator i is operand 6 + i, and
+/// holds D[g + 8 (i / 2)][2t + i % 2].
+template <size_t K>
+static void addProducts(Model::Threads lanes,
+                        const std::array<std::array<double, K>, 16> &a,
+                        const std::array<std::array<double, K>, 8> &bColumns) {
+  for (Thread &thread : lanes)
+    for (size_t i = 0; i < 4; ++i) {
+      size_t g = thread.lane / 4, t = thread.lane % 4;
+      double sum = thread.get<float>(6 + i);
+      for (size_t k = 0; k < K; ++k)
+        sum += a[g + 8 * (i / 2)][k] * bColumns[2 * t + i % 2][k];
+      thread.set(static_cast<float>(sum), i);
+    }
+}
+
+/// Half h of register r holds A[g + 8 (r % 2)][2t + h + 8 (r / 2)] or
+/// B[2t + h + 8r][g].
 static Model multiplyM16N8K16(double (*decode)(uint16_t)) {
   return Model::perSubgroup([decode](Model::Threads lanes) {
     std::array<std::array<double, 16>, 16> a{};
@@ -97,14 +112,42 @@ static Model multiplyM16N8K16(double (*decode)(uint16_t)) {
               decode(thread.get<uint16_t>(4 + r, h));
       }
     }
-    for (Thread &thread : lanes)
-      for (size_t i = 0; i < 4; ++i) {
-        size_t g = thread.lane / 4, t = thread.lane % 4;
-        double sum = thread.get<float>(6 + i);
-        for (size_t k = 0; k < 16; ++k)
-          sum += a[g + 8 * (i / 2)][k] * bColumns[2 * t + i % 2][k];
-        thread.set(static_cast<float>(sum), i);
+    addProducts(lanes, a, bColumns);
+  });
+}
+
+/// Nibble n of register r holds A[g + 8 (r % 2)][k] with
+/// k = 32 (r / 2) + 8t + n, or B[32r + 8t + n][g]. After the accumulators come,
+/// for each side, a word of scales, its first byte, and a selector s. Lane
+/// 4g + 2s + h has the scales of row g + 8h, and lane 4g + s those of column g.
+static Model multiplyM16N8K64(size_t blockSize) {
+  return Model::perSubgroup([blockSize](Model::Threads lanes) {
+    auto getScale = [&](size_t lane, size_t operand, size_t k) {
+      return getBlockScale(lanes[lane], operand,
+                           lanes[0].get<uint16_t>(operand + 1) + k / blockSize,
+                           /*isE4M3=*/blockSize == 16);
+    };
+    size_t aSelector = lanes[0].get<uint16_t>(12) & 1,
+           bSelector = lanes[0].get<uint16_t>(15) & 3;
+    std::array<std::array<double, 64>, 16> a{};
+    std::array<std::array<double, 64>, 8> bColumns{};
+    for (Thread &thread : lanes) {
+      size_t g = thread.lane / 4, t = thread.lane % 4;
+      for (size_t n = 0; n < 8; ++n) {
+        for (size_t r = 0; r < 4; ++r) {
+          size_t k = 32 * (r / 2) + 8 * t + n;
+          a[g + 8 * (r % 2)][k] =
+              getCode(thread, r, n) *
+              getScale(4 * g + 2 * aSelector + r % 2, 10, k);
+        }
+        for (size_t r = 0; r < 2; ++r) {
+          size_t k = 32 * r + 8 * t + n;
+          bColumns[g][k] =
+              getCode(thread, 4 + r, n) * getScale(4 * g + bSelector, 13, k);
+        }
       }
+    }
+    addProducts(lanes, a, bColumns);
   });
 }
 
@@ -214,6 +257,12 @@ std::optional<Model> mlir::fp4::simulator::findNVIDIAModel(StringRef name,
       {"llvm.nvvm.mma.m16n8k16.row.col.bf16", {80, multiplyM16N8K16(fromBF16)}},
       {"llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
        {80, multiplyM16N8K16(fromF16)}},
+      {"llvm.nvvm.mma.block.scale.m16n8k64.row.col.mxf4nvf4.scale.4x.f32.e2m1."
+       "e2m1.f32.ue4m3",
+       {120, multiplyM16N8K64(16)}},
+      {"llvm.nvvm.mma.block.scale.m16n8k64.row.col.mxf4nvf4.scale.2x.f32.e2m1."
+       "e2m1.f32.ue8m0",
+       {120, multiplyM16N8K64(32)}},
       {"llvm.nvvm.e4m3x2.to.f16x2.rn", {89, Model::perThread(convertE4M3)}},
       {"@$1 prefetch.global.L2 [$0];", {0, nothing}},
       {"llvm.nvvm.griddepcontrol.wait", {90, nothing}},

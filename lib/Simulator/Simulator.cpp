@@ -141,9 +141,13 @@ Error Simulator::instrument(Function &function) {
   for (Instruction *instruction : original) {
     if (auto *call = dyn_cast<CallInst>(instruction)) {
       StringRef name = getModelName(*call);
-      // Empty assembly only steers the GPU's back end.
-      if (name.empty() && call->isInlineAsm() && call->use_empty())
+      // Empty assembly only steers the GPU's back end. Its result is its
+      // operand.
+      if (name.empty() && call->isInlineAsm() && call->arg_size() == 1) {
+        if (!call->use_empty())
+          call->replaceAllUsesWith(call->getArgOperand(0));
         call->eraseFromParent();
+      }
       if (name.empty())
         continue;
       int version = 10 * chip.version.major + chip.version.minor;

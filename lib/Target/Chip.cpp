@@ -27,6 +27,9 @@ static constexpr Chip::Limits nvidia = {32,   1024, 256,   16,
 static constexpr Chip::Limits cdna = {64,   1024,   256, 16,        true,
                                       1024, 131072, 512, UINT32_MAX};
 
+static constexpr Chip::Limits cdna32 = {32,   1024,   256,  16,        true,
+                                        1024, 131072, 1024, UINT32_MAX};
+
 static constexpr unsigned ampere =
     Chip::LoadToShared | Chip::NarrowLoadToShared;
 static constexpr unsigned ada = ampere | Chip::ConvertE4M3;
@@ -44,7 +47,10 @@ static constexpr unsigned bit(Instruction instruction) {
 static constexpr unsigned mma = bit(Instruction::MMA),
                           wgmma = bit(Instruction::WGMMA),
                           mfma = bit(Instruction::MFMA),
-                          scaledMFMA = bit(Instruction::ScaledMFMA);
+                          scaledMFMA = bit(Instruction::ScaledMFMA),
+                          scaledMMA = bit(Instruction::ScaledMMA),
+                          wmma = bit(Instruction::WMMA),
+                          scaledWMMA = bit(Instruction::ScaledWMMA);
 
 ArrayRef<Chip> fp4::getChips() {
   constexpr Backend cuda = Backend::CUDA, hip = Backend::HIP;
@@ -65,14 +71,18 @@ ArrayRef<Chip> fp4::getChips() {
        {7000, 1.9, 2100, 0}},
       {"sm_103a", cuda, {10, 3}, nvidia, 148, 227, 227, blackwell, mma,
        {7000, 1.9, 2100, 0}},
-      {"sm_120a", cuda, {12, 0}, nvidia, 170,  99,  99, blackwell, mma,
+      {"sm_110a", cuda, {11, 0}, nvidia,  20, 227, 227, blackwell, mma,
+       {250, 1.5, 1600, 0}},
+      {"sm_120a", cuda, {12, 0}, nvidia, 170,  99,  99, blackwell, mma | scaledMMA,
        {1600, 2.4, 615, 0}},
-      {"sm_121a", cuda, {12, 1}, nvidia,  48,  99,  99, blackwell, mma,
+      {"sm_121a", cuda, {12, 1}, nvidia,  48,  99,  99, blackwell, mma | scaledMMA,
        {250, 2.4, 1000, 0}},
       {"gfx942",  hip,  {9, 4},  cdna,   304,  64,  64, cdna3, mfma,
        {4300, 2.0, 1645, 0}},
       {"gfx950",  hip,  {9, 5},  cdna,   256, 160, 160, cdna4, mfma | scaledMFMA,
        {6500, 2.3, 2450, 0}},
+      {"gfx1250", hip,  {12, 5}, cdna32, 256, 320, 320, Chip::ExactVersion, wmma | scaledWMMA,
+       {16000, 2.4, 9800, 0}},
   };
   // clang-format on
   return chips;

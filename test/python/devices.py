@@ -8,6 +8,7 @@ import fp4
 import ml_dtypes
 import numpy as np
 import pytest
+from fuzzing.schedules import count_lanes
 from reference import FP4, swizzle
 
 # What each level of x86-64 adds, as Linux names it.
@@ -47,7 +48,7 @@ class Device:
         self.options = {"target": target, "simulate": simulate}
         self.flags = [f"--target={target}", *["--simulate"] * simulate]
         is_cpu = target.startswith("cpu")
-        self.lanes = 1 if is_cpu else 32 if target.startswith("sm") else 64
+        self.lanes = count_lanes(target)
         self.is_gpu = not is_cpu and not simulate
         if target in LEVELS and target not in runnable_levels():
             pytest.skip(f"needs a CPU that runs {target}")

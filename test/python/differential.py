@@ -32,7 +32,8 @@ from fuzzing.programs import generate
 from fuzzing.schedules import REFUSAL
 from fuzzing.workers import CrashError, Worker
 
-SIMULATED = ["sm_80", "sm_89", "sm_90", "sm_90a", "sm_100a", "sm_120a", "gfx942", "gfx950"]
+SIMULATED = ["sm_80", "sm_89", "sm_90", "sm_90a", "sm_100a", "sm_110a", "sm_120a", "sm_121a"]
+SIMULATED += ["gfx942", "gfx950", "gfx1250"]
 DEFAULT_DEVICES = [
     "cpu",
     *runnable_levels(),

@@ -218,8 +218,8 @@ class AMDKernel(Kernel):
     )
     MASK_OP = re.compile(r"s_(mov|and|or|xor|andn2|orn2)(_saveexec)?_b(?:64|32)")
 
-    @staticmethod
-    def split(body):
+    @classmethod
+    def split(cls, body):
         return re.sub(r";.*", "", body).splitlines()
 
     def __init__(self, body):
@@ -348,9 +348,40 @@ class AMDKernel(Kernel):
         return {index for index, state in seen if dict(state)["exec"] in (1, 2)}
 
 
+class Wave32Kernel(AMDKernel):
+    """gfx1250's assembly, respelled as the older chips' with a mask of 32 bits."""
+
+    THREAD_ID = (("v0", 31),)
+    SPELLINGS = (
+        # Registers above the first 256 have their true names in comments.
+        (r"v[\d:\[\]]+ /\*(.*?)\*/", r"\1"),
+        (r"\bexec_lo\b", "exec"),
+        (r"_not1_", "n2_"),
+        (r"s_(set|add)_pc", "s_setpc"),
+        (r"v_cmpx_(\w+) (.*)", r"v_cmp_\1 s999, \2\ns_and_b32 exec, exec, s999"),
+        (r"v_dual_bitop2_b32 ([^:\n]*) bitop3:0x40", r"v_dual_and_b32 \1"),
+    )
+
+    @classmethod
+    def split(cls, body):
+        for pattern, spelling in cls.SPELLINGS:
+            body = re.sub(pattern, spelling, body)
+        dual = r"v_dual_(\w+) (v\d+)(.*) :: v_dual_(\w+) (.*)"
+        return super().split(re.sub(dual, cls.serialize, body))
+
+    @staticmethod
+    def serialize(match):
+        """The second of two instructions that issue together reads the first one's old result."""
+        first, result, sources, second, operands = match.groups()
+        operands = re.sub(rf"\b{result}\b", "v9999", operands)
+        lines = f"mov_b32_e32 v9999, {result}", f"{first}_e32 {result}{sources}"
+        return "\n".join(f"v_{line}" for line in (*lines, f"{second}_e32 {operands}"))
+
+
 def find_faults(assembly, target):
     """The cross-lane instructions that may run in some lanes only, in all kernels."""
     vendor = AMDKernel if target.startswith("gfx") else NVIDIAKernel
+    vendor = Wave32Kernel if target == "gfx1250" else vendor
     bodies = vendor.BODY.findall(assembly)
     assert bodies, "expected kernels"
     return [fault for body in bodies for fault in vendor(body).find_faults()]

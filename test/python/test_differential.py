@@ -11,7 +11,8 @@ CPUS = ",".join(["cpu", *runnable_levels()])
 
 
 @pytest.mark.parametrize(
-    "devices", [CPUS, "sim:sm_90a,sim:gfx950,sim:sm_100a,sim:gfx942", "sm_90a"]
+    "devices",
+    [CPUS, "sim:sm_90a,sim:gfx950,sim:sm_100a,sim:gfx942", "sim:sm_120a,sim:gfx1250", "sm_90a"],
 )
 def test_random_programs(tmp_path, devices):
     if devices == "sm_90a":

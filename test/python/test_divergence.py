@@ -6,7 +6,7 @@ import runpy
 import pytest
 from commands import ROOT, run
 from divergence import find_faults
-from fuzzing.schedules import ATOMS
+from fuzzing.schedules import ATOMS, count_lanes
 from sources import product_source
 
 contest = runpy.run_path(str(ROOT / "benchmarks/amd_contest.py"))
@@ -18,6 +18,9 @@ def check(source, target, expected):
     assert find_faults(assembly, target) == []
     # gfx950 is reported to compute this form wrongly (ROCm/rocMLIR#2459).
     assert target != "gfx950" or not re.search(r"v_pk_fma_f32 .* op_sel:\[0,1,0\]", assembly)
+    # Scales in scalar registers, or constant ones, would mean something else.
+    for operands in re.findall(r"v_wmma_scale\w+ (.*?) matrix_", assembly):
+        assert all(scales.startswith("v") for scales in operands.split(", ")[-2:])
 
 
 @pytest.mark.parametrize("shape", [*contest["SHAPES"], (15, 2880, 512), (1, 7168, 2048)], ids=str)
@@ -42,6 +45,7 @@ SHAPES = {
     [
         ("gfx950", "mxfp4", "fp4", "v_mfma_scale"),
         ("gfx942", "nvfp4", "f16", "v_mfma"),
+        ("gfx1250", "mxfp4", "fp4", "v_wmma_scale"),
         ("sm_90", "nvfp4", "bf16", "mma.sync"),
     ],
 )
@@ -54,14 +58,14 @@ def test_default_schedules(target, format, kind, expected, shape):
     ("target", "name"),
     [
         (target, name)
-        for target in ("gfx950", "sm_100a")
+        for target in ("gfx950", "gfx1250", "sm_120a")
         for name, atom in ATOMS.items()
         if target.startswith(atom.targets)
     ],
 )
 def test_every_atom(target, name, k):
     atom, is_amd = ATOMS[name], target.startswith("gfx")
-    row_lanes, k_lanes = atom.lanes or (16 if is_amd else 8, 4)
+    row_lanes, k_lanes = atom.lanes or (count_lanes(target) // 4, 4)
     rows, step = row_lanes * atom.rows_a_lane, k_lanes * atom.k_a_lane
     schedule = (
         f"atom = <{name}, lanes = {row_lanes} x {k_lanes}>, vectors = {atom.tile_vectors}, "
@@ -72,7 +76,7 @@ def test_every_atom(target, name, k):
     else:
         schedule += ", k_subgroups = 3, split_k = 2, grid = 5"
     source = product_source((75, k), (3, k), "mxfp4", schedule=schedule)
-    check(source, target, ".sync" if not is_amd else "v_mfma" if atom.lanes else "ds_bpermute")
+    check(source, target, ".sync" if not is_amd else "ma_" if atom.lanes else "ds_bpermute")
 
 
 AMD = """
@@ -94,6 +98,28 @@ kernel: ; @kernel
     s_cbranch_execnz .LBB0_2
     s_or_b64 exec, exec, s[2:3]
     v_mfma_after v[4:7], v2, v3, 0
+    s_endpgm
+\t.section
+"""
+WAVE32 = """
+kernel: ; @kernel
+    v_dual_mov_b32 v0, 0 :: v_dual_lshrrev_b32 v1, {shift}, v0
+    s_mov_b32 s0, exec_lo
+    v_cmpx_eq_u32_e32 0, v1
+    s_cbranch_execz .LBB0_1
+    v_wmma_in_branch v[4:11], v2, v3, 0
+.LBB0_1:
+    s_or_b32 exec_lo, exec_lo, s0
+    s_mov_b32 s2, 0
+.LBB0_2:
+    v_wmma_in_loop v[4:11], v2, v3, 0
+    v_add_nc_u32_e32 v0 /*v256*/, 1, v1
+    v_cmp_le_u32_e32 vcc_lo, s8, v0 /*v256*/
+    s_or_b32 s2, vcc_lo, s2
+    s_and_not1_b32 exec_lo, exec_lo, s2
+    s_cbranch_execnz .LBB0_2
+    s_or_b32 exec_lo, exec_lo, s2
+    v_wmma_after v[4:11], v2, v3, 0
     s_endpgm
 \t.section
 """
@@ -120,8 +146,8 @@ $L2:
 
 @pytest.mark.parametrize(
     ("target", "assembly", "lane_bits"),
-    [("gfx950", AMD, 6), ("sm_90", NVIDIA, 5)],
-    ids=["AMD", "PTX"],
+    [("gfx950", AMD, 6), ("gfx1250", WAVE32, 5), ("sm_90", NVIDIA, 5)],
+    ids=["AMD", "AMD with 32 lanes", "PTX"],
 )
 def test_the_analysis_tells_lanes_from_subgroups(target, assembly, lane_bits):
     assert find_faults(assembly.format(shift=lane_bits), target) == []

@@ -31,7 +31,7 @@ def check_assembles(tmp_path, source, target):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("target", ["sm_90", "sm_100a"])
+@pytest.mark.parametrize("target", ["sm_90", "sm_100a", "sm_120a"])
 def test_fp4_vectors(tmp_path, target, format, shape):
     check_assembles(tmp_path, product_source(*SHAPES[shape], format), target)
 
@@ -47,7 +47,7 @@ def test_float_vectors(tmp_path, target, format, kind, shape):
     check_assembles(tmp_path, product_source(*SHAPES[shape], format, kind), target)
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89", "sm_103a", "sm_120a", "sm_121a"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_89", "sm_103a", "sm_110a", "sm_121a"])
 def test_other_chips(tmp_path, target):
     check_assembles(tmp_path, product_source(*SHAPES["contest 1"]), target)
 

@@ -31,10 +31,11 @@ def check_report(report, target):
     return table
 
 
-def test_in_the_simulator():
-    report = run("fp4-run", "--self-test", "--target=gfx950", "--simulate")
-    assert "for gfx950 on the simulator" in report
-    assert not any(case["GB/s"] for case in check_report(report, "gfx950"))
+@pytest.mark.parametrize("target", ["gfx950", "gfx1250", "sm_120a"])
+def test_in_the_simulator(target):
+    report = run("fp4-run", "--self-test", f"--target={target}", "--simulate")
+    assert f"for {target} on the simulator" in report
+    assert not any(case["GB/s"] for case in check_report(report, target))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="edits x86-64 code")

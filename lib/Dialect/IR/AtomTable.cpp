@@ -44,6 +44,22 @@ static constexpr AtomLayout mfmaLayout = {
     /*sumVectors=*/{{16, 1}, 1},
     /*sumRows=*/{{4, 16}, 4},
     /*partials=*/{}};
+static constexpr AtomLayout wmmaLayout = {
+    /*rows=*/{{16, 1}, 1},
+    /*vectors=*/{{16, 1}, 1},
+    /*k=*/{{2, 16}, 32},
+    /*sumVectors=*/{{16, 1}, 1},
+    /*sumRows=*/{{2, 16}, 8},
+    /*partials=*/{}};
+
+/// The layout for an instruction that takes a row's scales from one lane. The
+/// blocks then fix the order of K, and a lane's runs are the instruction's own.
+static constexpr AtomLayout withSharedScales(AtomLayout layout, int64_t run) {
+  layout.k.run = run;
+  layout.sharedScaleRun = 128;
+  return layout;
+}
+
 // Each group of four lanes passes its own part of K as one row and one column
 // of `mma`. Partial sum p is on the diagonal, in lane 4p + p / 2.
 static constexpr AtomLayout diagonalLayout = {
@@ -70,7 +86,8 @@ static constexpr AtomInfo atoms[] = {
     {AtomKind::MFMA, narrowVector, InstructionInfo{Instruction::MFMA, 4, 4, 4},
      mfmaLayout},
     {AtomKind::ScaledMFMA, mxfp4Vector,
-     InstructionInfo{Instruction::ScaledMFMA, 32, 32, 4, /*isScaled=*/true},
+     InstructionInfo{Instruction::ScaledMFMA, 32, 32, 4, /*isScaled=*/true,
+                     /*subgroups=*/1, /*scaledElements=*/32},
      mfmaLayout},
     {AtomKind::WGMMA, narrowVector,
      InstructionInfo{Instruction::WGMMA, 8, 0, 4, /*isScaled=*/false,
@@ -78,6 +95,16 @@ static constexpr AtomInfo atoms[] = {
      mmaLayout},
     {AtomKind::SimdOuter, anyVector, std::nullopt, panelLayout,
      /*usesPanels=*/true},
+    {AtomKind::ScaledMMA, fp4Vector,
+     InstructionInfo{Instruction::ScaledMMA, 32, 16, 4, /*isScaled=*/true,
+                     /*subgroups=*/1, /*scaledElements=*/64},
+     withSharedScales(mmaLayout, 8)},
+    {AtomKind::WMMA, narrowVector,
+     InstructionInfo{Instruction::WMMA, 16, 16, 8}, wmmaLayout},
+    {AtomKind::ScaledWMMA, fp4Vector,
+     InstructionInfo{Instruction::ScaledWMMA, 64, 64, 8, /*isScaled=*/true,
+                     /*subgroups=*/1, /*scaledElements=*/128},
+     withSharedScales(wmmaLayout, 32)},
 };
 static_assert(std::size(atoms) == getMaxEnumValForAtomKind() + 1,
               "each atom needs an entry");

@@ -23,6 +23,8 @@ struct InstructionInfo {
   bool isScaled = false;
   /// Consecutive subgroups that run it together.
   int64_t subgroups = 1;
+  /// The elements of one row, or of one vector, whose scales a lane passes.
+  int64_t scaledElements = 0;
 };
 
 /// Some formats, with the words that name a vector in one of them.

@@ -29,15 +29,31 @@ static LogicalResult verifyWhole(Operation *op, StringRef name, int64_t extent,
          << unit << " " << name << " for the atom, found " << extent;
 }
 
-/// Checks the codes or the floats of an input that is `shape`, and its scales.
+/// Checks the codes or the floats of an input that is `shape`, and that its
+/// scales are those of `scaled` elements.
 static LogicalResult verifyInput(Operation *op, StringRef name, Value elements,
-                                 Value scales, SmallVector<int64_t> shape) {
+                                 Value scales, ArrayRef<int64_t> shape,
+                                 SmallVector<int64_t> scaled) {
   if (failed(verifyShape(op, name, elements, shape)))
     return failure();
   if (!scales)
     return success();
-  shape.back() /= getBlockSize(getElementTypeOrSelf(scales));
-  return verifyShape(op, (name + " scales").str(), scales, shape);
+  scaled.back() /= getBlockSize(getElementTypeOrSelf(scales));
+  return verifyShape(op, (name + " scales").str(), scales, scaled);
+}
+
+/// Checks a lane's part of `count` rows or vectors, for the K of `op`'s matrix.
+template <typename OpT>
+static LogicalResult verifyLaneInput(OpT op, StringRef name, Value elements,
+                                     Value scales, int64_t count) {
+  AtomLayout layout = op.getAtom().getLayout();
+  DimLayout scaleK = layout.getScaleK();
+  int64_t chunks = op.getMatrix().getType().getDimSize(1),
+          k = chunks * layout.k.getSpan();
+  if (failed(verifyWhole(op, "elements of K", k, layout.getLeastK())))
+    return failure();
+  return verifyInput(op, name, elements, scales, {count, chunks, layout.k.run},
+                     {count, k / scaleK.getSpan(), scaleK.run});
 }
 
 template <typename OpT>
@@ -66,11 +82,11 @@ LogicalResult ContractOp::verify() {
       failed(verifyWhole(*this, "vectors", vectors,
                          layout.sumVectors.getSpan())) ||
       failed(verifyWhole(*this, "rows", rows, layout.sumRows.getSpan())) ||
-      failed(verifyWhole(*this, "elements of K", k, layout.k.getSpan())) ||
+      failed(verifyWhole(*this, "elements of K", k, layout.getLeastK())) ||
       failed(verifyInput(*this, "matrix", getMatrix(), getMatrixScales(),
-                         {rows, k})) ||
+                         {rows, k}, {rows, k})) ||
       failed(verifyInput(*this, "vector", getVector(), getVectorScales(),
-                         {vectors, k})) ||
+                         {vectors, k}, {vectors, k})) ||
       failed(verifyShape(*this, "partial sums", getPartials(),
                          {vectors, rows, layout.partials.getSpan()})));
 }
@@ -93,10 +109,9 @@ static LogicalResult verifyLaneMatrix(OpT op) {
   return failure(
       failed(verifyWhole(op, "vectors", vectors, layout.sumVectors.run)) ||
       failed(verifyWhole(op, "rows", rows, layout.sumRows.run)) ||
-      failed(verifyInput(
-          op, "matrix", op.getMatrix(), op.getMatrixScales(),
-          {rows * layout.sumRows.getLanes() / layout.rows.getLanes(),
-           op.getMatrix().getType().getDimSize(1), layout.k.run})) ||
+      failed(verifyLaneInput(op, "matrix", op.getMatrix(), op.getMatrixScales(),
+                             rows * layout.sumRows.getLanes() /
+                                 layout.rows.getLanes())) ||
       failed(verifyShape(op, "partial sums", op.getPartials(),
                          {vectors, rows, layout.partials.run})));
 }
@@ -106,9 +121,8 @@ LogicalResult LaneContractOp::verify() {
   int64_t vectors = getType().getDimSize(0) * layout.sumVectors.getLanes();
   return failure(
       failed(verifyVectorFormat(*this)) || failed(verifyLaneMatrix(*this)) ||
-      failed(verifyInput(*this, "vector", getVector(), getVectorScales(),
-                         {vectors / layout.vectors.getLanes(),
-                          getMatrix().getType().getDimSize(1), layout.k.run})));
+      failed(verifyLaneInput(*this, "vector", getVector(), getVectorScales(),
+                             vectors / layout.vectors.getLanes())));
 }
 
 LogicalResult SharedContractOp::verify() {
@@ -155,9 +169,9 @@ LogicalResult MultiplyTilesOp::verify() {
            << ", found " << getOperandTypes();
   return failure(
       failed(verifyInput(*this, "matrix", getMatrix(), getMatrixScales(),
-                         {info.matrixElements})) ||
+                         info.matrixElements, {info.scaledElements})) ||
       failed(verifyInput(*this, "vector", getVectors(), getVectorScales(),
-                         {info.vectorElements})) ||
+                         info.vectorElements, {info.scaledElements})) ||
       failed(verifyShape(*this, "sums", getSums(), info.sums)));
 }
 

@@ -29,7 +29,7 @@ Schedule::Schedule(AtomAttr atom) : atom(atom) {
   const AtomInfo &info = getAtomInfo();
   vectors = layout.sumVectors.getSpan();
   stepRows = layout.sumRows.getSpan();
-  stepK = layout.k.getSpan();
+  stepK = layout.getLeastK();
   rowSubgroups = info.instruction ? info.instruction->subgroups : 1;
   rows = rowSubgroups * stepRows;
   epilogueInRegisters = shareVectors = info.readsSharedMemory();

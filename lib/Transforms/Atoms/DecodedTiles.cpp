@@ -19,6 +19,9 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 namespace {
+/// Adjacent words, each with its pairs for every row, or for every piece.
+using Words = SmallVector<SmallVector<Pairs, 2>, 2>;
+
 class DecodedTiles {
 public:
   DecodedTiles(BitBuilder &b, LaneContractOp op, const Chip &chip)
@@ -32,11 +35,20 @@ public:
   Expansion accumulate();
 
 private:
-  SmallVector<Pairs, 2> decodeMatrix(int64_t rowTile, int64_t chunk,
-                                     int64_t word, Scaling scaling);
   SmallVector<Pairs, 2> decodeVector(ArrayRef<int64_t> chunk, int64_t word);
-  Value multiplyWord(Value sums, ArrayRef<Pairs> matrix,
-                     ArrayRef<Pairs> pieces);
+  /// The words of a chunk that are decoded together: all of one instruction's.
+  int64_t getGroupSize() const {
+    return std::max<int64_t>(instruction.vectorElements / 8, 1);
+  }
+  template <typename DecodeFn>
+  Words getGroup(int64_t group, DecodeFn decode) const {
+    return llvm::map_to_vector<2>(
+        llvm::seq(group * getGroupSize(), (group + 1) * getGroupSize()),
+        decode);
+  }
+  Words decodeMatrix(int64_t rowTile, int64_t chunk, int64_t group,
+                     Scaling scaling);
+  Value multiplyWords(Value sums, const Words &matrix, const Words &vector);
   Value multiply(int64_t rowTile, int64_t vectorTile, Scaling scaling);
   int getShrink(Scaling scaling);
   Value addTiles(Scaling scaling);
@@ -54,14 +66,15 @@ private:
 };
 } // namespace
 
-/// A word of each of the lane's rows in one tile.
-SmallVector<Pairs, 2> DecodedTiles::decodeMatrix(int64_t rowTile, int64_t chunk,
-                                                 int64_t word,
-                                                 Scaling scaling) {
-  return llvm::map_to_vector<2>(llvm::seq(layout.rows.run), [&](int64_t row) {
-    return decoder.decode(op.getMatrix(), op.getMatrixScales(),
-                          {rowTile * layout.rows.run + row, chunk}, word,
-                          scaling);
+/// A group of words of each of the lane's rows in one tile.
+Words DecodedTiles::decodeMatrix(int64_t rowTile, int64_t chunk, int64_t group,
+                                 Scaling scaling) {
+  return getGroup(group, [&](int64_t word) {
+    return llvm::map_to_vector<2>(llvm::seq(layout.rows.run), [&](int64_t row) {
+      return decoder.decode(op.getMatrix(), op.getMatrixScales(),
+                            {rowTile * layout.rows.run + row, chunk}, word,
+                            scaling);
+    });
   });
 }
 
@@ -80,14 +93,19 @@ SmallVector<Pairs, 2> DecodedTiles::decodeVector(ArrayRef<int64_t> chunk,
   return pieces;
 }
 
-Value DecodedTiles::multiplyWord(Value sums, ArrayRef<Pairs> matrix,
-                                 ArrayRef<Pairs> pieces) {
-  for (const Pairs &vector : pieces)
-    for (int64_t half : {0, 1}) {
-      Value lhs = decoder.getFragment(matrix, half);
-      sums = MultiplyTilesOp::create(b, instruction.name, sums, lhs,
-                                     decoder.getFragment(vector, half), Value(),
-                                     Value());
+Value DecodedTiles::multiplyWords(Value sums, const Words &matrix,
+                                  const Words &vector) {
+  int64_t halves = instruction.vectorElements / 4;
+  for (size_t piece : llvm::seq(vector.front().size()))
+    for (int64_t first = 0; first < 2 * getGroupSize(); first += halves) {
+      SmallVector<Value> lhs, rhs;
+      for (int64_t half : llvm::seq(first, first + halves)) {
+        lhs.push_back(decoder.getFragment(matrix[half / 2], half % 2));
+        rhs.push_back(decoder.getFragment(vector[half / 2][piece], half % 2));
+      }
+      Value rows = b.concatenate(lhs);
+      sums = MultiplyTilesOp::create(b, instruction.name, sums, rows,
+                                     b.concatenate(rhs), Value(), Value());
     }
   return sums;
 }
@@ -97,9 +115,11 @@ Value DecodedTiles::multiply(int64_t rowTile, int64_t vectorTile,
                              Scaling scaling) {
   Value sums = b.real(VectorType::get(instruction.sums, b.getF32Type()), 0);
   for (int64_t chunk : llvm::seq(op.getMatrix().getType().getDimSize(1)))
-    for (int64_t word : llvm::seq(4))
-      sums = multiplyWord(sums, decodeMatrix(rowTile, chunk, word, scaling),
-                          decodedVectors[{vectorTile, chunk, word}]);
+    for (int64_t group : llvm::seq(4 / getGroupSize()))
+      sums = multiplyWords(sums, decodeMatrix(rowTile, chunk, group, scaling),
+                           getGroup(group, [&](int64_t word) {
+                             return decodedVectors[{vectorTile, chunk, word}];
+                           }));
   return sums;
 }
 
@@ -186,22 +206,24 @@ Value DecodedTiles::addStep() {
   return choice.getResult(0);
 }
 
-/// Decodes and multiplies one word at a time, so that few decoded elements take
-/// registers beside the many sums.
+/// Decodes and multiplies one group of words at a time, so that few decoded
+/// elements take registers beside the many sums.
 Expansion DecodedTiles::accumulate() {
   Scaling scaling = decoder.getMatrixScaling();
   SumTiles sums(b, op.getPartials(), layout);
   for (int64_t chunk : llvm::seq(op.getMatrix().getType().getDimSize(1)))
-    for (int64_t word : llvm::seq(4)) {
-      auto matrix = llvm::map_to_vector(
+    for (int64_t group : llvm::seq(4 / getGroupSize())) {
+      auto matrix = llvm::map_to_vector<1>(
           llvm::seq(sums.countRowTiles()), [&](int64_t tile) {
-            return decodeMatrix(tile, chunk, word, scaling);
+            return decodeMatrix(tile, chunk, group, scaling);
           });
       for (int64_t vectorTile : llvm::seq(sums.countVectorTiles())) {
-        SmallVector<Pairs, 2> vector = decodeVector({vectorTile, chunk}, word);
+        Words vector = getGroup(group, [&](int64_t word) {
+          return decodeVector({vectorTile, chunk}, word);
+        });
         for (int64_t rowTile : llvm::seq(sums.countRowTiles())) {
           Value &tile = sums.at(rowTile, vectorTile);
-          tile = multiplyWord(tile, matrix[rowTile], vector);
+          tile = multiplyWords(tile, matrix[rowTile], vector);
         }
       }
     }

@@ -33,8 +33,11 @@ static Expansion expand(BitBuilder &b, Operation *op, AtomKind kind,
   case AtomKind::MMA:
   case AtomKind::MMADot:
   case AtomKind::MFMA:
+  case AtomKind::WMMA:
     return expandDecodedTiles(b, cast<LaneContractOp>(op), chip);
+  case AtomKind::ScaledMMA:
   case AtomKind::ScaledMFMA:
+  case AtomKind::ScaledWMMA:
     return expandScaledTiles(b, cast<LaneContractOp>(op));
   case AtomKind::WGMMA:
     return expandSharedTiles(b, cast<SharedContractOp>(op), chip);

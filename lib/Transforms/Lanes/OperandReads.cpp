@@ -171,10 +171,11 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {
              << read.getBase().getType();
     // Elements of K in one element of the buffer.
     int64_t group = schedule.stepK / read.getVectorType().getDimSize(1);
-    bool isMatrix = index < 2;
+    bool isMatrix = index < 2, isScale = index % 2 == 1;
+    DimLayout k = isScale ? layout.getScaleK() : layout.k;
     reads.push_back({read, getKernelBuffer(read.getBase(), kernel),
                      isMatrix ? layout.rows : layout.vectors,
-                     layout.k.inGroupsOf(group), block / group, isMatrix});
+                     k.inGroupsOf(group), block / group, isMatrix});
     OperandRead &operand = reads.back();
     operand.staged = staged;
     operand.isStreamed = isMatrix && !schedule.cacheMatrix;

@@ -30,16 +30,20 @@ SharedTile::SharedTile(const LaneContext &context, const OperandRead &read)
   VectorType tile = operand.read.getVectorType();
   rows = operand.read.isBroadcastDim(0) ? 1 : tile.getDimSize(0);
   piecesPerRow = tile.getDimSize(1) / pieceElements;
-  if (pieceBytes != 16 || operand.inner.run < pieceElements ||
-      !llvm::isPowerOf2_64(piecesPerRow))
+  // Lanes either read whole pieces, or each a word of the same one.
+  int64_t readers = operand.inner.run < pieceElements ? 4 : 1;
+  if (pieceBytes != 16 || !llvm::isPowerOf2_64(piecesPerRow) ||
+      (readers > 1 && (operand.inner.getLanes() != readers ||
+                       operand.inner.getSpan() != pieceElements)))
     return;
 
-  // An XOR swizzle against bank conflicts. Eight lanes read together, and their
-  // pieces differ in three bits. Each of those that lies above the bank bits is
+  // An XOR swizzle against bank conflicts. Eight pieces are read together, and
+  // they differ in three bits. Each of those that lies above the bank bits is
   // folded into a bank bit that the lanes do not use.
   SmallVector<int64_t> high, spare = {1, 2, 4};
   for (int64_t lane : {1, 2, 4}) {
-    int64_t bit = evaluate(getPiece(getPosition(operand, 0, 0)), lane);
+    int64_t bit =
+        evaluate(getPiece(getPosition(operand, 0, 0)), lane * readers);
     llvm::erase(spare, bit);
     if (bit >= banks)
       high.push_back(bit);

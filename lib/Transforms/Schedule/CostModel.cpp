@@ -80,7 +80,10 @@ static double estimateRound(const Schedule &s, const Problem &p,
          pieces = real(p.formats.getVectorPieces()), steps = 16 / real(s.stepK);
 
   // A scaled instruction takes as long as another, for more of K.
-  double speedup = decodes ? 1 : real(atom.instruction->matrixElements) / 4;
+  double speedup =
+      decodes
+          ? 1
+          : real(atom.instruction->vectorElements * s.atom.getKLanes()) / 16;
   double cycles = stepCycles * steps + (decodes ? rows / 16 * decodeCycles : 0);
   if (hasImage)
     cycles += rows / 16 * fenceCycles;

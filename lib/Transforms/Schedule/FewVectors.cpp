@@ -52,6 +52,7 @@ private:
   void chooseLeanDots();
   void chooseMMA();
   void chooseMFMA();
+  void chooseWMMA();
   void leaveRegisters();
   void fillOneWave();
   void chooseSplit();
@@ -93,7 +94,7 @@ void Chooser::setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason) {
   AtomLayout layout = atom.getLayout();
   vectors = layout.sumVectors.getSpan();
   stepRows = layout.sumRows.getSpan();
-  stepK = layout.k.getSpan();
+  stepK = layout.getLeastK();
   because(stringifyAtomKind(kind) + " as " + reason);
 }
 
@@ -196,8 +197,11 @@ void Chooser::chooseDots() {
 }
 
 void Chooser::chooseMMA() {
-  setAtom(AtomKind::MMA, 8,
-          "the matrix unit reads the matrix once for all vectors");
+  if (chip.has(Instruction::ScaledMMA) && problem.formats.hasScaledVector())
+    setAtom(AtomKind::ScaledMMA, 8, "the chip multiplies FP4 itself");
+  else
+    setAtom(AtomKind::MMA, 8,
+            "the matrix unit reads the matrix once for all vectors");
   vectors = problem.vectors.value_or(16) > 8 ? 16 : 8;
   // Many vectors share the decoding, if there are tiles and memory to spare.
   if (problem.rows && problem.vectors > 16 &&
@@ -340,6 +344,25 @@ void Chooser::chooseMFMA() {
   leaveRegisters();
 }
 
+/// These choices are by analogy, as no such chip has been timed.
+void Chooser::chooseWMMA() {
+  bool isScaled = problem.formats.hasScaledVector();
+  if (isScaled)
+    setAtom(AtomKind::ScaledWMMA, 16, "the chip multiplies FP4 itself");
+  else
+    setAtom(AtomKind::WMMA, 16, "the matrix unit needs decoded elements");
+  // A step takes a 128-byte line of each row, unless 16-bit vectors would fill
+  // the registers.
+  stepK = isScaled ? 256 : 128;
+  prefetch = 1;
+  rows = stepRows;
+  // Taller steps read the vectors less often, if there are tiles to spare.
+  if (!problem.rows || getTiles() >= 4 * multiprocessors)
+    rows = stepRows *= 2;
+  // Up to eight subgroups, each with two steps at least.
+  kSubgroups = problem.k ? std::clamp<int64_t>(getSteps() / 2, 1, 8) : 8;
+}
+
 /// Dynamic strides, and an f16 vector in two pieces, need more registers.
 void Chooser::leaveRegisters() {
   if (!problem.k || problem.formats.getVectorPieces() > 1)
@@ -406,8 +429,9 @@ void Chooser::chooseStaging() {
 Choice Chooser::choose() {
   bool isSingle = problem.vectors == 1,
        isScaled = problem.formats.hasScaledVector();
-  bool hasScaledUnit = chip.has(Instruction::ScaledMFMA) &&
-                       problem.formats.matrix == Format::MXFP4;
+  bool hasScaledUnit = chip.has(Instruction::ScaledWMMA) ||
+                       (chip.has(Instruction::ScaledMFMA) &&
+                        problem.formats.matrix == Format::MXFP4);
   bool suitsDots = !problem.k || (*problem.k >= 1024 && canBeStationary());
   if (problem.formats.vector == Format::F32 ||
       (isSingle && isScaled && !hasScaledUnit) ||
@@ -415,6 +439,8 @@ Choice Chooser::choose() {
     chooseDots();
   else if (chip.has(Instruction::MMA))
     chooseMMA();
+  else if (chip.has(Instruction::WMMA))
+    chooseWMMA();
   else
     chooseMFMA();
   chooseSplit();

@@ -95,6 +95,7 @@ static int64_t getStepBytes(const Schedule &s, const Problem &p,
       getPartK(s, p).value_or(INT64_MAX) > s.kSubgroups * s.stepK;
   bool stagesVectors = !hasImage && !s.stageVector &&
                        (s.shareVectors || (s.prefetchToShared && loopsAlongK));
+  AtomLayout layout = s.atom.getLayout();
   for (auto [index, input] : llvm::enumerate(getPackings(p))) {
     bool isMatrix = index < 2, isShared = !isMatrix && s.shareVectors;
     if (isMatrix ? !s.prefetchToShared : !stagesVectors)
@@ -105,7 +106,8 @@ static int64_t getStepBytes(const Schedule &s, const Problem &p,
     InputRows shape{input.elementBytes,
                     p.k ? *p.k / input.kPerElement : ShapedType::kDynamic,
                     s.stepK / input.kPerElement,
-                    s.atom.getLayout().k.run / input.kPerElement,
+                    (index % 2 ? layout.getScaleK() : layout.k).run /
+                        input.kPerElement,
                     /*layoutRun=*/0,
                     /*isBulk=*/index == 0 || (index == 2 && isShared)};
     // Siblings run one after another, and share a ring if its pieces suit both.

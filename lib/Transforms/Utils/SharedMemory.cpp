@@ -29,9 +29,12 @@ int64_t fp4::padStagedRow(int64_t elements, int64_t elementBytes) {
 
 int64_t InputRows::getPieceBytes(const Chip &chip) const {
   // A piece must not span a row's end. Wider pieces than runs would ask more of
-  // a dynamic row's length than loads into registers do.
-  int64_t elements =
-      ShapedType::isStatic(length) ? std::gcd(step & -step, length) : run;
+  // a dynamic row's length than loads into registers do, which only the bulk is
+  // worth.
+  int64_t elements = ShapedType::isStatic(length)
+                         ? std::gcd(step & -step, length)
+                     : isBulk ? std::max(run, 16 / elementBytes)
+                              : run;
   int64_t bytes =
       std::min<int64_t>(std::gcd(elements, layoutRun) * elementBytes, 16);
   bool isPossible =

@@ -63,6 +63,64 @@ module attributes {fp4.target = "gfx950"} {
 
 // -----
 
+!matrix = vector<2x4x8xf4E2M1FN>
+!vector = vector<1x4x8xf4E2M1FN>
+!sums = vector<2x2x1xf32>
+
+module attributes {fp4.target = "sm_120a"} {
+  // The stored words are the operands. A lane only picks one of its rows' scales.
+  // CHECK-LABEL: @scaled_mma
+  // CHECK-NOT: arith.xori
+  // CHECK: arith.select {{.*}} : i16
+  // CHECK-NOT: arith.xori
+  // CHECK: %[[FIRST:.*]] = fp4.multiply_tiles mma_scale_m16n8k64 {{.*}} vector<2xf8E8M0FNU>)
+  // CHECK-SAME: vector<32xf4E2M1FN>, vector<16xf4E2M1FN>, vector<4xf32>
+  // CHECK: fp4.multiply_tiles mma_scale_m16n8k64 {{.*}} into %[[FIRST]]
+  // CHECK-NOT: fp4.multiply_tiles
+  func.func @scaled_mma(%a: !matrix, %sa: vector<2x1x4xf8E8M0FNU>, %x: !vector,
+                        %sx: vector<1x1x4xf8E8M0FNU>, %sums: !sums) -> !sums {
+    %next = fp4.lane_contract matrix(%a, %sa : !matrix, vector<2x1x4xf8E8M0FNU>)
+        vector(%x, %sx : !vector, vector<1x1x4xf8E8M0FNU>)
+        into(%sums : !sums) atom(<scaled_mma, lanes = 8 x 4>)
+    return %next : !sums
+  }
+}
+
+// -----
+
+!codes = vector<1x2x32xf4E2M1FN>
+!sums = vector<1x8x1xf32>
+
+module attributes {fp4.target = "gfx1250"} {
+  // 128 elements of K take four instructions.
+  // CHECK-LABEL: @wmma
+  // CHECK-COUNT-4: fp4.multiply_tiles wmma_16x16x32 {{.*}} : vector<16xbf16>, vector<16xbf16>,
+  // CHECK-NOT: fp4.multiply_tiles
+  func.func @wmma(%a: !codes, %scales: vector<1x2x2xf8E4M3FN>, %x: vector<1x2x32xbf16>,
+                  %sums: !sums) -> !sums {
+    %next = fp4.lane_contract matrix(%a, %scales : !codes, vector<1x2x2xf8E4M3FN>)
+        vector(%x : vector<1x2x32xbf16>) into(%sums : !sums) atom(<wmma, lanes = 16 x 2>)
+    return %next : !sums
+  }
+
+  // The signs of E4M3 scales move to the codes.
+  // CHECK-LABEL: @scaled_wmma
+  // CHECK-DAG: %[[MAGNITUDES:.*]] = arith.constant 9187201950435737471 : i64
+  // CHECK-COUNT-8: arith.xori
+  // CHECK: arith.andi %{{.*}}, %[[MAGNITUDES]]
+  // CHECK: fp4.multiply_tiles wmma_scale_16x16x128 {{.*}} vector<8xf8E4M3FN>)
+  // CHECK-NOT: fp4.multiply_tiles
+  func.func @scaled_wmma(%a: !codes, %scales: vector<1x1x8xf8E4M3FN>, %x: !codes, %sums: !sums)
+      -> !sums {
+    %next = fp4.lane_contract matrix(%a, %scales : !codes, vector<1x1x8xf8E4M3FN>)
+        vector(%x, %scales : !codes, vector<1x1x8xf8E4M3FN>)
+        into(%sums : !sums) atom(<scaled_wmma, lanes = 16 x 2>)
+    return %next : !sums
+  }
+}
+
+// -----
+
 !codes = vector<2x1x32xf4E2M1FN>
 !scales = vector<2x1x2xf8E4M3FN>
 !sums = vector<2x2x1xf32>

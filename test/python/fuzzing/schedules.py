@@ -26,14 +26,21 @@ ATOMS = {
     "simd_outer": Atom("cpu", (*NARROW, "f32"), (1, 1), rows_a_lane=32, k_a_lane=128),
     "mma_dot": Atom("sm", NARROW, (1, 32), rows_a_lane=2),
     "mma": Atom("sm", NARROW, (8, 4), rows_a_lane=2, tile_vectors=8),
+    "scaled_mma": Atom("sm_12", FP4, (8, 4), rows_a_lane=2, tile_vectors=8),
     "wgmma": Atom("sm_90a", NARROW, (8, 4), rows_a_lane=2, tile_vectors=8),
-    "mfma": Atom("gfx", NARROW, (16, 4), tile_vectors=16),
+    "mfma": Atom("gfx9", NARROW, (16, 4), tile_vectors=16),
     "scaled_mfma": Atom("gfx950", ("mxfp4",), (16, 4), tile_vectors=16),
+    "wmma": Atom("gfx1250", NARROW, (16, 2), tile_vectors=16),
+    "scaled_wmma": Atom("gfx1250", FP4, (16, 2), k_a_lane=64, tile_vectors=16),
 }
 """For each atom, how its targets' names start and the vectors that it takes."""
 
 REFUSAL = re.compile(r"schedule (that )?is impossible on|a lane's chunks of matrix")
 """The diagnostics for a schedule that asks too much. Any other is a failure."""
+
+
+def count_lanes(target: str) -> int:
+    return 1 if target.startswith("cpu") else 64 if target.startswith("gfx9") else 32
 
 
 def draw_schedule(
@@ -66,7 +73,7 @@ def draw_schedule(
         return spell(
             name, atom.lanes, draw_owned_tiles(c, name, is_single, is_k_static, span), groups
         )
-    lanes = 1 if target.startswith("cpu") else 32 if target.startswith("sm") else 64
+    lanes = count_lanes(target)
     row_lanes = min(c.pick("row lanes", [1, 1, 1, 2, 4, 8, 16, 32, 64]), lanes)
     row_lanes, k_lanes = atom.lanes or (row_lanes, lanes // row_lanes)
 

@@ -13,7 +13,7 @@ from commands import find
 from .choices import Choices
 from .programs import generate
 
-TARGETS = ["cpu", "sm_80", "sm_90", "sm_100a", "gfx942", "gfx950"]
+TARGETS = ["cpu", "sm_80", "sm_90", "sm_100a", "sm_120a", "gfx942", "gfx950", "gfx1250"]
 SECONDS, BYTES = 60, 4 << 30
 
 

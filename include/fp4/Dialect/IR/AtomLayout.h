@@ -54,10 +54,20 @@ struct DimLayout {
 };
 
 struct AtomLayout {
+  /// The elements of K whose scales a lane holds.
+  DimLayout getScaleK() const {
+    return sharedScaleRun ? DimLayout({}, sharedScaleRun) : k;
+  }
+  /// A step's K is a multiple of this.
+  int64_t getLeastK() const { return getScaleK().getSpan(); }
+
   /// The matrix is `rows x k`, and the vectors are `vectors x k`.
   DimLayout rows, vectors, k;
   /// The sums are `sumVectors x sumRows x partials`.
   DimLayout sumVectors, sumRows, partials;
+  /// Unless it is 0, all lanes of a row hold all of the row's scales, in runs
+  /// for so many elements. Otherwise a lane holds those of its own codes.
+  int64_t sharedScaleRun = 0;
 };
 
 } // namespace mlir::fp4

@@ -21,7 +21,10 @@ def FP4_AtomKind : I32Enum<"AtomKind", "instructions that multiply a tile", [
   I32EnumCase<"MFMA", 6, "mfma">,
   I32EnumCase<"ScaledMFMA", 7, "scaled_mfma">,
   I32EnumCase<"WGMMA", 8, "wgmma">,
-  I32EnumCase<"SimdOuter", 9, "simd_outer">
+  I32EnumCase<"SimdOuter", 9, "simd_outer">,
+  I32EnumCase<"ScaledMMA", 10, "scaled_mma">,
+  I32EnumCase<"WMMA", 11, "wmma">,
+  I32EnumCase<"ScaledWMMA", 12, "scaled_wmma">
 ]> {
   let cppNamespace = "::mlir::fp4";
 }
@@ -30,7 +33,10 @@ def FP4_Instruction : I32Enum<"Instruction", "instruction of a matrix unit", [
   I32EnumCase<"MMA", 0, "mma_m16n8k16">,
   I32EnumCase<"MFMA", 1, "mfma_16x16x16">,
   I32EnumCase<"ScaledMFMA", 2, "mfma_scale_16x16x128">,
-  I32EnumCase<"WGMMA", 3, "wgmma_m64k16">
+  I32EnumCase<"WGMMA", 3, "wgmma_m64k16">,
+  I32EnumCase<"ScaledMMA", 4, "mma_scale_m16n8k64">,
+  I32EnumCase<"WMMA", 5, "wmma_16x16x32">,
+  I32EnumCase<"ScaledWMMA", 6, "wmma_scale_16x16x128">
 ]> {
   let cppNamespace = "::mlir::fp4";
 }
@@ -79,9 +85,12 @@ def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
     | `simd_outer` | any | 128 | f32 outer products of decoded panels; 1 x 1 lanes |
     | `mma` | FP4, 16-bit | 32 | `mma.m16n8k16` on scaled elements; 8 x 4 lanes |
     | `mma_dot` | FP4, 16-bit | 32 | the same, as a dot for one vector; 1 x 32 lanes |
+    | `scaled_mma` | FP4 | 32 | `mma.m16n8k64` with `block_scale`; 8 x 4 lanes |
     | `wgmma` | FP4, 16-bit | 32 | `wgmma.m64nNk16` on scaled elements; 8 x 4 lanes |
     | `mfma` | FP4, 16-bit | 32 | 16x16x16 MFMA on scaled elements; 16 x 4 lanes |
     | `scaled_mfma` | MXFP4 | 32 | 16x16x128 scaled MFMA; 16 x 4 lanes |
+    | `wmma` | FP4, 16-bit | 32 | 16x16x32 WMMA on scaled elements; 16 x 2 lanes |
+    | `scaled_wmma` | FP4 | 64 | 16x16x128 scaled WMMA; 16 x 2 lanes |
 
     ```mlir
     #fp4.atom<integer_dot, lanes = 1 x 32>

@@ -14,8 +14,9 @@ def FP4_LaneContractOp
   let summary = "One lane's share of `fp4.contract`";
   let description = [{
     Each input is `count x chunks x elements`, where a chunk is the run of K
-    that the atom gives a lane. If the sums are `unfinished`, the matrix unit
-    adds to them in place, and they mean nothing until `fp4.finish_sums`.
+    that the atom gives a lane. Some atoms give it longer runs of scales than of
+    codes. If the sums are `unfinished`, the matrix unit adds to them in place,
+    and they mean nothing until `fp4.finish_sums`.
 
     ```mlir
     %next = fp4.lane_contract
@@ -269,7 +270,8 @@ def FP4_MultiplyTilesOp : FP4_Op<"multiply_tiles", [
     Pure, AllTypesMatch<["sums", "result"]>, SameVariadicOperandSize]> {
   let summary = "One instruction of the matrix unit";
   let description = [{
-    Each operand is a lane's fragment, in the order of the vendor's manual.
+    Each operand is a lane's fragment, in the order of the vendor's manual. The
+    scales may be those of other lanes' codes, and must not be negative.
 
     ```mlir
     %next = fp4.multiply_tiles mma_m16n8k16 %a, %x into %sums
