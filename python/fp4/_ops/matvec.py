@@ -19,7 +19,8 @@ from .quantize import check_global_scale, float_view, global_scale_argument
 STATIC_VECTORS = range(1, 17)
 """The counts with a kernel of their own. Others share one that has a model's schedule."""
 
-_MODEL_VECTORS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048)
+_MODEL_VECTORS = (32, 64, 96, 112, 128, 160, 192, 256, 320, 384, 512, 768, 1024, 2048)
+"""They are closest where a product has only one or two tiles of vectors, so padding costs most."""
 
 _OPERANDS = (
     *("%w", "%w_scales", "%w_global", "%up", "%up_scales", "%up_global"),
