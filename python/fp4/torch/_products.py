@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ def plain(codes: Tensor, scales: Tensor, global_scale: Tensor | None, format: st
 def max_kernel_tokens(device: torch.device, dtype: torch.dtype) -> int:
     """Above so many tokens, it is faster to dequantize the matrix for a dense product."""
     if device.type != "cuda":
-        return 48
+        return sys.maxsize if dtype == torch.float32 else 160
     if dtype == torch.float32:
         return 8
     has_wgmma = not torch.version.hip and torch.cuda.get_device_capability(device) == (9, 0)

@@ -1,6 +1,7 @@
 """Compiling a model's kernels before it runs."""
 
 import functools
+import sys
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -58,8 +59,8 @@ def warm_up(model: torch.nn.Module, *, progress: bool = True) -> None:
     calls = []
     for run, dtype, operands in products.values():
         counts = set(distinct_counts())
-        if run in (linear, activated_linear):
-            limit = max_kernel_tokens(operands[0].device, dtype)
+        limit = max_kernel_tokens(operands[0].device, dtype)
+        if run in (linear, activated_linear) and limit < sys.maxsize:
             counts = {count for count in counts if count <= limit} | {limit + 1}
         calls += [functools.partial(_run, run, dtype, operands, count) for count in counts]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
