@@ -28,6 +28,10 @@ struct Options {
   std::string source, entry, target;
   std::vector<std::string> inputs, outputs;
   bool simulate, check, benchmark, relaxed;
+
+  const char *getTargetName() const {
+    return target.empty() ? nullptr : target.c_str();
+  }
 };
 } // namespace
 
@@ -48,7 +52,7 @@ static Expected<const fp4_function &> findFunction(fp4_module *module,
 }
 
 static Expected<runtime::Device &> findDevice(const Chip &chip, bool simulate,
-                                              int ordinal = 0) {
+                                              int ordinal) {
   runtime::Device *device = nullptr;
   if (runtime::getDevice(getPlatform(simulate ? Backend::Host : chip.backend),
                          simulate ? 0 : ordinal, device))
@@ -130,7 +134,11 @@ static Error run(const Options &options) {
                                  options.outputs.size()))
       return error;
   const Chip &chip = *lookupChip(fp4_module_target(module));
-  Expected<runtime::Device &> device = findDevice(chip, options.simulate);
+  Target target;
+  if (Error error = toError(findTarget(options.getTargetName(), target)))
+    return error;
+  Expected<runtime::Device &> device =
+      findDevice(chip, options.simulate, target.device);
   if (!device)
     return device.takeError();
   fp4_entry entry = nullptr;
@@ -162,7 +170,8 @@ static Error run(const Options &options) {
                << (options.simulate && !chip.isHost() ? "the simulator"
                                                       : device->getName())
                << "\n";
-  Execution execution(*device, /*ordinal=*/0, *signature, entry, *arguments);
+  Execution execution(*device, options.simulate ? 0 : target.device, *signature,
+                      entry, *arguments);
   if (Error error = execution.run())
     return error;
   for (auto [path, result] : llvm::zip(options.outputs, execution.getResults()))
@@ -180,10 +189,7 @@ static Error selfTest(const Options &options) {
       !options.inputs.empty() || !options.outputs.empty())
     return createStringError("expected only --target and --simulate with "
                              "--self-test, found a file or --entry");
-  SelfTestOptions test{options.target.empty() ? nullptr
-                                              : options.target.c_str(),
-                       {},
-                       options.simulate};
+  SelfTestOptions test{options.getTargetName(), {}, options.simulate};
   if (Error error = toError(findTarget(test.targetName, test.target)))
     return error;
   Expected<runtime::Device &> device =

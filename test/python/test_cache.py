@@ -149,7 +149,7 @@ def test_entries_used_longest_ago_are_removed(entries, monkeypatch):
 
 def test_token_counts_share_kernels(hardware, rng):
     data, before = random_fp4(rng, (41, 1056), "mxfp4"), len(_binary._binaries)
-    for kernels, counts in enumerate([(3, 5, 6, 7), (9, 15), (17, 32), (33, 100)], 1):
+    for kernels, counts in enumerate([(3, 3), (17, 32), (33, 50, 64), (2049, 3000)], 1):
         for count in counts:
             x = random_vector(rng, (count, 1056), "mxfp4", "bf16")
             assert_within_bound(hardware.call(fp4.matvec, data, x), *product(data, x))

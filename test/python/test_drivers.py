@@ -73,6 +73,12 @@ def test_hip_calls(stand_in):
     assert log.count("hipSetDevice 0") == log.count("hipSetDevice 1") > 0
 
 
+def test_the_named_device_runs(stand_in):
+    """It is the thread's own, so nothing has to switch devices."""
+    log = stand_in("--target=hip:1")
+    assert "launch fp4_f" in log and "hipSetDevice" not in log
+
+
 def test_device_without_memory_pools(stand_in):
     calls = re.findall(r"^(\w+)", stand_in("--target=hip:0", lacks="hipMallocAsync"), re.MULTILINE)
     assert calls.count("hipMallocAsync") == 1 and "hipFreeAsync" not in calls

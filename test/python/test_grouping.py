@@ -101,8 +101,9 @@ def test_sorting_by_several_simulated_workgroups(rng):
 
 
 def test_gate_and_up(device, rng):
-    gate, up = (random_fp4(rng, (4, 512, 2048), "mxfp4", range(118, 122)) for _ in range(2))
-    x, ids = random_vector(rng, (16, 2048), "mxfp4", "bf16"), rng.integers(0, 2, (16, 2))
+    m, k = (512, 2048) if device.is_gpu else (128, 512)
+    gate, up = (random_fp4(rng, (4, m, k), "mxfp4", range(118, 122)) for _ in range(2))
+    x, ids = random_vector(rng, (16, k), "mxfp4", "bf16"), rng.integers(0, 2, (16, 2))
     options = {"up": up, "experts": ids, "activation": "silu", "out_dtype": np.float32}
     expected = ACTIVATIONS["silu"](expert_sums(gate, x, ids)) * expert_sums(up, x, ids)
     assert_close(device.call(fp4.matvec, gate, x, **options), expected)

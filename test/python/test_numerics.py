@@ -180,6 +180,20 @@ def test_nan_scale_reaches_exactly_its_outputs(device, rng, format):
     np.testing.assert_array_equal(np.isnan(device.matvec(w, x)), expected)
 
 
+@pytest.mark.parametrize("kind", ["f16", "bf16"])
+@pytest.mark.parametrize("format", FORMATS)
+def test_infinities_in_a_vector(device, format, kind):
+    """With one vector and with several, which take other atoms."""
+    w = with_unit_scales(np.tile([[2], [9], [0], [7]], (4, 1024)), format)
+    x = np.ones((4, 1024), FLOAT_DTYPES[kind])
+    x[0, 0] = x[1, 1023] = x[2, 5] = np.inf
+    x[2, 6] = -np.inf
+    with np.errstate(invalid="ignore"):
+        expected = (x.astype(float)[:, None] * to_float64(w)).sum(-1)
+    np.testing.assert_array_equal(device.matvec(w, x[0]), expected[0])
+    np.testing.assert_array_equal(device.matvec(w, x), expected)
+
+
 def test_same_call_gives_same_bits(device, rng):
     w, x = random_fp4(rng, (1000, 7168), "nvfp4"), random_vector(rng, (7168,), "nvfp4", "bf16")
     first = device.matvec(w, x)

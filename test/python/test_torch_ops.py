@@ -66,14 +66,15 @@ def test_opcheck(where, rng):
         torch.library.opcheck(operator, arguments)
 
 
-def test_one_graph_serves_every_token_count(where, monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "error_on_recompile", True)
+def test_one_graph_serves_every_token_count(where):
+    torch._dynamo.reset()
     compiled = torch.compile(everything, fullgraph=True, dynamic=True, backend="aot_eager")
     for tokens in 5, 7:
         *arguments, out = operands(where, tokens)
         expected_out = torch.zeros_like(out)
         expected = everything(*arguments, expected_out)
-        torch.testing.assert_close(compiled(*arguments, out), expected, rtol=0, atol=0)
+        with torch._dynamo.config.patch(error_on_recompile=True):
+            torch.testing.assert_close(compiled(*arguments, out), expected, rtol=0, atol=0)
         assert torch.equal(out, expected_out)
 
 
