@@ -24,7 +24,7 @@ LaunchAttr getLaunchFacts(Operation *op);
 /// The f32 values that `op` rounds.
 Value divideByScale(BitBuilder &b, EncodeOp op);
 
-/// Expands an extension from FP4 or a scale type into portable ops.
+/// Expands an extension from FP4 or FP8 into portable ops.
 LogicalResult decodePortably(arith::ExtFOp op, PatternRewriter &rewriter);
 
 /// The chip of `module` if it has `backend`, or else null after an error.

@@ -42,7 +42,7 @@ static LogicalResult expandTruncation(arith::TruncFOp op,
       !getElementTypeOrSelf(op.getType()).isF16())
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
-  rewriter.replaceOp(op, truncateToF16(b, op.getIn()));
+  rewriter.replaceOp(op, truncate(b, op.getIn(), b.getF16Type()));
   return success();
 }
 

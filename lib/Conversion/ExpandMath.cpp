@@ -79,6 +79,20 @@ struct ComputeInF32 : OpTraitRewritePattern<OpTrait::Elementwise> {
 };
 } // namespace
 
+/// The chips' own conversions saturate, where `arith.truncf` overflows.
+static LogicalResult expandTruncationToFP8(arith::TruncFOp op,
+                                           PatternRewriter &rewriter) {
+  auto narrow = cast<FloatType>(getElementTypeOrSelf(op.getType()));
+  if (narrow.getWidth() != 8)
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  Value single = getElementTypeOrSelf(op.getIn()).isF64()
+                     ? narrowToOdd(b, op.getIn())
+                     : b.toF32(op.getIn());
+  rewriter.replaceOp(op, truncate(b, single, narrow));
+  return success();
+}
+
 template <typename OpT, Value (*Build)(BitBuilder &, Value)>
 static LogicalResult expandFunction(OpT op, PatternRewriter &rewriter) {
   if (!op.getType().isF32())
@@ -193,6 +207,7 @@ static LogicalResult expandMath(Operation *root) {
       .add(expandFunction<math::ExpOp, buildExp>)
       .add(expandFunction<math::Exp2Op, buildExp2>)
       .add(expandFunction<math::SinOp, buildSin>)
+      .add(expandTruncationToFP8, /*benefit=*/3)
       .add(expandIntegerPower)
       .add(expandPower)
       .add(expandClamp)

@@ -58,6 +58,12 @@ static Value decodeE4M3(BitBuilder &b, Value value) {
   return b.times(b.toF32(b.bitcast(bits, b.getF16Type())), 256);
 }
 
+/// The code is the upper byte of an f16.
+static Value decodeE5M2(BitBuilder &b, Value value) {
+  Value bits = b.shiftLeft(getCode(b, value, b.getI16Type()), 8);
+  return b.toF32(b.bitcast(bits, b.getF16Type()));
+}
+
 /// The code is f32's exponent field, except at both ends. Code 0 is 2^-127,
 /// whose bits are 1 << 22. Code 255 would be infinity, which `x * 0 + x` turns
 /// into NaN while it leaves every finite value alone.
@@ -76,6 +82,8 @@ LogicalResult fp4::decodePortably(arith::ExtFOp op, PatternRewriter &rewriter) {
     result = decodeE2M1(b, op.getIn());
   else if (isa<Float8E4M3FNType>(source))
     result = decodeE4M3(b, op.getIn());
+  else if (isa<Float8E5M2Type>(source))
+    result = decodeE5M2(b, op.getIn());
   else if (isa<Float8E8M0FNUType>(source))
     result = decodeE8M0(b, op.getIn());
   else

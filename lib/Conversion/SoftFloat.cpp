@@ -159,10 +159,9 @@ Value fp4::multiplyAddF64(BitBuilder &b, Value x, Value y, Value z) {
   return result;
 }
 
-/// The difference between the biases of f32 and f16, in f32's exponent field.
-static constexpr uint32_t rebias = (127 - 15) << 23;
-
 Value fp4::extendF16(BitBuilder &b, Value half) {
+  // The difference between the biases of f32 and f16, in f32's exponent field.
+  constexpr uint32_t rebias = (127 - 15) << 23;
   Value bits = arith::ExtUIOp::create(b, b.like(half, b.getI32Type()),
                                       b.bitcast(half, b.getI16Type()));
   Value magnitude = b.bitAnd(bits, 0x7FFF);
@@ -180,25 +179,38 @@ Value fp4::extendF16(BitBuilder &b, Value half) {
   return b.bitcast(arith::OrIOp::create(b, result, sign), b.getF32Type());
 }
 
-Value fp4::truncateToF16(BitBuilder &b, Value single) {
+Value fp4::truncate(BitBuilder &b, Value single, FloatType narrow) {
+  const llvm::fltSemantics &format = narrow.getFloatSemantics();
+  unsigned width = narrow.getWidth();
+  int dropped = 24 - static_cast<int>(narrow.getFPMantissaWidth());
+  int lowest = APFloat::semanticsMinExponent(format);
+  uint32_t offset = (126 + lowest) << 23;
+  auto getBits = [](const APFloat &value) {
+    return value.bitcastToAPInt().getZExtValue();
+  };
+
   Value bits = b.bitcast(single, b.getI32Type());
   Value magnitude = b.bitAnd(bits, 0x7FFFFFFF);
   // Just under half a unit, and the rest of it if the kept part is odd.
-  Value bias = b.with<arith::AddIOp>(b.bitAnd(b.shiftRight(magnitude, 13), 1),
-                                     0xFFF - rebias);
+  Value bias =
+      b.with<arith::AddIOp>(b.bitAnd(b.shiftRight(magnitude, dropped), 1),
+                            (1U << (dropped - 1)) - 1 - offset);
+  // The code after the largest number is infinity, or else NaN.
   Value normal = b.with<arith::MinUIOp>(
-      b.shiftRight(arith::AddIOp::create(b, magnitude, bias), 13), 0x7C00);
-  // The last place of 0.5 is the spacing of f16's subnormals.
-  Value subnormal =
-      b.bitcast(b.plus(math::AbsFOp::create(b, single), 0.5), b.getI32Type());
+      b.shiftRight(arith::AddIOp::create(b, magnitude, bias), dropped),
+      getBits(APFloat::getLargest(format)) + 1);
+  // The last place of this sum is the spacing of the subnormals.
+  Value subnormal = b.bitcast(
+      b.plus(math::AbsFOp::create(b, single), std::ldexp(1, lowest + dropped)),
+      b.getI32Type());
   Value result = arith::SelectOp::create(
-      b, b.compare(CmpIPredicate::ult, magnitude, rebias + (1 << 23)),
+      b, b.compare(CmpIPredicate::ult, magnitude, offset + (1 << 23)),
       subnormal, normal);
   result = b.selectOr(b.compare(CmpIPredicate::ugt, magnitude, 0x7F800000),
-                      0x7E00, result);
-  result =
-      arith::OrIOp::create(b, result, b.bitAnd(b.shiftRight(bits, 16), 0x8000));
-  return b.bitcast(
-      arith::TruncIOp::create(b, b.like(single, b.getI16Type()), result),
-      b.getF16Type());
+                      getBits(APFloat::getQNaN(format)), result);
+  Value sign = b.bitAnd(b.shiftRight(bits, 32 - width), 1U << (width - 1));
+  result = arith::OrIOp::create(b, result, sign);
+  return b.bitcast(arith::TruncIOp::create(
+                       b, b.like(single, b.getIntegerType(width)), result),
+                   narrow);
 }

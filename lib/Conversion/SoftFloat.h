@@ -28,9 +28,11 @@ Value multiplyAddToOdd(BitBuilder &b, Value x, Value y, Value z);
 /// `x * y + z` on f64, rounded once.
 Value multiplyAddF64(BitBuilder &b, Value x, Value y, Value z);
 
-/// An f16 as f32, and the reverse.
+/// An f16 as f32.
 Value extendF16(BitBuilder &b, Value half);
-Value truncateToF16(BitBuilder &b, Value single);
+
+/// An f32 as f16, E5M2 or E4M3, rounded to nearest even.
+Value truncate(BitBuilder &b, Value single, FloatType narrow);
 
 } // namespace mlir::fp4
 

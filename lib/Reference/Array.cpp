@@ -15,13 +15,13 @@ using namespace mlir::fp4;
 
 const ElementFormat *ElementFormat::find(StringRef name) {
   static constexpr ElementFormat formats[] = {
-      {"f4E2M1FN", "u1", "uint8", 4},  {"f8E4M3FN", "u1", "uint8", 8},
-      {"f8E8M0FNU", "u1", "uint8", 8}, {"bf16", "u2", "uint16", 16},
-      {"f16", "f2", "float16", 16},    {"f32", "f4", "float32", 32},
-      {"f64", "f8", "float64", 64},    {"i1", "b1", "bool", 1},
-      {"i8", "i1", "int8", 8},         {"i16", "i2", "int16", 16},
-      {"i32", "i4", "int32", 32},      {"i64", "i8", "int64", 64},
-      {"index", "i8", "int64", 64},
+      {"f4E2M1FN", "u1", "uint8", 4}, {"f8E4M3FN", "u1", "uint8", 8},
+      {"f8E5M2", "u1", "uint8", 8},   {"f8E8M0FNU", "u1", "uint8", 8},
+      {"bf16", "u2", "uint16", 16},   {"f16", "f2", "float16", 16},
+      {"f32", "f4", "float32", 32},   {"f64", "f8", "float64", 64},
+      {"i1", "b1", "bool", 1},        {"i8", "i1", "int8", 8},
+      {"i16", "i2", "int16", 16},     {"i32", "i4", "int32", 32},
+      {"i64", "i8", "int64", 64},     {"index", "i8", "int64", 64},
   };
   const auto *found = llvm::find_if(formats, [&](const ElementFormat &format) {
     return format.name == name;

@@ -18,6 +18,12 @@ inline Tensor splat(ArrayRef<int64_t> shape, Interval value) {
   return {SmallVector<int64_t>(shape), [=](int64_t) { return value; }};
 }
 
+inline Interval multiply(Interval lhs, Interval rhs) {
+  auto [low, high] = std::minmax({lhs.low * rhs.low, lhs.low * rhs.high,
+                                  lhs.high * rhs.low, lhs.high * rhs.high});
+  return {low, high};
+}
+
 /// A sum in float64, and the error that adding its terms in f32 allows.
 struct Sum {
   explicit Sum(Interval start = {0, 0}) { add(start); }

@@ -89,8 +89,8 @@ Tensor Interpreter::evaluateMatvec(ScaledMatvecOp op) {
   if (op.getVectorScales()) {
     Tensor vectorScales = get(op.getVectorScales());
     for (auto [index, element] : llvm::enumerate(vectors))
-      element.low = element.high *=
-          vectorScales.at(static_cast<int64_t>(index) / block).low;
+      element = reference::multiply(
+          element, vectorScales.at(static_cast<int64_t>(index) / block));
   }
 
   std::vector<Interval> sums = init.materialize();

@@ -38,37 +38,57 @@ static double getNVFP4Scale(float max, float globalScale) {
                            .convertToDouble();
 }
 
+/// Whether the users of codes or scales can do with bounds for them.
+static bool takesIntervals(Value value) {
+  return llvm::all_of(value.getUsers(), [&](Operation *user) {
+    if (auto product = dyn_cast<ScaledMatvecOp>(user))
+      return value != product.getMatrix() && value != product.getMatrixScales();
+    return isa<func::ReturnOp>(user) &&
+           cast<func::FuncOp>(user->getParentOp()).isPublic();
+  });
+}
+
 FailureOr<std::array<Tensor, 2>> reference::quantize(Operation *op,
                                                      const Tensor &input,
                                                      ScaleRule rule,
                                                      double globalScale) {
   int64_t blockSize = getBlockSize(getElementTypeOrSelf(op->getResult(1)));
   std::vector<Interval> codes = input.materialize(), scales;
-  if (llvm::any_of(codes,
-                   [](Interval value) { return value.low < value.high; }))
+  if (llvm::any_of(codes, [](Interval x) { return x.low < x.high; }) &&
+      !llvm::all_of(op->getResults(), takesIntervals))
     return op->emitOpError(
-        "has no value in the reference, as its input is not exact");
+        "has no value in the reference: expected an exact input, or results "
+        "that are only returned or used as a product's vectors");
+
   auto global = static_cast<float>(globalScale);
+  auto getScale = [&](double max) {
+    return std::isinf(max)   ? NAN
+           : blockSize == 32 ? getMXFP4Scale(max, rule)
+                             : getNVFP4Scale(static_cast<float>(max), global);
+  };
+  auto getCode = [&](double value, double scale) {
+    float quotient =
+        std::isnan(scale)
+            ? 0
+            : static_cast<float>(value) / (static_cast<float>(scale) * global);
+    return convertTo(APFloat::Float4E2M1FN(), std::clamp(quotient, -6.0F, 6.0F))
+        .convertToDouble();
+  };
   for (size_t first = 0; first < codes.size(); first += blockSize) {
     auto block = MutableArrayRef(codes).slice(first, blockSize);
-    double max = 0;
-    for (Interval value : block)
-      max =
-          std::isnan(value.low) ? INFINITY : std::max(max, std::abs(value.low));
-    double scale = std::isinf(max) ? NAN
-                   : blockSize == 32
-                       ? getMXFP4Scale(max, rule)
-                       : getNVFP4Scale(static_cast<float>(max), global);
-    scales.push_back({scale, scale});
-    for (Interval &value : block) {
-      float quotient = std::isnan(scale)
-                           ? 0
-                           : static_cast<float>(value.low) /
-                                 (static_cast<float>(scale) * global);
-      value.low = value.high =
-          convertTo(APFloat::Float4E2M1FN(), std::clamp(quotient, -6.0F, 6.0F))
-              .convertToDouble();
-    }
+    Interval max = {0, 0};
+    for (Interval x : block)
+      max = std::isnan(x.low) ? Interval{INFINITY, INFINITY}
+                              : Interval{std::max({max.low, x.low, -x.high}),
+                                         std::max({max.high, -x.low, x.high})};
+    // Scales grow with the magnitude, but NVFP4 gives zeros the scale 1.
+    auto [low, high] = std::minmax(
+        {getScale(max.low), getScale(max.high),
+         getScale(std::clamp<double>(0x1p-126, max.low, max.high))});
+    scales.push_back({low, high});
+    for (Interval &x : block)
+      x = {std::min(getCode(x.low, low), getCode(x.low, high)),
+           std::max(getCode(x.high, low), getCode(x.high, high))};
   }
   SmallVector<int64_t> shape = input.shape;
   shape.back() /= blockSize;

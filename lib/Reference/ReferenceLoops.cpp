@@ -13,6 +13,7 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 using reference::Interpreter;
+using reference::multiply;
 using reference::Sum;
 using reference::Tensor;
 
@@ -89,13 +90,14 @@ LogicalResult Interpreter::evaluateElementwise(Operation *op) {
   return success();
 }
 
-/// The factors of the term that `op` adds to its one output, if it is a sum
-/// that the compiler may take in another order.
-static SmallVector<Value> findTerm(linalg::LinalgOp op, bool relaxed) {
-  if (op.getNumReductionLoops() == 0 || op.getNumDpsInits() != 1)
+/// The factors of the term that `op` adds to its `output`, if it is a sum that
+/// the compiler may take in another order.
+static SmallVector<Value> findTerm(linalg::LinalgOp op, size_t output,
+                                   bool relaxed) {
+  if (op.getNumReductionLoops() == 0)
     return {};
-  Value sum = op.getRegionOutputArgs().front();
-  Operation *update = op.getBlock()->back().getOperand(0).getDefiningOp();
+  Value sum = op.getRegionOutputArgs()[output];
+  Operation *update = op.getBlock()->back().getOperand(output).getDefiningOp();
   if (!isa_and_nonnull<arith::AddFOp, math::FmaOp>(update) ||
       !sum.hasOneUse() || !(sum.getType().isF32() || relaxed))
     return {};
@@ -125,10 +127,11 @@ LogicalResult Interpreter::evaluateLinalg(linalg::LinalgOp op) {
   SmallVector<std::vector<Interval>> results = llvm::map_to_vector(
       llvm::drop_begin(operands, numInputs),
       [](const Tensor &init) { return init.materialize(); });
-  SmallVector<Value> term = findTerm(op, relaxed);
-  std::vector<Sum> sums;
-  if (!term.empty())
-    sums = std::vector<Sum>(results.front().begin(), results.front().end());
+  SmallVector<SmallVector<Value>> terms;
+  SmallVector<std::vector<Sum>> sums(results.size());
+  for (auto [output, result] : llvm::enumerate(results))
+    if (!terms.emplace_back(findTerm(op, output, relaxed)).empty())
+      sums[output] = std::vector<Sum>(result.begin(), result.end());
 
   SmallVector<int64_t> places(operands.size());
   for (int64_t iteration : llvm::seq(ShapedType::getNumElements(ranges))) {
@@ -150,22 +153,22 @@ LogicalResult Interpreter::evaluateLinalg(linalg::LinalgOp op) {
          llvm::zip_equal(llvm::drop_begin(places, numInputs), results,
                          op.getBlock()->back().getOperands()))
       result[place] = values[yielded].at(0);
-    if (term.empty())
-      continue;
-    Interval first = values[term.front()].at(0);
-    Interval second =
-        term.size() == 2 ? values[term.back()].at(0) : Interval{1, 1};
-    auto [low, high] =
-        std::minmax({first.low * second.low, first.low * second.high,
-                     first.high * second.low, first.high * second.high});
-    sums[places.back()].add({low, high});
+    for (auto [place, term, sum] :
+         llvm::zip_equal(llvm::drop_begin(places, numInputs), terms, sums)) {
+      if (term.empty())
+        continue;
+      sum[place].add(multiply(values[term.front()].at(0),
+                              term.size() == 2 ? values[term.back()].at(0)
+                                               : Interval{1, 1}));
+    }
   }
 
   // A sum may be taken as it is written, or in f32 in any order.
-  for (auto [result, sum] : llvm::zip(results.front(), sums)) {
-    Type type = getElementTypeOrSelf(op->getResult(0));
-    result = getHull(
-        result, {roundTo(type, sum.get().low), roundTo(type, sum.get().high)});
+  for (auto [output, value] : llvm::enumerate(op->getResults())) {
+    Type type = getElementTypeOrSelf(value);
+    for (auto [result, sum] : llvm::zip(results[output], sums[output]))
+      result = getHull(result, {roundTo(type, sum.get().low),
+                                roundTo(type, sum.get().high)});
   }
   for (auto [value, init, result] : llvm::zip_equal(
            op->getResults(), llvm::drop_begin(operands, numInputs), results))

@@ -47,8 +47,8 @@ inline Tensor stored(ArrayRef<int64_t> shape, std::vector<Interval> elements) {
           [=](int64_t index) { return (*shared)[index]; }};
 }
 
-/// The codes and the scales. Fails unless `input` is exact: near a tie, one
-/// unit in the last place changes a code.
+/// The codes and the scales. Near a tie, one unit in the last place changes a
+/// code, so for an inexact `input` this fails if a user needs exact ones.
 FailureOr<std::array<Tensor, 2>> quantize(Operation *op, const Tensor &input,
                                           ScaleRule rule, double globalScale);
 Tensor dequantize(FloatType type, const Tensor &codes, const Tensor &scales);

@@ -24,6 +24,7 @@ INTEGERS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "index": 64}
 SMALL_FLOATS = {
     "f4E2M1FN": ml_dtypes.float4_e2m1fn,
     "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
     "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
 }
 BITS = INTEGERS | {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}

@@ -9,6 +9,7 @@ import pytest
 from arithmetic import (
     BITS,
     FLOATS,
+    SMALL_FLOATS,
     Case,
     accepted_ops,
     cases,
@@ -95,6 +96,33 @@ def test_back_ends_select_every_op(target, element):
     assembly = run("fp4-compile", f"--target={target}", "--emit=asm", stdin=source)
     assert "fp4_f" in assembly
     assert not re.search(r"\.extern \.func|s_swappc", assembly)
+
+
+@pytest.mark.parametrize("narrow", ["f8E4M3FN", "f8E5M2"])
+def test_truncation_to_fp8(narrow, device):
+    """Every 16-bit value; and in f32 and f64, each of those with its two neighbours."""
+    every = np.arange(1 << 16, dtype=np.uint16)
+    inputs = {name: every.view(FLOATS[name]) for name in ("f16", "bf16")}
+    with np.errstate(all="ignore"):
+        for name in "f32", "f64":
+            x = np.unique(inputs["bf16"].astype(FLOATS[name]))
+            inputs[name] = np.concatenate([x, np.nextafter(x, -np.inf), np.nextafter(x, np.inf)])
+        # ml_dtypes would round an f64 twice. Each lies on the same side of a tie as its f32.
+        names = "f16", "bf16", "f32", "f32"
+        expected = [inputs[name].astype(SMALL_FLOATS[narrow]) for name in names]
+    source = "".join(
+        f"""func.func @from_{name}(%x: tensor<?x{name}>) -> tensor<?x{narrow}> {{
+          %y = arith.truncf %x : tensor<?x{name}> to tensor<?x{narrow}>
+          return %y : tensor<?x{narrow}>
+        }}"""
+        for name in inputs
+    )
+    module = fp4.compile(source, **device.options)
+    for (name, x), wanted in zip(inputs.items(), expected, strict=True):
+        found = device.get(module[f"from_{name}"](device.put(x)))
+        is_nan = np.isnan(wanted)
+        np.testing.assert_array_equal(np.isnan(found.view(wanted.dtype)), is_nan)
+        np.testing.assert_array_equal(found[~is_nan], wanted.view(np.uint8)[~is_nan])
 
 
 def test_powers_of_two_are_exact(device):

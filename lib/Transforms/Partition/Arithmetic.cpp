@@ -62,9 +62,13 @@ constexpr Rule ruleExtension = {
     "a result of f16, bf16, f32 or f64"};
 constexpr Rule ruleTruncation = {
     [](Operation *op) {
-      return isOnNumbers(op) && !cast<arith::TruncFOp>(op).getRoundingmode();
+      Type result = getElementTypeOrSelf(op->getResult(0));
+      return (isArithmeticType(result) ||
+              isa<Float8E4M3FNType, Float8E5M2Type>(result)) &&
+             holdNumbers(op->getOperandTypes()) &&
+             !cast<arith::TruncFOp>(op).getRoundingmode();
     },
-    "a result of f16, bf16 or f32, and no rounding mode"};
+    "a result of f8E4M3FN, f8E5M2, f16, bf16 or f32, and no rounding mode"};
 constexpr Rule rulePolynomial = {suitsPolynomials, "f16, bf16 or f32"};
 constexpr Rule ruleIntegerPower = {
     [](Operation *op) {

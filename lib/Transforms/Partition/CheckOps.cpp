@@ -26,14 +26,16 @@ namespace mlir::fp4 {
 using namespace mlir;
 using namespace mlir::fp4;
 
-static bool isScaleType(Type type) { return getBlockSize(type) != 0; }
+static bool isFP8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type, Float8E8M0FNUType>(type);
+}
 
 static bool isNibble(Type type) {
   return type.isSignlessInteger(4) || isa<Float4E2M1FNType>(type);
 }
 
 static LogicalResult checkType(Location loc, Type type) {
-  if (isArithmeticType(type) || isScaleType(type) || isNibble(type))
+  if (isArithmeticType(type) || isFP8(type) || isNibble(type))
     return success();
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor || tensor.getEncoding() || tensor.getRank() > FP4_MAX_RANK)
@@ -41,9 +43,10 @@ static LogicalResult checkType(Location loc, Type type) {
                      "expected a number or a plain tensor of rank at most ")
            << FP4_MAX_RANK << ", found " << type;
   Type element = tensor.getElementType();
-  if (!isArithmeticType(element) && !isScaleType(element) && !isFP4(element))
-    return emitError(loc, "expected elements of FP4, a scale type, f16, bf16, "
-                          "f32, f64 or a signless integer, found ")
+  if (!isArithmeticType(element) && !isFP8(element) && !isFP4(element))
+    return emitError(loc,
+                     "expected elements of FP4, f8E4M3FN, f8E5M2, f8E8M0FNU, "
+                     "f16, bf16, f32, f64 or a signless integer, found ")
            << type;
   // Keeps sizes in bytes, and sums of a few of them, within 64 bits.
   constexpr int64_t maxElements = int64_t{1} << 48;
@@ -68,7 +71,7 @@ bool fp4::canPass(Type type) {
   if (tensor && (tensor.getEncoding() || tensor.getRank() > FP4_MAX_RANK))
     return false;
   Type element = tensor ? tensor.getElementType() : type;
-  return isArithmeticType(element) || isScaleType(element) ||
+  return isArithmeticType(element) || isFP8(element) ||
          (tensor && isFP4(element));
 }
 

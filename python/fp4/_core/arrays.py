@@ -13,6 +13,7 @@ Array = Any
 DTYPES: dict[str, tuple[str, ...]] = {
     "f4E2M1FN": ("uint8", "float4_e2m1fn_x2"),
     "f8E4M3FN": ("uint8", "float8_e4m3fn"),
+    "f8E5M2": ("uint8", "float8_e5m2"),
     "f8E8M0FNU": ("uint8", "float8_e8m0fnu"),
     "f16": ("float16",),
     "bf16": ("bfloat16",),
