@@ -44,7 +44,13 @@ def everything(w, stack, x, ids, out):
     fp4.matvec(w, fp4.quantize(x, "nvfp4"), out=out)
     rebuilt = fp4.BlockScaled(stack.codes, stack.scales, "mxfp4", global_scale=0.5)
     z = fp4.matvec(rebuilt, x, experts=ids, activation="gpt_oss_swiglu", out_dtype=torch.float32)
-    return y, z, fp4.dequantize(w, out_dtype=torch.bfloat16)
+    normalized = fp4.matvec(w, x, norm="layer_norm", norm_weight=x[0], norm_bias=x[1])
+    short = fp4.quantize(x[:1].repeat(16, 1), "nvfp4")
+    others = short, fp4.BlockScaled(short.codes, short.scales, "nvfp4", global_scale=0.5)
+    joined = fp4.matvec(
+        (w, *others), x, bias=(None, x[0, :16], None), norm="rms_norm", norm_eps=0.1
+    )
+    return y, z, normalized, *joined, fp4.dequantize(w, out_dtype=torch.bfloat16)
 
 
 def operands(where, tokens=3):
@@ -85,7 +91,9 @@ def test_inductor_with_pytorchs_dtypes_and_no_import_of_ours(where):
         for format, dtype in ("nvfp4", torch.float8_e4m3fn), ("mxfp4", torch.float8_e8m0fnu):
             q = fp4.quantize(x.repeat(8, 1), format)
             w = fp4.BlockScaled(q.codes.view(torch.float4_e2m1fn_x2), q.scales.view(dtype), format)
-            assert torch.compile(fp4.matvec, fullgraph=True)(w, x).equal(fp4.matvec(w, x))"""
+            assert torch.compile(fp4.matvec, fullgraph=True)(w, x).equal(fp4.matvec(w, x))
+        joined = lambda x: torch.cat(fp4.matvec((w, w), x, norm="rms_norm", norm_weight=x[0]))
+        assert torch.compile(joined, fullgraph=True)(x).equal(joined(x))"""
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

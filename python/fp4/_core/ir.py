@@ -1,6 +1,6 @@
 """A small builder of MLIR text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from .formats import FP4, Layout
@@ -89,22 +89,45 @@ class Function:
     def index(self, axis: int) -> Value:
         return self.op(f"linalg.index {axis} : index", None, "index")
 
+    def zeros(self, shape: Shape, source: Value) -> Value:
+        """In f32, with the dynamic extents of `source`."""
+        sizes = self.dynamic_sizes(shape, source)
+        zero = self.constant(0, "f32").name
+        return self.op(f"tensor.splat {zero}{f'[{sizes}]' if sizes else ''} : $type", shape, "f32")
+
+    def empty_like(self, source: Value, element: str) -> Value:
+        shape = source.shape or ()
+        return self.op(f"tensor.empty({self.dynamic_sizes(shape, source)}) : $type", shape, element)
+
     def map(self, body: Callable[..., Value], element: str, *inputs: Value) -> Value:
         """A `linalg.generic` of `element`s, over `inputs` of one shape."""
-        shape = inputs[0].shape or ()
-        empty = self.op(
-            f"tensor.empty({self.dynamic_sizes(shape, inputs[0])}) : $type", shape, element
-        )
+        empty = self.empty_like(inputs[0], element)
         return self.map_into(lambda *elements: [body(*elements)], [empty], *inputs)[0]
 
     def map_into(
-        self, body: Callable[..., Sequence[Value]], outputs: Sequence[Value], *inputs: Value
+        self,
+        body: Callable[..., Sequence[Value]],
+        outputs: Sequence[Value],
+        *inputs: Value,
+        axes: Mapping[Value, tuple[int, ...]] | None = None,
+        reduces: bool = False,
     ) -> list[Value]:
-        """The same, with a result for each of `outputs`."""
+        """The same, with a result for each of `outputs`.
+
+        An operand has the first loops as its axes, unless `axes` names others. If the op `reduces`,
+        it has a last loop that the outputs lack, and `body` takes their elements too.
+        """
         rank, number = len(outputs[0].shape or ()), len(self._lines)
-        loops = ", ".join(f"d{axis}" for axis in range(rank))
-        maps = ", ".join([f"affine_map<({loops}) -> ({loops})>"] * (len(inputs) + len(outputs)))
-        iterators = ", ".join(['"parallel"'] * rank)
+
+        def indexing_map(value: Value) -> str:
+            used = (axes or {}).get(value, range(len(value.shape or ())))
+            loops = (
+                ", ".join(f"d{axis}" for axis in each) for each in (range(rank + reduces), used)
+            )
+            return "affine_map<({}) -> ({})>".format(*loops)
+
+        maps = ", ".join(map(indexing_map, (*inputs, *outputs)))
+        iterators = ", ".join(['"parallel"'] * rank + ['"reduction"'] * reduces)
         results = [v._replace(name=f"%map{number}_{i}") for i, v in enumerate(outputs)]
         self._lines.append(
             f"{', '.join(v.name for v in results)} = "
@@ -113,7 +136,7 @@ class Function:
         )
         arguments = [Value(f"%in{i}", None, v.element) for i, v in enumerate((*inputs, *outputs))]
         self._lines.append(f"^bb0({', '.join(f'{v.name}: {v.type}' for v in arguments)}):")
-        yielded = body(*arguments[: len(inputs)])
+        yielded = body(*(arguments if reduces else arguments[: len(inputs)]))
         types = ", ".join(v.type for v in results)
         self._lines.append(f"linalg.yield {typed(*yielded)} }} -> ({types})")
         return results

@@ -3,7 +3,9 @@
 The operators are imported on demand, because PyTorch is optional.
 """
 
+import itertools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,15 +15,19 @@ from .._core.arrays import Array
 from .._core.formats import FORMATS, check_choice, check_rule
 from .block_scaled import BlockScaled
 from .dequantize import run_dequantize
-from .matvec import run_matvec
+from .matvec import Joined, result_rows, run_matvec
 from .mixture import run_mixture
 from .quantize import run_quantize
 
 
 def matvec(
-    w: BlockScaled,
+    w: BlockScaled | Sequence[BlockScaled],
     x: BlockScaled | Array,
     *,
+    norm: str | None = None,
+    norm_weight: Array | None = None,
+    norm_bias: Array | None = None,
+    norm_eps: float = 1e-5,
     bias: Array | None = None,
     activation: str | None = None,
     limit: float = 7.0,
@@ -45,10 +51,18 @@ def matvec(
     has its kernel. No gradient flows through the product.
 
     Args:
-        w: The matrix, (M, K), or a stack of them, (L, M, K).
+        w: The matrix, (M, K), or a stack of them, (L, M, K). Or a tuple of either that differ only
+            in M, such as q, k and v, which take no `up`, `residual` or `out`.
         x: One vector or N of them: (K,) or (N, K), and for a stack (L, K) or (L, N, K). Floats, or
             FP4 in the matrix's format.
-        bias: Floats of shape (M,), or (L, M) for a stack.
+        norm: Normalize each vector first, in float32, and round it to its own dtype. "rms_norm"
+            and "layer_norm" are `torch.nn.functional`'s. "llama_rms_norm" also rounds before the
+            weight, as most models in `transformers` do.
+        norm_weight: Floats of shape (K,), by which the norm multiplies.
+        norm_bias: Floats of shape (K,), which "layer_norm" adds.
+        norm_eps: What the norm adds to the mean of the squares.
+        bias: Floats of shape (M,), or (L, M) for a stack. For a tuple of matrices, a tuple of
+            these or of None.
         activation: "relu", "silu", "gelu" or "gelu_tanh". Or "gpt_oss_swiglu", for which even rows
             are gates and odd rows are up projections, and the result has M / 2 rows.
         limit: Where "gpt_oss_swiglu" clamps both.
@@ -69,8 +83,13 @@ def matvec(
         simulate: Run a GPU target's kernels on the CPU.
 
     Returns:
-        An array of `x`'s shape with M in place of K.
+        An array of `x`'s shape with M in place of K. For a tuple of matrices, a tuple of such
+        arrays, which are views of one.
     """
+    matrices = None
+    joined: Joined = ()
+    if isinstance(w, (tuple, list)):
+        matrices, ((w, bias), *joined) = w, _pair_with_biases(w, bias, up, residual, out)
     if not isinstance(w, BlockScaled) or not (up is None or isinstance(up, BlockScaled)):
         name, matrix = ("up", up) if isinstance(w, BlockScaled) else ("w", w)
         raise TypeError(f"expected {name} to be a BlockScaled, found {type(matrix).__name__}")
@@ -84,15 +103,44 @@ def matvec(
         target,
         simulate,
     )
-    if not _arrays.is_traced(w._codes):
-        y = run_matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
-        if out is not None and not isinstance(out, np.ndarray):
-            # Autograd must know, in case it saved the old values.
-            sys.modules["torch"].autograd.graph.increment_version(out)
-        return y
-    from . import torch_ops
+    has_norm = norm is not None or norm_weight is not None or norm_bias is not None
+    whole_norm = (norm, norm_weight, norm_bias, norm_eps) if has_norm else None
+    run = run_matvec
+    if is_traced := _arrays.is_traced(w._codes):
+        from . import torch_ops
 
-    return torch_ops.matvec(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+        run = torch_ops.matvec
+    y = run(
+        w, x, up, bias, residual, experts, x_global_scale, limit, out, options, whole_norm, joined
+    )
+    if out is not None and not is_traced and not isinstance(out, np.ndarray):
+        # Autograd must know, in case it saved the old values.
+        sys.modules["torch"].autograd.graph.increment_version(out)
+    if matrices is None:
+        return y
+    rows = [result_rows(matrix, activation, has_up=False) for matrix in matrices]
+    if isinstance(y, np.ndarray):
+        return tuple(np.split(y, list(itertools.accumulate(rows[:-1])), -1))
+    return tuple(y.split_with_sizes(rows, -1))
+
+
+def _pair_with_biases(
+    matrices: Sequence[Any], biases: Any, up: Any, residual: Any, out: Any
+) -> Joined:
+    for name, value in ("up", up), ("residual", residual), ("out", out):
+        if value is not None:
+            raise TypeError(f"expected one matrix with {name}, found a tuple of {len(matrices)}")
+    if not matrices:
+        raise ValueError("expected at least one matrix in w, found none")
+    for w in matrices:
+        if not isinstance(w, BlockScaled):
+            raise TypeError(f"expected each of w to be a BlockScaled, found {type(w).__name__}")
+    biases = [None] * len(matrices) if biases is None else biases
+    if not isinstance(biases, (tuple, list)):
+        raise TypeError(f"expected a tuple of biases, as w is one, found {type(biases).__name__}")
+    if len(biases) != len(matrices):
+        raise ValueError(f"expected {len(matrices)} biases, one a matrix, found {len(biases)}")
+    return list(zip(matrices, biases, strict=True))
 
 
 def mixture(

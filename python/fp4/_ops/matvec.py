@@ -1,7 +1,8 @@
 """The product, for arrays."""
 
 import functools
-from collections.abc import Hashable
+import itertools
+from collections.abc import Hashable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,6 +14,7 @@ from .._core.formats import CODE_LAYOUTS, FORMATS, FP4, SCALE_LAYOUTS, check_cho
 from .._core.ir import Shape, Value
 from .._core.module import scalar_view
 from .block_scaled import BlockScaled, is_host_number
+from .norms import NORMS
 from .product import ACTIVATIONS, INTERLEAVED, Operand, Product
 from .quantize import check_global_scale, float_view, global_scale_argument
 
@@ -25,14 +27,21 @@ _MODEL_VECTORS = (32, 64, 96, 112, 128, 160, 192, 256, 320, 384, 512, 768, 1024,
 _OPERANDS = (
     *("%w", "%w_scales", "%w_global", "%up", "%up_scales", "%up_global"),
     *("%x", "%x_scales", "%x_global", "%bias", "%residual", "%experts", "%limit"),
+    *("%norm_weight", "%norm_bias", "%norm_eps"),
 )
-"""The IR's names for the operands that `run_matvec` gathers."""
+"""The IR's names for the operands that `run_matvec` gathers, before those of joined matrices."""
 
 recorded: ContextVar[dict[tuple[str, str], None] | None] = ContextVar("recorded", default=None)
 """Collects the source and the target of each product, for the tuner."""
 
 Options = tuple[str | None, bool, str | None, Any, bool, bool, str | None, bool]
 """activation, quantize_x, rule, out_dtype, batch_invariant, constant_matrix, target, simulate"""
+
+Norm = tuple[str | None, Array | None, Array | None, float]
+"""norm, norm_weight, norm_bias, norm_eps"""
+
+Joined = Sequence[tuple[BlockScaled, Array | None]]
+"""The matrices after the first, each with its bias."""
 
 _to_mlir = functools.cache(Product.to_mlir)
 
@@ -102,14 +111,31 @@ class Arguments:
             check_shape(name, _arrays.view(bias, name).shape, w.shape[-2:-1], w.shape[:-1])
             self.add_floats(name, bias)
 
-    def call(self, product: Product, result: View, target: str | None, simulate: bool) -> Binary:
+    def add_norm(self, norm: Norm, x: BlockScaled | View) -> None:
+        kind, weight, bias, epsilon = norm
+        if kind is None:
+            raise ValueError("expected a norm with norm_weight or norm_bias, found None")
+        check_choice("norm", kind, NORMS)
+        if isinstance(x, BlockScaled):
+            raise TypeError("expected x to be floats with a norm, found a BlockScaled")
+        if bias is not None and kind != "layer_norm":
+            raise ValueError(f"expected the norm 'layer_norm' with norm_bias, found {kind!r}")
+        for name, parameter in ("norm_weight", weight), ("norm_bias", bias):
+            if parameter is not None:
+                check_shape(name, _arrays.view(parameter, name).shape, x.shape[-1:])
+                self.add_floats(name, parameter)
+        self.append(Value("%norm_eps", None, "f32"), scalar_view(epsilon, "f32", "norm_eps"))
+
+    def call(
+        self, product: Product, results: Sequence[View], target: str | None, simulate: bool
+    ) -> Binary:
         """Compiles `product` unless that is done, and runs it."""
-        source, model = _to_mlir(product), None
+        source, model, result = _to_mlir(product), None, results[0]
         if self.dynamic_axis is not None:
             model = _to_mlir(product.with_vectors(_model_count(result.shape[self.dynamic_axis])))
         target = choose_target(target, self.place)
         binary = build_once(source, target, simulate, model)
-        binary.call("f", [*self.views, result], self.place)
+        binary.call("f", [*self.views, *results], self.place)
         is_tunable = not simulate and "batch_invariant" not in product.attributes
         if (products := recorded.get()) is not None and is_tunable:
             products[model or source, target] = None
@@ -175,6 +201,24 @@ def _check_operands(w: Any, x: Any, up: Any, quantize_x: bool) -> None:
         raise TypeError("expected x to be floats with quantize_x, found a BlockScaled")
 
 
+def _check_joined(w: BlockScaled, joined: Joined) -> None:
+    for other, _ in joined:
+        other._check()
+    matrices = [w, *(other for other, _ in joined)]
+    if len({(m.format, len(m.shape), m.shape[:-2], m.shape[-1]) for m in matrices}) != 1:
+        raise ValueError(f"expected matrices that differ only in their rows, found {matrices}")
+
+
+def _split(result: View, sizes: Sequence[int]) -> list[View]:
+    """Pieces of the last axis."""
+    return [
+        result._replace(
+            address=result.address + start * result.itemsize, shape=(*result.shape[:-1], size)
+        )
+        for start, size in zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
+    ]
+
+
 def result_rows(w: BlockScaled, activation: str | None, has_up: bool) -> int:
     if activation is not None:
         check_choice("activation", activation, (*ACTIVATIONS, INTERLEAVED))
@@ -225,18 +269,27 @@ def _gather(
     limit: float,
     out: Array | None,
     options: Options,
+    norm: Norm | None = None,
+    joined: Joined = (),
 ) -> tuple[tuple[Any, ...], Hashable]:
     """A call's operands, and the key of its launch."""
     is_scaled = isinstance(x, BlockScaled)
-    operands = (
+    operands: tuple[Any, ...] = (
         *(w._codes, w._scales, w._global_scale),
         *((None, None, None) if up is None else (up._codes, up._scales, up._global_scale)),
         *((x._codes, x._scales, x._global_scale) if is_scaled else (x, None, x_global_scale)),
         *(bias, residual, experts, limit),
     )
+    more = None
+    if norm or joined:
+        operands += norm[1:] if norm else (None, None, None)
+        for other, its_bias in joined:
+            operands += other._codes, other._scales, other._global_scale, its_bias
+        more = norm and norm[0], *[other._storage for other, _ in joined]
     describe = _launch.describe
     key = (
         options,
+        more,
         w._storage,
         up and up._storage,
         is_scaled and (x._storage, x_global_scale is None),
@@ -264,15 +317,22 @@ def run_matvec(
     limit: float,
     out: Array | None,
     options: Options,
+    norm: Norm | None = None,
+    joined: Joined = (),
 ) -> Array:
-    """`fp4.matvec`, on real arrays. This much runs for every call, so microseconds count."""
-    operands, key = _gather(w, x, up, bias, residual, experts, x_global_scale, limit, out, options)
+    """`fp4.matvec`, on real arrays. This much runs for every call, so microseconds count.
+
+    The results of `joined` matrices follow the first one's, in one array.
+    """
+    operands, key = _gather(
+        w, x, up, bias, residual, experts, x_global_scale, limit, out, options, norm, joined
+    )
     if launch := _launch.find(key):
         if x_global_scale is not None:
             check_global_scale(x_global_scale, "x_global_scale")
         if (result := launch(operands, out)) is not None:
             return result
-    return _check_and_run(w, x, up, x_global_scale, out, options, operands, key)
+    return _check_and_run(w, x, up, x_global_scale, out, options, norm, joined, operands, key)
 
 
 def _check_and_run(
@@ -282,21 +342,25 @@ def _check_and_run(
     x_global_scale: float | Array | None,
     out: Array | None,
     options: Options,
+    norm: Norm | None,
+    joined: Joined,
     operands: tuple[Any, ...],
     key: Hashable,
 ) -> Array:
-    *_, bias, residual, experts, limit = operands
+    bias, residual, experts, limit = operands[_OPERANDS.index("%bias") :][:4]
     activation, quantize_x, rule, out_dtype, batch_invariant, constant_matrix, target, simulate = (
         options
     )
     _check_operands(w, x, up, quantize_x)
+    _check_joined(w, joined)
     check_rule(rule, w.format)
     if not quantize_x and (rule is not None or x_global_scale is not None):
         raise ValueError("expected quantize_x=True with rule or x_global_scale, found False")
     vector = x if isinstance(x, BlockScaled) else float_view(x, "x")
     ids = None if experts is None else _arrays.view(experts, "experts").with_contiguous_rows()
     shape = vector_shape(w.shape, vector.shape, ids)
-    result_shape = (*shape[:-1], result_rows(w, activation, up is not None))
+    rows = [result_rows(m, activation, up is not None) for m, _ in ((w, bias), *joined)]
+    result_shape = (*shape[:-1], sum(rows))
     if isinstance(vector, BlockScaled) and shape != vector.shape:
         vector = vector.to_layout()
 
@@ -319,6 +383,13 @@ def _check_and_run(
     if residual is not None:
         check_shape("residual", _arrays.view(residual, "residual").shape, result_shape)
         arguments.add_floats("residual", residual, per_vector=True)
+    if norm:
+        arguments.add_norm(norm, vector)
+    names: tuple[str, ...] = _OPERANDS
+    for number, (other, its_bias) in enumerate(joined, 1):
+        matrices += (arguments.add_matrix(f"w{number}", other),)
+        arguments.add_bias(f"w{number}_bias", its_bias, other)
+        names += tuple(f"%w{number}{part}" for part in ("", "_scales", "_global", "_bias"))
 
     dtype = None if out_dtype is None else _arrays.dtype_name(out_dtype)
     if out is None:
@@ -340,10 +411,13 @@ def _check_and_run(
         rule,
         activation,
         tuple(name for name, is_set in flags.items() if is_set),
+        norm=norm[0] if norm else None,
+        is_joined=bool(joined),
     )
-    binary = arguments.call(product, result, target, simulate)
+    results = _split(result, rows)
+    binary = arguments.call(product, results, target, simulate)
     if result.array is not out:
         out[...] = result.array
     else:
-        _launch.remember(key, binary, operands, arguments.bind(_OPERANDS), [result])
+        _launch.remember(key, binary, operands, arguments.bind(names), results)
     return out

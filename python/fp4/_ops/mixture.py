@@ -121,6 +121,6 @@ def _check_and_run(
         second,
     )
     result = _arrays.view(arguments.place.empty((ids.shape[0], down.shape[1]), dtype), "the result")
-    binary = arguments.call(product, result, target, simulate)
+    binary = arguments.call(product, [result], target, simulate)
     _launch.remember(key, binary, operands, arguments.bind(_OPERANDS), [result])
     return result.array

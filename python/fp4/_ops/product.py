@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .._core.formats import FORMATS, Layout
 from .._core.ir import Function, Shape, Value, typed
+from .norms import normalize
 
 
 def _sigmoid_times(f: Function, x: Value, slope: float = 1) -> Value:
@@ -61,6 +62,9 @@ class Product(NamedTuple):
     attributes: tuple[str, ...] = ()
     down: Operand | None = None
     """A mixture's second stack, whose results are summed with %weights."""
+    norm: str | None = None
+    is_joined: bool = False
+    """Whether each of the matrices has a result of its own, or the second is `up`."""
 
     def to_mlir(self) -> str:
         return _Writer(self).write()
@@ -85,32 +89,41 @@ class _Writer:
         self.rank = len(product.vector.shape)
 
     def write(self) -> str:
-        vector = self._operand(self.product.vector)
+        vector, down = self._vector(), self.product.down
         sums = [self._multiply(matrix, vector) for matrix in self.product.matrices]
+        if self.product.is_joined:
+            return self.f.finish(*(self._activate([part]) for part in sums))
+        result = self._activate(sums)
+        if down:
+            result = self._sum_choices(self._multiply(down, self._floats(result, "hidden")))
+        return self.f.finish(result)
+
+    def _activate(self, sums: list[Value]) -> Value:
         down, rows = self.product.down, self.product.matrices[0].shape[-2] or 0
         if self.product.activation == INTERLEAVED:
             sums = [self._half_of_rows(sums[0], first, step=2) for first in (0, 1)]
         elif down and down.shape[-1] != rows:
             sums = [self._half_of_rows(sums[0], first, step=1) for first in (0, rows // 2)]
         element = self.arguments["x"].element if down else self.product.result_element
-        result = self.f.map(lambda *v: self.f.convert(self._finish(*v), element), element, *sums)
-        if down:
-            result = self._sum_choices(self._multiply(down, self._floats(result, "hidden")))
-        return self.f.finish(result)
+        return self.f.map(lambda *v: self.f.convert(self._finish(*v), element), element, *sums)
+
+    def _vector(self) -> tuple[Value, ...]:
+        if "x_scales" in self.arguments:
+            return self._operand(self.product.vector)
+        x = self.arguments["x"]
+        if self.product.norm:
+            parameters = map(self.arguments.get, ("norm_weight", "norm_bias"))
+            x = normalize(self.f, self.product.norm, x, self.arguments["norm_eps"], *parameters)
+        return self._floats(x, "q")
 
     def _operand(self, operand: Operand) -> tuple[Value, ...]:
         block = FORMATS[self.product.format].block
         scale_shape = (*operand.shape[:-1], (operand.shape[-1] or 0) // block)
-        elements, scales = (
-            self.arguments[operand.name],
-            self.arguments.get(f"{operand.name}_scales"),
+        codes, scales = self.arguments[operand.name], self.arguments[f"{operand.name}_scales"]
+        return (
+            self.f.unswizzle(codes, operand.code_layout, operand.shape),
+            self.f.unswizzle(scales, operand.scale_layout, scale_shape),
         )
-        if scales:
-            return (
-                self.f.unswizzle(elements, operand.code_layout, operand.shape),
-                self.f.unswizzle(scales, operand.scale_layout, scale_shape),
-            )
-        return self._floats(elements, "q")
 
     def _floats(self, x: Value, name: str) -> tuple[Value, ...]:
         """`x` as a product's vector. If it is quantized, the results' names start with `name`."""
@@ -122,9 +135,7 @@ class _Writer:
 
     def _multiply(self, matrix: Operand, vector: tuple[Value, ...]) -> Value:
         f, shape = self.f, (*self.product.vector.shape[:-1], matrix.shape[-2])
-        sizes = f.dynamic_sizes(shape, self.arguments["x"])
-        splat = f"tensor.splat {f.constant(0, 'f32').name}{f'[{sizes}]' if sizes else ''} : $type"
-        zeros = f.op(splat, shape, "f32")
+        zeros = f.zeros(shape, self.arguments["x"])
         experts = self.arguments.get("experts")
         sums = f.op(
             f"fp4.scaled_matvec matrix({typed(*self._operand(matrix))}) vector({typed(*vector)}) "

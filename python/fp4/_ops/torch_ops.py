@@ -12,7 +12,7 @@ from .._core import arrays as _arrays
 from .._core.formats import FORMATS
 from .block_scaled import BlockScaled
 from .dequantize import run_dequantize
-from .matvec import Options, result_rows, run_matvec, vector_shape
+from .matvec import Joined, Norm, Options, result_rows, run_matvec, vector_shape
 from .mixture import run_mixture
 from .quantize import choose_global_scale, run_quantize
 
@@ -48,6 +48,39 @@ def _gather(codes: Any, scales: Any, tensor: Any, number: Any, storage: str) -> 
     return BlockScaled._unchecked(codes, scales, scale, (format, code_layout, scale_layout))
 
 
+def _gather_extras(
+    norm: str | None = None,
+    weight: Any = None,
+    bias: Any = None,
+    epsilon: float = 1e-5,
+    tensors: Any = None,
+    numbers: Any = None,
+    storages: str = "",
+) -> tuple[Norm | None, Joined]:
+    """Of the operator's last arguments, which PyTorch leaves out if they have their defaults."""
+    has_norm = norm is not None or weight is not None or bias is not None
+    joined = []
+    for index, storage in enumerate(storages.split(",") if storages else ()):
+        codes, scales, global_scale, its_bias = tensors[4 * index : 4 * index + 4]
+        number = None if numbers[index] == 1 else numbers[index]
+        joined.append((_gather(codes, scales, global_scale, number, storage), its_bias))
+    return (norm, weight, bias, epsilon) if has_norm else None, joined
+
+
+def _flatten_extras(norm: Norm | None, joined: Joined) -> tuple[Any, ...]:
+    kind, weight, bias, epsilon = norm or (None, None, None, 1e-5)
+    extras = kind, _detach(weight), _detach(bias), float(epsilon)
+    if not joined:
+        return extras
+    tensors, numbers, storages = [], [], []
+    for w, its_bias in joined:
+        *arrays, number, storage = _flatten(w)
+        tensors += [*arrays, _detach(its_bias)]
+        numbers.append(1.0 if number is None else number)
+        storages.append(storage)
+    return *extras, tensors, numbers, ",".join(storages)
+
+
 def _run_matvec(*arguments: Any) -> Any:
     w = _gather(*arguments[:5])
     up = None if arguments[5] is None else _gather(*arguments[5:10])
@@ -56,7 +89,8 @@ def _run_matvec(*arguments: Any) -> Any:
     x_scale = x_number if x_global is None else x_global
     if x_scales is not None:
         x, x_scale = _gather(*arguments[10:15]), None
-    return run_matvec(w, x, up, bias, residual, experts, x_scale, limit, None, arguments[19:])
+    options, extras = arguments[19:27], _gather_extras(*arguments[27:])
+    return run_matvec(w, x, up, bias, residual, experts, x_scale, limit, None, options, *extras)
 
 
 def _fake_matvec(*arguments: Any) -> Any:
@@ -65,16 +99,21 @@ def _fake_matvec(*arguments: Any) -> Any:
     activation, _, _, dtype = arguments[19:23]
     shape = vector_shape(w.shape, tuple(x.shape), experts)
     dtype = dtype or getattr(x, "dtype", torch.float32)
-    return w.codes.new_empty((*shape[:-1], result_rows(w, activation, has_up)), dtype=dtype)
+    matrices = w, *(other for other, _ in _gather_extras(*arguments[27:])[1])
+    rows = sum(result_rows(matrix, activation, has_up) for matrix in matrices)
+    return w.codes.new_empty((*shape[:-1], rows), dtype=dtype)
 
 
+# Each joined matrix has its codes, scales, global scale and bias in `joined`.
 define(
     "matvec(Tensor w, Tensor w_scales, Tensor? w_global, float? w_number, str w_storage, "
     "Tensor? up, Tensor? up_scales, Tensor? up_global, float? up_number, str up_storage, "
     "Tensor x, Tensor? x_scales, Tensor? x_global, float? x_number, str x_storage, "
     "Tensor? bias, Tensor? residual, Tensor? experts, float limit, str? activation, "
     "bool quantize_x, str? rule, ScalarType? out_dtype, bool batch_invariant, "
-    "bool constant_matrix, str? target, bool simulate) -> Tensor",
+    "bool constant_matrix, str? target, bool simulate, str? norm=None, Tensor? norm_weight=None, "
+    "Tensor? norm_bias=None, float norm_eps=1e-5, Tensor?[]? joined=None, "
+    "float[]? joined_numbers=None, str joined_storages='') -> Tensor",
     _run_matvec,
     _fake_matvec,
 )
@@ -97,6 +136,8 @@ def matvec(
     limit: float,
     out: Any,
     options: Options,
+    norm: Norm | None = None,
+    joined: Joined = (),
 ) -> Any:
     if isinstance(x, BlockScaled):
         if x_global_scale is not None:
@@ -113,6 +154,7 @@ def matvec(
         *vector,
         *(_detach(bias), _detach(residual), experts, float(limit)),
         *(*options[:3], dtype if out is None else out.dtype, *options[4:]),
+        *_flatten_extras(norm, joined),
     )
     if out is not None and out.shape != result.shape:
         raise ValueError(f"expected out of shape {tuple(result.shape)}, found {tuple(out.shape)}")
