@@ -1,18 +1,25 @@
 """A whole decode step of a randomly initialized Llama-3-8B, in bf16 and in FP4.
 
-Both sides run the same code: fused q/k/v and gate/up matrices, a static KV cache, `torch.compile`
-and one CUDA graph. The embedding and the head stay in bf16.
+Both sides have joined q/k/v matrices, a static KV cache, the same attention from `torch.compile`,
+and one CUDA graph. The embedding and the head stay in bf16. In bf16 a whole layer is compiled; in
+FP4 all but the attention is four of our kernels.
 """
 
 import argparse
 import copy
+import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import fp4.torch
+import fp4
 import torch
-from timing import time_us
+from timing import print_kernels, time_us
 from torch import Tensor, nn
+
+EXAMPLE = Path(__file__).parents[1] / "examples/decoder-layer.mlir"
+
+Compile = Callable[[Any], Any]
 
 
 class Config(NamedTuple):
@@ -27,15 +34,34 @@ class Config(NamedTuple):
 
 
 def rotate(x: Tensor, rotation: Tensor) -> Tensor:
-    (first, second), (cos, sin) = x.float().chunk(2, -1), rotation
-    return torch.cat([first * cos - second * sin, second * cos + first * sin], -1).to(x.dtype)
+    (first, second), (cos, sin) = x.chunk(2, -1), rotation
+    return x * cos + torch.cat([-second, first], -1) * sin
+
+
+def attend(q: Tensor, keys: Tensor, values: Tensor, position: Tensor) -> Tensor:
+    """The caches have the shape (positions, heads, head size)."""
+    cache_size, kv_heads, head_size = keys.shape
+    keys, values = (cache.transpose(0, 1)[:, None] for cache in (keys, values))
+    scores = (q.view(kv_heads, -1, 1, head_size).float() * keys).sum(-1) * head_size**-0.5
+    is_ahead = torch.arange(cache_size, device=q.device) > position
+    weights = scores.masked_fill(is_ahead, -torch.inf).softmax(-1)
+    return (weights[..., None] * values).sum(-2).view(1, -1).to(q.dtype)
+
+
+def store_and_attend(
+    qkv: Tensor, keys: Tensor, values: Tensor, position: Tensor, rotation: Tensor
+) -> Tensor:
+    _, kv_heads, head_size = keys.shape
+    q, k, v = qkv.view(1, -1, head_size).tensor_split([-2 * kv_heads, -kv_heads], 1)
+    keys[position], values[position] = rotate(k, rotation), v
+    return attend(rotate(q, rotation), keys, values, position)
 
 
 class Block(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
-        self.config, self.head_size = config, config.width // config.heads
-        qkv_rows = (config.heads + 2 * config.kv_heads) * self.head_size
+        head_size = config.width // config.heads
+        qkv_rows = (config.heads + 2 * config.kv_heads) * head_size
         self.attention_norm = nn.RMSNorm(config.width, 1e-5)
         self.qkv = nn.Linear(config.width, qkv_rows, bias=False)
         self.output = nn.Linear(config.width, config.width, bias=False)
@@ -43,28 +69,81 @@ class Block(nn.Module):
         self.gate_up = nn.Linear(config.width, 2 * config.hidden, bias=False)
         self.down = nn.Linear(config.hidden, config.width, bias=False)
         for name in "keys", "values":
-            cache = torch.randn(config.kv_heads, config.cache_size, self.head_size)
+            cache = torch.randn(config.cache_size, config.kv_heads, head_size)
             self.register_buffer(name, cache, persistent=False)
-
-    def attend(self, x: Tensor, position: Tensor, rotation: Tensor) -> Tensor:
-        heads, kv_heads = self.config.heads, self.config.kv_heads
-        q, k, v = self.qkv(x).view(-1, 1, self.head_size).split([heads, kv_heads, kv_heads])
-        self.keys[:, position], self.values[:, position] = rotate(k, rotation), v
-        q = rotate(q, rotation).view(kv_heads, -1, 1, self.head_size).float()
-        scores = (q * self.keys[:, None]).sum(-1) * self.head_size**-0.5
-        is_ahead = torch.arange(self.config.cache_size, device=x.device) > position
-        weights = scores.masked_fill(is_ahead, -torch.inf).softmax(-1)
-        mixed = (weights[..., None] * self.values[:, None]).sum(-2)
-        return self.output(mixed.view(1, -1).to(x.dtype))
 
     def forward(
         self, x: Tensor, update: Tensor, position: Tensor, rotation: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The next block adds the update, where that fuses with its norm."""
         x = x + update
-        x = x + self.attend(self.attention_norm(x), position, rotation)
+        qkv = self.qkv(self.attention_norm(x))
+        x = x + self.output(store_and_attend(qkv, self.keys, self.values, position, rotation))
         gate, up = self.gate_up(self.mlp_norm(x)).chunk(2, -1)
         return x, self.down(nn.functional.silu(gate) * up)
+
+
+@functools.cache
+def compile_example(format: str, overlaps: bool) -> fp4.Module:
+    source = EXAMPLE.read_text()
+    if format == "mxfp4":
+        for blocks in 256, 896:
+            source = source.replace(f"x{blocks}xf8E4M3FN", f"x{blocks // 2}xf8E8M0FNU")
+    return fp4.compile(source if overlaps else source.replace("{constant_matrix}", ""))
+
+
+class Quantized:
+    """A block in FP4. Each of its seven matrices has its own global scale, as in a checkpoint."""
+
+    def __init__(self, block: Block, format: str) -> None:
+        def quantize(weight: Tensor) -> fp4.BlockScaled:
+            w = fp4.quantize(weight, format)
+            scale = 1.0 if w.global_scale is None else float(w.global_scale)
+            return fp4.BlockScaled(w.codes, w.scales, format, global_scale=scale)
+
+        self.norms = block.attention_norm.weight, block.mlp_norm.weight
+        self.caches = block.keys.clone(), block.values.clone()
+        kv_rows = block.keys[0].numel()
+        parts = [quantize(w) for w in block.qkv.weight.tensor_split([-2 * kv_rows, -kv_rows])]
+        self.qkv, self.qkv_scales = fp4.concatenate(parts), [w.global_scale for w in parts]
+        self.output, self.down = quantize(block.output.weight), quantize(block.down.weight)
+        self.gate, self.up = map(quantize, block.gate_up.weight.chunk(2))
+
+    def matrices(self) -> dict[str, list[fp4.BlockScaled]]:
+        """By the names of the dense layers."""
+        singles = {name: [getattr(self, name)] for name in ("qkv", "output", "down")}
+        return singles | {"gate_up": [self.gate, self.up]}
+
+    def forward(
+        self,
+        x: Tensor,
+        position: Tensor,
+        rotation: Tensor,
+        form: str,
+        overlaps: bool,
+        compile: Compile,
+    ) -> Tensor:
+        matvec = functools.partial(fp4.matvec, constant_matrix=overlaps)
+        if form == "matvec":
+            qkv = matvec(self.qkv, x, norm="rms_norm", norm_weight=self.norms[0])
+            mixed = compile(store_and_attend)(qkv, *self.caches, position, rotation)
+        else:
+            example = compile_example(self.qkv.format, overlaps)
+            q, *_ = example.before_attention(
+                *(x, self.norms[0], self.qkv.codes, self.qkv.scales, *self.qkv_scales),
+                *(*rotation, position[0], *self.caches),
+                out=(None, *self.caches),
+            )
+            mixed = compile(attend)(q, *self.caches, position)
+        if form == "example":
+            matrices = self.output, self.gate, self.up, self.down
+            stored = [part for w in matrices for part in (w.codes, w.scales, w.global_scale)]
+            return example.after_attention(x, mixed, self.norms[1], *stored)
+        x = matvec(self.output, mixed, residual=x)
+        hidden = matvec(
+            self.gate, x, norm="rms_norm", norm_weight=self.norms[1], up=self.up, activation="silu"
+        )
+        return matvec(self.down, hidden, residual=x)
 
 
 class Llama(nn.Module):
@@ -76,8 +155,9 @@ class Llama(nn.Module):
         self.lm_head = nn.Linear(config.width, config.vocabulary, bias=False)
         half = config.width // config.heads // 2
         frequencies = 500_000.0 ** (-torch.arange(half, dtype=torch.float32) / half)
-        angles = torch.arange(config.cache_size)[:, None] * frequencies
-        self.register_buffer("rotations", torch.stack([angles.cos(), angles.sin()]), False)
+        angles = torch.arange(config.cache_size)[:, None] * frequencies.repeat(2)
+        rotations = torch.stack([angles.cos(), angles.sin()]).to(self.norm.weight.dtype)
+        self.register_buffer("rotations", rotations, persistent=False)
 
     def start(self, token: Tensor, position: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = self.embedding(token)
@@ -88,28 +168,39 @@ class Llama(nn.Module):
         return logits, logits.argmax(-1)
 
 
-def make_step(model: Llama, config: Config, compile: Callable[[Any], Any]) -> Callable[[], Any]:
-    """The blocks share one compiled function."""
-    start, block, finish = map(compile, (Llama.start, Block.forward, Llama.finish))
+def make_step(
+    model: Llama,
+    config: Config,
+    compile: Compile,
+    blocks: list[Quantized] | None = None,
+    **how: Any,
+) -> Callable[[], Any]:
+    """With `blocks` in place of the model's own. They share their compiled functions."""
     device = model.rotations.device
     token, position = (torch.tensor([n], device=device) for n in (1, config.cached_tokens))
 
     def step() -> Any:
-        x, update, rotation = start(model, token, position)
-        for layer in model.blocks:
-            x, update = block(layer, x, update, position, rotation)
-        return finish(model, x, update)
+        x, update, rotation = compile(Llama.start)(model, token, position)
+        for block in blocks or model.blocks:
+            if isinstance(block, Quantized):
+                x = block.forward(x, position, rotation, compile=compile, **how)
+            else:
+                x, update = compile(Block.forward)(block, x, update, position, rotation)
+        return compile(Llama.finish)(model, x, update)
 
     return step
 
 
-def check(logits: Tensor, model: Llama, dense: Llama, config: Config) -> float:
-    """The relative error against eager PyTorch on the dequantized weights."""
+def eager_logits(dense: Llama, config: Config, blocks: list[Quantized]) -> Tensor:
+    """Of PyTorch alone, on the dequantized weights of `blocks`."""
     reference = copy.deepcopy(dense)
-    for name, layer in model.named_modules():
-        if isinstance(layer, fp4.torch.Linear):
-            reference.get_submodule(name).weight.copy_(fp4.dequantize(layer.weight))
-    expected = make_step(reference, config, lambda function: function)()[0].float()
+    for block, quantized in zip(reference.blocks, blocks, strict=False):
+        for name, parts in quantized.matrices().items():
+            block.get_submodule(name).weight.copy_(torch.cat([fp4.dequantize(w) for w in parts]))
+    return make_step(reference, config, lambda function: function)()[0].float()
+
+
+def check(logits: Tensor, expected: Tensor) -> float:
     error = float((logits - expected).norm() / expected.norm())
     # Quantizing moves the logits by several times this bound, and bf16's rounding by less.
     if not error < 0.03:
@@ -117,40 +208,61 @@ def check(logits: Tensor, model: Llama, dense: Llama, config: Config) -> float:
     return error
 
 
+def count_bytes(dense: Llama, blocks: list[Quantized]) -> int:
+    size = sum(tensor.nbytes for tensor in dense.state_dict().values())
+    for block, quantized in zip(dense.blocks, blocks, strict=False):
+        for name, parts in quantized.matrices().items():
+            size += sum(w.codes.nbytes + w.scales.nbytes for w in parts)
+            size -= block.get_submodule(name).weight.nbytes
+    return size
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--format", default="nvfp4", choices=["nvfp4", "mxfp4"])
-    parser.add_argument("--tune", type=float, metavar="SECONDS", help="also time tuned schedules")
+    add = parser.add_argument
+    add("--format", default="nvfp4", choices=["nvfp4", "mxfp4"])
+    add(
+        "--forms",
+        nargs="+",
+        default=["bf16", "mixed"],
+        choices=["bf16", "mixed", "example", "matvec"],
+        help="in FP4, a layer is the example's IR, or calls of fp4.matvec that leave the rotation "
+        "and the cache to PyTorch, or mixed: the IR before the attention and the calls after it",
+    )
+    add("--profile", action="store_true", help="also print the kernels of a layer")
+    add("--tune", type=float, metavar="SECONDS", help="also time tuned schedules")
     options, config = parser.parse_args(), Config()
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     torch.set_default_dtype(torch.bfloat16)
     with torch.device("cuda"):
         dense = Llama(config)
+    compile = functools.cache(lambda function: torch.compile(function, fullgraph=True))
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
-    print("| Weights | GB | ms a step | Tokens a second | Against bf16 | Error of the logits |")
-    print("|---|---|---|---|---|---|")
-    times = []
+    print("| Weights | GB | ms a step | Tokens a second | Error of the logits |")
+    print("|---|---|---|---|---|")
 
-    def report(name: str, model: Llama) -> Callable[[], Any]:
-        step = make_step(model, config, lambda function: torch.compile(function, fullgraph=True))
-        error = check(step()[0], model, dense, config)
-        times.append(time_us(lambda _: step(), copies=1) / 1e3)
-        size = sum(tensor.nbytes for tensor in model.state_dict().values()) / 1e9
-        print(
-            f"| {name} | {size:.2f} | {times[-1]:.2f} | {1e3 / times[-1]:.0f} "
-            f"| {times[0] / times[-1]:.2f}x | {error:.1%} |"
-        )
+    def report(name: str, blocks: list[Quantized], expected: Tensor, **how: Any) -> Any:
+        step = make_step(dense, config, compile, blocks, **how)
+        error, ms = check(step()[0], expected), time_us(lambda _: step(), copies=1) / 1e3
+        size = count_bytes(dense, blocks) / 1e9
+        print(f"| {name} | {size:.2f} | {ms:.3f} | {1e3 / ms:.0f} | {error:.1%} |", flush=True)
+        if options.profile:
+            print_kernels(step, config.layers)
         return step
 
-    report("bf16", dense)
-    for name, is_constant in (options.format, False), (f"{options.format}, overlapped", True):
-        model = copy.deepcopy(dense)
-        fp4.torch.convert(model, options.format, constant_matrix=is_constant, progress=False)
-        step = report(name, model)
-    if options.tune:
-        fp4.tune(step, budget=options.tune)
-        report(f"{options.format}, overlapped and tuned", model)
+    blocks = [Quantized(block, options.format) for block in dense.blocks]
+    expected = eager_logits(dense, config, blocks)
+    for form in options.forms:
+        if form == "bf16":
+            report(form, [], eager_logits(dense, config, []))
+            continue
+        name = f"{options.format}, {form}"
+        report(name, blocks, expected, form=form, overlaps=False)
+        step = report(f"{name}, overlapped", blocks, expected, form=form, overlaps=True)
+        if options.tune:
+            fp4.tune(step, budget=options.tune)
+            report(f"{name}, overlapped and tuned", blocks, expected, form=form, overlaps=True)
 
 
 if __name__ == "__main__":

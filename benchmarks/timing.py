@@ -51,6 +51,29 @@ def time_us(launch: Callable[[int], object], copies: int, replays: int = 7) -> f
     return statistics.median(samples)
 
 
+def print_kernels(step: Callable[[], object], layers: int) -> None:
+    """The kernels of one of a step's equal layers, in order, with their median microseconds.
+
+    Kernels may overlap, so what one *adds* is the time from the end of the one before to its own.
+    """
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        step()
+    graph.replay()
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        graph.replay()
+        torch.cuda.synchronize()
+    events = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    events.sort(key=lambda event: event.time_range.end)
+    # Fewer kernels than there are layers lie outside them.
+    period, ends = len(events) // layers, [event.time_range.end for event in events]
+    for first in range(2 * period, 3 * period):
+        repeats = range(first, first + (layers - 4) * period, period)
+        lasts = statistics.median(events[index].time_range.elapsed_us() for index in repeats)
+        adds = statistics.median(ends[index] - ends[index - 1] for index in repeats)
+        print(f"    adds {adds:5.1f}, lasts {lasts:5.1f}: {events[first].name[:70]}")
+
+
 def time_kernel(kernel: Kernel, replays: int = 7) -> float:
     copies = [kernel.make_copy(index) for index in range(copies_for(kernel.copy_bytes))]
     return time_us(lambda index: kernel.launch(copies[index]), len(copies), replays)

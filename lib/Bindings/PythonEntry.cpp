@@ -93,6 +93,14 @@ fp4_status fp4py_module_object(fp4_module *module, const char **data,
       size);
 }
 
+/// The argument whose buffer `result` may share, or else -1.
+int64_t fp4py_module_updated_argument(fp4_module *module, const char *function,
+                                      size_t result) {
+  SmallVector<int64_t> arguments =
+      reinterpret_cast<CompiledModule *>(module)->getUpdates().lookup(function);
+  return result < arguments.size() ? arguments[result] : -1;
+}
+
 fp4_status fp4py_object_load(const char *data, size_t size,
                              LoadedObject **object) {
   runtime::ForkGuard guard;

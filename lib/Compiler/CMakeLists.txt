@@ -6,4 +6,5 @@ fp4_add_library(FP4Compiler
   Signature.cpp
   Source.cpp
   Target.cpp
+  Updates.cpp
   LINK FP4Backend FP4Pipelines FP4Simulator)

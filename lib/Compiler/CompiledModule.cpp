@@ -81,6 +81,7 @@ CompiledModule::compile(Source &source, const Chip &chip,
       new CompiledModule(chip, std::move(*codegen)));
 
   ModuleOp module = source.getModule();
+  compiled->updates = findUpdates(module);
   compiled->wasLoweredElsewhere = !module.getOps<gpu::GPUModuleOp>().empty();
   if ((!compiled->wasLoweredElsewhere &&
        failed(runPipeline(module, chip, multiprocessors, relaxed))) ||

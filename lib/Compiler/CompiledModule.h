@@ -11,6 +11,7 @@
 #include "Backend/LoadedObject.h"
 #include "Signature.h"
 #include "Simulator/Simulator.h"
+#include "Updates.h"
 #include "llvm/IR/LLVMContext.h"
 
 #include <map>
@@ -29,6 +30,7 @@ public:
 
   const Chip &getChip() const { return chip; }
   const std::deque<Signature> &getSignatures() const { return signatures; }
+  const Updates &getUpdates() const { return updates; }
 
   /// The result lives as long as this module.
   llvm::Expected<StringRef> getArtifact(fp4_artifact artifact);
@@ -57,6 +59,7 @@ private:
   const Chip &chip;
   Codegen codegen;
   std::deque<Signature> signatures;
+  Updates updates;
   std::vector<std::string> kernelNames;
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> host, kernels;

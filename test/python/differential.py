@@ -18,13 +18,12 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import fp4
 import numpy as np
 from commands import find
 from devices import runnable_levels
-from fuzzing.builder import CODE, Builder, Value, unpack
+from fuzzing.builder import CODE, FP8_DTYPES, Builder, Value, unpack
 from fuzzing.choices import Choices, shrink
 from fuzzing.data import Array
 from fuzzing.memory import Placed
@@ -85,6 +84,8 @@ def compare(found: Array, expected: Value, index: int) -> None:
     wanted = expected.data
     if expected.element == CODE:
         found, wanted = (np.where(codes == 8, 0, codes) for codes in (unpack(found), wanted))
+    if dtype := FP8_DTYPES.get(expected.element):
+        found, wanted = found.view(dtype), wanted.view(dtype)
     with np.errstate(invalid="ignore"):
         found, wanted = found.astype(np.float64), wanted.astype(np.float64)
     wrong = np.argwhere((found != wanted) & ~(np.isnan(found) & np.isnan(wanted)))
@@ -110,7 +111,9 @@ def place(c: Choices, case: int, b: Builder, is_gpu: bool) -> tuple[list[Any], l
         for index, value in enumerate(b.arguments)
     ]
     return arguments, [
-        put(f"result {index}", np.full_like(value.stored, 77))
+        arguments[b.updates[index]]
+        if index in b.updates and c.chance(f"result {index} in place", 0.6)
+        else put(f"result {index}", np.full_like(value.stored, 77))
         for index, value in enumerate(b.results)
     ]
 
@@ -118,20 +121,11 @@ def place(c: Choices, case: int, b: Builder, is_gpu: bool) -> tuple[list[Any], l
 def run_case(function: Any, c: Choices, case: int, b: Builder, is_gpu: bool) -> None:
     arguments, results = place(c, case, b, is_gpu)
     values = [a.array if isinstance(a, Placed) else a for a in arguments]
-    unused = list(results)
-
-    def allocate(shape: Any, *_: Any, **__: Any) -> Any:
-        array = unused.pop(0).array
-        assert tuple(shape) == tuple(array.shape), f"expected shape {array.shape}, found {shape}"
-        return array
-
-    # A function allocates its results, so this is how they come to be poisoned and strided.
-    with mock.patch("torch.empty" if is_gpu else "numpy.empty", allocate):
-        function(*values)
+    function(*values, out=[result.array for result in results])
     for index, (result, expected) in enumerate(zip(results, b.results, strict=True)):
         compare(result.read_result(), expected, index)
     for argument in arguments:
-        if isinstance(argument, Placed):
+        if isinstance(argument, Placed) and argument not in results:
             argument.check_unchanged()
 
 

@@ -10,22 +10,28 @@ LAUNCHER = runpy.run_path(str(ROOT / "examples/own-launcher/launch.py"))
 OPERATORS = LAUNCHER["SIGNED"] | LAUNCHER["UNSIGNED"]
 
 
-def count_launches(source, *flags, padded=()):
-    """Of a static function, on aligned buffers. Those `padded` have gaps along dimension 0."""
+def count_launches(source, *flags, entry=None, padded=(), same=None):
+    """On aligned buffers, whose dynamic extents are 100.
+
+    Those `padded` have gaps along dimension 0. `same` maps results to arguments that they update.
+    """
     text = run("fp4-compile", "--target=sm_90", "--emit=abi", *flags, stdin=source)
-    (function,) = json.loads(text)["functions"].values()
+    functions = json.loads(text)["functions"]
+    (function,) = [functions[entry]] if entry else functions.values()
 
     def evaluate(expression):
         if isinstance(expression, int):
             return expression
         name, *operands = expression
-        if name in ("address", "workspace"):
+        if name == "address":
+            return (1 + (same or {}).get(operands[0], operands[0])) << 32
+        if name == "workspace":
             return 256
         if name == "value":
             return evaluate(function["values"][operands[0]])
         if name in ("size", "stride"):
             buffer, dim = operands
-            sizes = function["buffers"][buffer]["sizes"]
+            sizes = [n if isinstance(n, int) else 100 for n in function["buffers"][buffer]["sizes"]]
             gaps = 2 if buffer in padded and dim == 0 else 1
             return sizes[dim] if name == "size" else gaps * math.prod(sizes[dim + 1 :])
         return int(OPERATORS[name](*map(evaluate, operands)))

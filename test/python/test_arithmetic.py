@@ -105,7 +105,7 @@ def test_truncation_to_fp8(narrow, device):
     inputs = {name: every.view(FLOATS[name]) for name in ("f16", "bf16")}
     with np.errstate(all="ignore"):
         for name in "f32", "f64":
-            x = np.unique(inputs["bf16"].astype(FLOATS[name]))
+            x = inputs["bf16"].astype(FLOATS[name])
             inputs[name] = np.concatenate([x, np.nextafter(x, -np.inf), np.nextafter(x, np.inf)])
         # ml_dtypes would round an f64 twice. Each lies on the same side of a tie as its f32.
         names = "f16", "bf16", "f32", "f32"

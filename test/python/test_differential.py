@@ -32,6 +32,7 @@ def test_fault_is_found_and_shrunk(tmp_path, monkeypatch):
         fp4, "compile", lambda text, *a, **k: compile(text.replace("subf", "addf"), *a, **k)
     )
     fixed = {"epilogue/steps": 3, "profile": "small", "product/scheduled": False}
+    fixed |= {"several results": False, "vector/prologue": False}
     fixed |= {"epilogue/step 0/kind": "operand", "epilogue/step 0/op": "arith.subf"}
     program = differential.Program("fault", "cpu", [0, 1], fixed, assembles=False)
     outcome = differential.run_program(program)

@@ -4,6 +4,7 @@ import fp4
 import ml_dtypes
 import numpy as np
 import pytest
+from launches import count_launches
 from reference import CODE_VALUES, SCALE_DTYPES, SCALE_ELEMENTS, product, random_fp4, to_float64
 from sources import operand
 
@@ -138,3 +139,87 @@ def test_extending_every_scale(device, format):
     codes = np.arange(256, dtype=np.uint8)
     expected = codes.view(SCALE_DTYPES[format]).astype(np.float32)
     np.testing.assert_array_equal(device.compile(source)(codes), expected)
+
+
+def check_one_kernel(source, device, arguments, expected, **counting):
+    np.testing.assert_array_equal(device.compile(source)(*arguments), expected)
+    assert count_launches(source, **counting) == 1
+
+
+def test_elementwise_prologue(device, data, rng):
+    (w, x, _), gamma, v = data, rng.integers(-3, 4, 64).astype(np.float32), "tensor<64xf32>"
+    body = f"%h = arith.mulf %x, %gamma : {v}\n%y = PRODUCT(%zero)\nreturn %y : {T}"
+    source = function(body, f", %gamma: {v}").replace("vector(%x", "vector(%h")
+    check_one_kernel(source, device, (w, x, gamma), product(w, x * gamma)[0])
+
+
+@pytest.mark.parametrize("element", ["f8E4M3FN", "f8E5M2"])
+def test_fp8_result(device, data, element):
+    (w, x, sums), narrow = data, f"tensor<40x{element}>"
+    body = f"%y = PRODUCT(%zero)\n%r = arith.truncf %y : {T} to {narrow}\nreturn %r : {narrow}"
+    expected = sums.astype(getattr(ml_dtypes, f"float8_{element[2:].lower()}")).view(np.uint8)
+    check_one_kernel(function(body, results=narrow), device, (w, x), expected)
+
+
+def test_unit_reshape_before_the_epilogue(device, data):
+    (w, x, sums), row = data, "tensor<1x40xf32>"
+    body = f"""%y = PRODUCT(%zero)
+      %e = tensor.expand_shape %y [[0, 1]] output_shape [1, 40] : {T} into {row}
+      %r = arith.addf %e, %residual : {row}
+      return %r : {row}"""
+    residual = np.arange(40, dtype=np.float32)[None]
+    source = function(body, f", %residual: {row}", row)
+    check_one_kernel(source, device, (w, x, residual), sums + residual)
+
+
+CACHE = "tensor<9x40xf32>"
+INSERT = f"""%y = PRODUCT(%zero)
+  %new = tensor.insert_slice %y into %cache[%at, 0][1, 40][1, 1] : {T} into {CACHE}
+"""
+
+
+def test_result_in_a_row_of_a_cache(device, data):
+    source = function(f"{INSERT} return %new : {CACHE}", f", %cache: {CACHE}, %at: index", CACHE)
+    (w, x, sums), old = data, np.arange(360, dtype=np.float32).reshape(9, 40)
+    expected = np.concatenate([old[:5], [sums], old[6:]])
+    check_one_kernel(source, device, (w, x, old, 5), expected, same={5: 3})
+    module, cache = fp4.compile(source, **device.options), device.put(old, padding=3)
+    assert module.f(*map(device.put, (w.codes, w.scales, x)), cache, 5, out=cache) is cache
+    np.testing.assert_array_equal(device.get(cache), expected)
+
+
+@pytest.mark.parametrize("reads_it", [False, True])
+def test_only_an_update_is_written_in_place(data, monkeypatch, reads_it):
+    other = f"%other = arith.negf {'%cache' if reads_it else '%second'} : {CACHE}"
+    source = function(
+        f"{INSERT} {other}\nreturn %new, %other : {CACHE}, {CACHE}",
+        f", %cache: {CACHE}, %second: {CACHE}, %at: index",
+        f"{CACHE}, {CACHE}",
+    )
+    (w, x, sums), module, new = data, fp4.compile(source), []
+    monkeypatch.setattr(np, "empty", lambda *a, empty=np.empty: new.append(a) or empty(*a))
+    cache, second = np.ones((2, 9, 40), np.float32)
+    module.f(w.codes, w.scales, x, cache, second[::-1], 0, out=(cache, second))
+    assert len(new) == 1 + reads_it
+    np.testing.assert_array_equal(cache, [sums, *np.ones((8, 40))])
+    assert (second == -1).all()
+
+
+def test_a_result_may_overwrite_its_vector(device, data):
+    (w, x, sums), source = data, function(f"%y = PRODUCT(%zero)\nreturn %y : {T}")
+    module, x = fp4.compile(source, **device.options), device.put(x)
+    module.f(device.put(w.codes), device.put(w.scales), x, out=x[:40])
+    np.testing.assert_array_equal(device.get(x)[:40], sums)
+
+
+def test_bad_out(data):
+    (w, x, _), y = data, np.zeros(40, np.float32)
+    f = fp4.compile(function(f"%y = PRODUCT(%zero)\nreturn %y : {T}")).f
+    for out, message in (
+        ((y, y), "expected 1 arrays or None in out, found 2"),
+        (y[:8], r"result 0 of out to have shape \(40,\), found \(8,\)"),
+        (y.astype(np.float16), "dtype float32, found float16"),
+        (np.broadcast_to(y, 40), "to be writable"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=message):
+            f(w.codes, w.scales, x, out=out)

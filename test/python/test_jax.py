@@ -62,6 +62,10 @@ def layer_norm(w, e4m3, columns, x):
     return (x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True)) * columns) @ dense(w, e4m3).T
 
 
+def rms_norm(w, e4m3, columns, x):
+    return (x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5) * columns) @ dense(w, e4m3).T
+
+
 def routed(e_w, e_e8m0, e_g, top2, x):
     matrices = dense(e_w[top2], e_e8m0[top2]) * e_g[top2][..., None, None]
     return jnp.einsum("nemk,nk->nem", matrices, x)
@@ -90,15 +94,14 @@ MODELS = {
         relaxed=True,
     ),
     "rows and columns": Model(
-        lambda w, e4m3, rows, columns, x: x @ (dense(w, e4m3) * rows[:, None] / columns).T,
-        launches=None,
+        lambda w, e4m3, rows, columns, x: x @ (dense(w, e4m3) * rows[:, None] / columns).T
     ),
-    "fp8 in groups": Model(
-        lambda w, e8m0, x8, groups: dense(x8, groups) @ dense(w, e8m0).T, launches=None
-    ),
+    "fp8 in groups": Model(lambda w, e8m0, x8, groups: dense(x8, groups) @ dense(w, e8m0).T),
     "constant": Model(lambda x: x @ dense(*map(jnp.asarray, [*stored.values()][:2])).T),
     "constant bytes, K-major": Model(k_major),
-    "layer norm": Model(layer_norm, launches=None),
+    "layer norm": Model(layer_norm),
+    "rms norm": Model(rms_norm),
+    "fp8 with one scale": Model(lambda w, e8m0, x8, g: (x8.astype(f32) * g) @ dense(w, e8m0).T),
     "softmax": Model(lambda w, e4m3, x: jax.nn.softmax(x @ dense(w, e4m3).T / 16), launches=None),
     "argmax": Model(lambda w, e4m3, x: jnp.argmax(x @ dense(w, e4m3).T, -1), launches=2),
     "experts of one vector": Model(lambda e_w, e_e8m0, ids, x1: dense(e_w[ids], e_e8m0[ids]) @ x1),

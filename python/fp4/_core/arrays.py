@@ -191,6 +191,14 @@ def check_dtype(array: View, element: str, name: str) -> None:
         raise TypeError(f"expected {name} to have dtype {expected}{packing}, found {array.dtype}")
 
 
+def check_writable(array: View, name: str) -> None:
+    is_broadcast = 0 not in array.shape and any(
+        size > 1 and stride == 0 for size, stride in zip(array.shape, array.strides, strict=True)
+    )
+    if is_broadcast or not (array.place.is_torch or array.array.flags.writeable):
+        raise ValueError(f"expected {name} to be writable, found a read-only or broadcast array")
+
+
 def check_place(array: View, expected: Place, name: str) -> None:
     if array.place != expected:
         raise ValueError(f"expected {name} to be {expected}, found {array.place}")

@@ -21,6 +21,8 @@ class Type(NamedTuple):
     is_tensor: bool
     shape: Sequence[int]
     """As stored, so in bytes for FP4; negative where dynamic."""
+    updated_argument: int = -1
+    """For a result, the argument whose buffer it may share."""
 
     @classmethod
     def read(cls, described: _library.Type) -> "Type":
@@ -40,6 +42,9 @@ def _read_signatures(module: ctypes.c_void_p) -> Signatures:
         function = pointer.contents
         count = function.num_arguments
         types = [Type.read(t) for t in function.types[: count + function.num_results]]
+        for result, described in enumerate(types[count:]):
+            argument = library.fp4py_module_updated_argument(module, function.name, result)
+            types[count + result] = described._replace(updated_argument=argument)
         signatures[function.name.decode(errors="surrogateescape")] = types[:count], types[count:]
     return signatures
 
@@ -103,14 +108,14 @@ class Binary:
 
     def run(self, name: str, arguments: Sequence[View], place: Place) -> list[Array]:
         """Runs a function into new arrays."""
-        shapes, types = self._result_shapes(name, arguments), self.signatures[name][1]
+        shapes, types = self.result_shapes(name, arguments), self.signatures[name][1]
         results = [place.empty(s, DTYPES[t.element][0]) for s, t in zip(shapes, types, strict=True)]
         self.call(
             name, [*arguments, *(_arrays.view(array, "a result") for array in results)], place
         )
         return results
 
-    def _result_shapes(self, name: str, arguments: Sequence[View]) -> list[Sequence[int]]:
+    def result_shapes(self, name: str, arguments: Sequence[View]) -> list[Sequence[int]]:
         results = self.signatures[name][1]
         if all(size >= 0 for result in results for size in result.shape):
             return [result.shape for result in results]

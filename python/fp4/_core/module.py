@@ -65,6 +65,46 @@ def _bind(value: Any, expected: Type, name: str) -> View:
     return view
 
 
+def _run_into(
+    binary: Binary, name: str, arguments: Sequence[View], place: Place, out: Any
+) -> list[Array]:
+    """Runs a function into the arrays of `out`, and into new ones where that has None."""
+    types = binary.signatures[name][1]
+    arrays = list(out) if isinstance(out, tuple | list) else [out]
+    if len(arrays) != len(types):
+        raise TypeError(f"expected {len(types)} arrays or None in out, found {len(arrays)}")
+    results: list[View] = []
+    for index, shape in enumerate(binary.result_shapes(name, arguments)):
+        expected, view = types[index]._replace(shape=shape), None
+        if arrays[index] is not None:
+            view = _bind(arrays[index], expected, label := f"result {index} of out")
+            _arrays.check_place(view, place, label)
+            _arrays.check_writable(view, label)
+        if view is None or _is_in_the_way(view, [*arguments, *results], expected.updated_argument):
+            dtype = view.dtype if view else DTYPES[expected.element][0]
+            view = _arrays.view(place.empty(shape, dtype), "a result")
+        results.append(view)
+    binary.call(name, [*arguments, *results], place)
+    for array, result in zip(arrays, results, strict=True):
+        if array is not None and array is not result.array:
+            array[...] = result.array
+        elif _arrays.is_tensor(array):
+            # Autograd must know, in case it saved the old values.
+            sys.modules["torch"].autograd.graph.increment_version(array)
+    return [r.array if array is None else array for array, r in zip(arrays, results, strict=True)]
+
+
+def _is_in_the_way(result: View, others: Sequence[View], updated: int) -> bool:
+    """Whether writing `result` could change one of `others` while the function needs it."""
+    return any(
+        result.may_overlap(other)
+        and not (
+            index == updated and other.address == result.address and other.is_laid_out_as(result)
+        )
+        for index, other in enumerate(others)
+    )
+
+
 def _compile_for_this_machine(source: bytes, simulate: bool, relaxed: bool) -> tuple[str, Binary]:
     """Any target that takes the source: a schedule in it may suit a GPU alone."""
     try:
@@ -81,6 +121,7 @@ class Module:
 
     A function takes NumPy arrays or PyTorch tensors, in place, and numbers for scalars. It returns
     new arrays of the same kind: one, or a tuple. FP4 arrays are bytes, with the last extent halved.
+    `out=` gives arrays to write and return instead, with None for a result that is to be new.
     Without arrays, a GPU target's results are PyTorch tensors on its device.
     A captured CUDA graph must not outlive the module whose kernels it launches.
     """
@@ -107,7 +148,7 @@ class Module:
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self._signatures:
             raise KeyError(self._describe_missing(name))
-        return lambda *arguments: self._call(name, arguments)
+        return lambda *arguments, out=None: self._call(name, arguments, out)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in self.__dict__.get("_signatures", ()):
@@ -133,7 +174,7 @@ class Module:
         _, _, ordinal = str(self._target).partition(":")
         return Place(is_torch=True, device=int(ordinal) if ordinal else torch.cuda.current_device())
 
-    def _call(self, name: str, values: Sequence[Any]) -> Array | tuple[Array, ...]:
+    def _call(self, name: str, values: Sequence[Any], out: Any) -> Array | tuple[Array, ...]:
         arguments = self._signatures[name][0]
         if len(values) != len(arguments):
             raise TypeError(f"expected {len(arguments)} arguments for {name}, found {len(values)}")
@@ -149,7 +190,11 @@ class Module:
         if target not in self._binaries:
             binary = build(self._source, target, self._simulate, relaxed=self._relaxed)
             self._binaries.setdefault(target, binary)
-        outputs = self._binaries[target].run(name, views, place)
+        binary = self._binaries[target]
+        if out is None:
+            outputs = binary.run(name, views, place)
+        else:
+            outputs = _run_into(binary, name, views, place, out)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 

@@ -241,11 +241,7 @@ def _destination(
     check_shape("out", view.shape, shape)
     if dtype not in (None, view.dtype):
         raise TypeError(f"expected out of dtype {dtype}, found {view.dtype}")
-    is_broadcast = 0 not in shape and any(
-        size > 1 and stride == 0 for size, stride in zip(shape, view.strides, strict=True)
-    )
-    if is_broadcast or not (view.place.is_torch or out.flags.writeable):
-        raise ValueError("expected out to be writable, found a read-only or broadcast array")
+    _arrays.check_writable(view, "out")
     # An element of the residual is read just before the same one of the result is written.
     inputs = [
         other

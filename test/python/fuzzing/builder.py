@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 from reference import BLOCKS, FLOAT_DTYPES, SCALE_ELEMENTS, pack, swizzle
 
@@ -11,6 +12,7 @@ from .choices import Choices
 from .data import Array
 
 CODE = "f4E2M1FN"
+FP8_DTYPES = {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
 SCALE_LAYOUTS = {"blocked_128x4": "blocked_128x4", "aiter_scales": "aiter"}
 
 
@@ -49,11 +51,16 @@ class Value(NamedTuple):
     shape: Shape
     element: str
     data: Array
-    """FP4 codes take a byte each."""
+    """FP4 codes take a byte each, and FP8 values are their bytes."""
 
     @property
     def type(self) -> str:
         return format_type(self.shape, self.element)
+
+    @property
+    def has_empty_type(self) -> bool:
+        """Upstream refuses any slice of such a tensor."""
+        return any(extent.size == 0 and not extent.is_dynamic for extent in self.shape)
 
     @property
     def stored(self) -> Array:
@@ -67,6 +74,8 @@ class Builder:
         self.rng, self.allows_constants = rng, allows_constants
         self.arguments: list[Array | int | float] = []
         self.results: list[Value] = []
+        self.updates: dict[int, int] = {}
+        """For each result that is an argument with a slice inserted, which argument."""
         self._parameters: list[str] = []
         self._lines: list[str] = []
 
@@ -165,6 +174,46 @@ class Builder:
         op = f"tensor.extract_slice {value.name}{''.join(bounds)}{strides} : {value.type} to $"
         data = value.data[_select(offsets, sizes, strides)].reshape(get_sizes(shape))
         return self.add(op, shape, value.element, data)
+
+    def insert(
+        self, value: Value, whole: Value, offsets: Shape, sizes: Shape, strides: list[int]
+    ) -> Value:
+        bounds = [format_list([self.size(e) for e in extents]) for extents in (offsets, sizes)]
+        op = f"tensor.insert_slice {value.name} into {whole.name}{''.join(bounds)}{strides}"
+        data = whole.data.copy()
+        data[_select(offsets, sizes, strides)] = value.data
+        return self.add(f"{op} : {value.type} into $", whole.shape, whole.element, data)
+
+    def concat(self, values: Sequence[Value], dim: int) -> Value:
+        """Along a static dimension."""
+        data, shape = np.concatenate([v.data for v in values], dim), list(values[0].shape)
+        shape[dim] = Extent(data.shape[dim])
+        names, types = ", ".join(v.name for v in values), ", ".join(v.type for v in values)
+        op = f"tensor.concat dim({dim}) {names} : ({types}) -> $"
+        return self.add(op, shape, values[0].element, data)
+
+    def reduce(self, c: Choices, value: Value, op: str) -> Value:
+        """The sum or the maximum along the last dimension, in f32 and starting from zero."""
+        *shape, _ = value.shape
+        function = np.add if op == "arith.addf" else np.maximum
+        data = function.reduce(value.data, -1, initial=0)
+        keeps = bool(shape) and c.chance("keeps the dimension", 0.4)
+        start = self.splat(c.within("start"), [*shape, Extent(1)] if keeps else shape, "f32", 0.0)
+        operands = f"ins({value.name} : {value.type}) outs({start.name} : $)"
+        if not keeps:
+            op = f"linalg.reduce {{ {op} }} {operands} dimensions = [{len(shape)}]"
+            return self.add(op, shape, "f32", data)
+        loops = "".join(f"d{dim}, " for dim in range(len(shape)))
+        maps = format_list([f"affine_map<({loops}k) -> ({loops}{last})>" for last in "k0"])
+        iterators = format_list(['"parallel"'] * len(shape) + ['"reduction"'])
+        op = f"""linalg.generic {{indexing_maps = {maps}, iterator_types = {iterators}}}
+      {operands} {{
+  ^bb0(%in: f32, %out: f32):
+    %result = {op} %in, %out : f32
+    linalg.yield %result : f32
+  }} -> $"""
+        kept = self.add(op, start.shape, "f32", data[..., None])
+        return self.collapse(kept, len(shape) - 1, shape[-1])
 
     def collapse(self, value: Value, dim: int, extent: Extent) -> Value:
         """Merges `dim` and the next dimension into `extent`."""

@@ -6,6 +6,7 @@ import numpy as np
 from reference import FLOAT_DTYPES
 
 from .builder import (
+    FP8_DTYPES,
     Builder,
     Extent,
     Shape,
@@ -35,6 +36,21 @@ UNARY = {
 def combine(b: Builder, op: str, left: Value, right: Value) -> Value:
     data = (BINARY | {"arith.divf": np.divide})[op](left.data, right.data)
     return b.add(f"{op} {left.name}, {right.name} : $", left.shape, left.element, data)
+
+
+def apply(b: Builder, op: str, value: Value) -> Value:
+    data = (UNARY | {"math.sqrt": np.sqrt})[op](value.data)
+    return b.add(f"{op} {value.name} : $", value.shape, value.element, data)
+
+
+def narrow_to_fp8(b: Builder, value: Value, element: str) -> Value:
+    data = value.data.astype(FP8_DTYPES[element]).view(np.uint8)
+    return b.add(f"arith.truncf {value.name} : {value.type} to $", value.shape, element, data)
+
+
+def widen_fp8(b: Builder, value: Value) -> Value:
+    data = value.data.view(FP8_DTYPES[value.element]).astype(np.float32)
+    return b.add(f"arith.extf {value.name} : {value.type} to $", value.shape, "f32", data)
 
 
 def convert(b: Builder, value: Value, element: str) -> Value:
@@ -123,8 +139,7 @@ def _slice(b: Builder, c: Choices, value: Value) -> Value:
     dim = len(value.shape) - 1 - c.integer("dim", 0, len(value.shape) - 1)
     extent = value.shape[dim]
 
-    # Upstream refuses any slice of a tensor whose type is empty.
-    if any(e.size == 0 and not e.is_dynamic for e in value.shape):
+    if value.has_empty_type:
         return value
 
     def take(offset: int, part: Extent, stride: int) -> Value:
@@ -156,6 +171,8 @@ def _reshape(b: Builder, c: Choices, value: Value) -> Value:
         return b.collapse(value, dim, multiply_extents(*value.shape[dim : dim + 2]))
     if kind == "transpose":
         return b.transpose(value, [*range(dim), dim + 1, dim, *range(dim + 2, rank)])
+    if c.chance("unit first", 0.3):
+        return b.expand(value, dim, [Extent(1), value.shape[dim]])
     factor = next(f for f in (3, 2, 1) if value.shape[dim].is_multiple_of(f))
     return b.expand(value, dim, [value.shape[dim].divide(factor), Extent(factor)])
 
@@ -182,9 +199,7 @@ def draw_epilogue(
         elif step == "product" and list(value.shape) == list(first.shape):
             value = combine(b, op, value, convert(b, draw_product(s), value.element))
         elif step == "unary":
-            op = s.pick("unary", list(UNARY))
-            data = UNARY[op](value.data)
-            value = b.add(f"{op} {value.name} : $", value.shape, value.element, data)
+            value = apply(b, s.pick("unary", list(UNARY)), value)
         elif step == "earlier":
             value = combine(b, op, convert(b, peers[0], value.element), value)
         elif step == "select":

@@ -10,7 +10,9 @@ from reference import BLOCKS, FLOAT_DTYPES, FORMATS, SCALE_ELEMENTS, quantize
 from . import data
 from .builder import CODE, Builder, Extent, Shape, Value, format_type, get_sizes, unpack
 from .choices import Choices
-from .epilogues import convert, draw_epilogue, draw_tensor, select_positive
+from .epilogues import combine, convert, draw_epilogue, draw_tensor, select_positive
+from .prologues import draw_prologue
+from .results import draw_results
 from .schedules import draw_schedule
 
 PROFILES = {
@@ -31,6 +33,8 @@ class Vectors(NamedTuple):
     spread: data.Spread
     unit: float
     """About the smallest step between two values."""
+    factors: Value | None = None
+    """For each vector, what its sums are multiplied by."""
 
 
 class Generator:
@@ -60,6 +64,14 @@ class Generator:
         rows = self.draw_extent("M", self.largest[2], self.block if is_deep else 1)
         vectors = self.draw_vectors(c.within("vector"), [*outer, k])
 
+        def draw_part(s: Choices, height: Extent) -> Value:
+            scope = s.within("other") if s.chance("differs", 0.15) else c.within("product")
+            return self.scale(self.draw_product(scope, vectors, height, is_stack, s), vectors)
+
+        if c.chance("several results", 0.3):
+            draw_results(b, c.within("results"), draw_part)
+            return b
+
         def draw_another(s: Choices) -> Value:
             # The same choices give the same types and schedule, and so one kernel for both.
             scope = s.within("other") if s.chance("differs", 0.2) else c.within("product")
@@ -69,12 +81,18 @@ class Generator:
                 others = self.draw_vectors(c.within("vector"), [*outer, size], views)
             return self.draw_product(scope, others, rows, is_stack, views)
 
-        value = self.draw_product(c.within("product"), vectors, rows, is_stack)
+        value = self.scale(self.draw_product(c.within("product"), vectors, rows, is_stack), vectors)
         value = draw_epilogue(b, c.within("epilogue"), value, draw_another)
         if is_deep and value.shape[-1].is_multiple_of(self.block):
             value = self.draw_second_layer(c.within("second"), value)
         b.results.append(value)
         return b
+
+    def scale(self, sums: Value, vectors: Vectors) -> Value:
+        if vectors.factors is None:
+            return sums
+        factors = self.b.broadcast(vectors.factors, sums.shape, [len(sums.shape) - 1])
+        return combine(self.b, "arith.mulf", sums, factors)
 
     def draw_extent(
         self, name: str, largest: int, unit: int = 1, twin: Choices | None = None
@@ -92,6 +110,11 @@ class Generator:
         element = c.pick("element", ["f32", "bf16", "f16", CODE, CODE])
         kind = self.format if element == CODE else element
         is_quantized = element != CODE and c.chance("quantized", 0.25)
+        if element != CODE and c.chance("prologue", 0.55):
+            has_nan = self.case.chance("NaN", 0.15)
+            value, factors = draw_prologue(b, c.within("prologue"), shape, element, has_nan)
+            level = data.Spread(np.zeros(shape[-1].size // self.block), False, has_nan)
+            return self.as_vectors(c, value, is_quantized, level, 1.0)._replace(factors=factors)
         exponents = c.pick("exponents", ["level", "level", "tilted", "wide"])
         reach = min(data.EXPONENTS[kind][1], data.EXPONENTS[self.format][1])
         reach *= exponents == "tilted"
