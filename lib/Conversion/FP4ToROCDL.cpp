@@ -84,6 +84,41 @@ static LogicalResult lowerMFMA(MultiplyTilesOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// CDNA 4 multiplies twice as much of K in the same time. A sum does not depend
+/// on the order of K, so two MFMAs in a chain can pass their fragments
+/// together.
+static void mergeMFMAs(gpu::GPUModuleOp module) {
+  SmallVector<MultiplyTilesOp> all;
+  module.walk([&](MultiplyTilesOp op) {
+    if (op.getInstruction() == Instruction::MFMA)
+      all.push_back(op);
+  });
+  for (MultiplyTilesOp second : all) {
+    auto first = second.getSums().getDefiningOp<MultiplyTilesOp>();
+    if (!first || !first->hasOneUse() ||
+        first->getBlock() != second->getBlock() ||
+        first.getMatrix().getType() != second.getMatrix().getType())
+      continue;
+    IRRewriter rewriter(second);
+    BitBuilder b(second.getLoc(), rewriter);
+    Value zero = i32(b, 0);
+    SmallVector<Value> operands = {
+        b.concatenate({first.getMatrix(), second.getMatrix()}),
+        b.concatenate({first.getVectors(), second.getVectors()}),
+        first.getSums(),
+        zero,
+        zero,
+        zero};
+    if (first.getMatrix().getType().getElementType().isF16())
+      rewriter.replaceOpWithNewOp<ROCDL::mfma_f32_16x16x32_f16>(
+          second, second.getType(), operands);
+    else
+      rewriter.replaceOpWithNewOp<ROCDL::mfma_f32_16x16x32_bf16>(
+          second, second.getType(), operands);
+    rewriter.eraseOp(first);
+  }
+}
+
 static Value getScaleCode(BitBuilder &b, Value scale) {
   return arith::ExtUIOp::create(b, b.getI32Type(),
                                 b.bitcast(scale, b.getI8Type()));
@@ -130,18 +165,115 @@ static void pinScaledMFMA(ROCDL::mfma_scale_f32_16x16x128_f8f6f4 op) {
                             /*operand_attrs=*/nullptr);
 }
 
-static LogicalResult lowerDecode(arith::ExtFOp op, PatternRewriter &rewriter) {
-  BitBuilder b(op.getLoc(), rewriter);
-  if (!isFP4(op.getIn().getType()) ||
-      op.getType() != VectorType::get(8, b.getBF16Type()))
-    return failure();
-  Value word = b.extract(b.reinterpret(op.getIn(), b.getI32Type()), 0);
+/// An E8M0 scale as conversions take it: the exponent of an f32.
+static Value getScaleOperand(BitBuilder &b, Value scale) {
+  return b.bitcast(b.shiftLeft(getScaleCode(b, scale), 23), b.getF32Type());
+}
+
+static bool isWordOfCodes(Value value) {
+  auto type = dyn_cast<VectorType>(value.getType());
+  return type && isFP4(type) && type.getShape() == ArrayRef<int64_t>(8);
+}
+
+static Value getWord(BitBuilder &b, Value codes) {
+  return b.extract(b.reinterpret(codes, b.getI32Type()), 0);
+}
+
+/// Eight codes times `scale`, as `element`s.
+static Value convertCodes(BitBuilder &b, Value codes, Value scale,
+                          Type element) {
+  Value word = getWord(b, codes);
+  auto type = VectorType::get(2, element);
   SmallVector<Value> pairs;
   for (uint32_t byte : llvm::seq(4))
-    pairs.push_back(ROCDL::CvtScaleF32PkBf16Fp4Op::create(
-        b, VectorType::get(2, b.getBF16Type()), word, b.real(b.getF32Type(), 1),
-        byte));
-  rewriter.replaceOp(op, b.concatenate(pairs));
+    if (element.isBF16())
+      pairs.push_back(
+          ROCDL::CvtScaleF32PkBf16Fp4Op::create(b, type, word, scale, byte));
+    else if (element.isF16())
+      pairs.push_back(
+          ROCDL::CvtScaleF32PkF16Fp4Op::create(b, type, word, scale, byte));
+    else
+      pairs.push_back(
+          ROCDL::CvtScaleF32PkF32Fp4Op::create(b, type, word, scale, byte));
+  return b.concatenate(pairs);
+}
+
+static LogicalResult lowerDecode(arith::ExtFOp op, PatternRewriter &rewriter) {
+  Type element = getElementTypeOrSelf(op.getType());
+  if (!isWordOfCodes(op.getIn()) ||
+      !isa<BFloat16Type, Float16Type, Float32Type>(element))
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  rewriter.replaceOp(
+      op, convertCodes(b, op.getIn(), b.real(b.getF32Type(), 1), element));
+  return success();
+}
+
+static LogicalResult lowerScaledDecode(arith::ScalingExtFOp op,
+                                       PatternRewriter &rewriter) {
+  auto scales = op.getScale().getDefiningOp<vector::BroadcastOp>();
+  if (!isWordOfCodes(op.getIn()) ||
+      !getElementTypeOrSelf(op.getType()).isBF16() || !scales ||
+      !isa<Float8E8M0FNUType>(scales.getSourceType()))
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  rewriter.replaceOp(op, convertCodes(b, op.getIn(),
+                                      getScaleOperand(b, scales.getSource()),
+                                      b.getBF16Type()));
+  return success();
+}
+
+/// CDNA 3 converts an E4M3 with a bias of 8, in which the bits of -0 mean NaN.
+/// A table gives each magnitude as a negative one of those, or 0, and the sign
+/// stays only if the code has it too.
+static LogicalResult lowerDecodeThroughBytes(arith::ExtFOp op,
+                                             PatternRewriter &rewriter) {
+  if (!isWordOfCodes(op.getIn()) ||
+      !getElementTypeOrSelf(op.getType()).isF32() ||
+      !bitEnumContainsAll(op.getFastmath().value_or(arith::FastMathFlags::none),
+                          arith::FastMathFlags::nsz))
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  Value word = getWord(b, op.getIn());
+  SmallVector<Value> pairs;
+  for (unsigned shift : {0, 4}) {
+    Value magnitudes = b.bitAnd(b.shiftRight(word, shift), 0x07070707);
+    Value negatives =
+        callIntrinsic(b, "llvm.amdgcn.perm",
+                      {i32(b, 0xD4D0CCC8), i32(b, 0xC4C0B800), magnitudes});
+    Value bytes = arith::AndIOp::create(
+        b, negatives, b.bitOr(b.shiftLeft(word, 4 - shift), 0x7F7F7F7F));
+    for (bool isHigh : {false, true})
+      pairs.push_back(ROCDL::CvtPkF32Fp8Op::create(
+          b, VectorType::get(2, b.getF32Type()), bytes, isHigh));
+  }
+  Value all = b.concatenate(pairs);
+  rewriter.replaceOpWithNewOp<vector::ShuffleOp>(
+      op, all, all, ArrayRef<int64_t>{0, 4, 1, 5, 2, 6, 3, 7});
+  return success();
+}
+
+static LogicalResult lowerDecodeE4M3(arith::ExtFOp op,
+                                     PatternRewriter &rewriter) {
+  auto type = dyn_cast<VectorType>(op.getType());
+  if (!isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getIn())) ||
+      !getElementTypeOrSelf(op.getType()).isF32() ||
+      (type && type.getRank() != 1))
+    return failure();
+  BitBuilder b(op.getLoc(), rewriter);
+  auto convert = [&](Value scale) -> Value {
+    return ROCDL::CvtF32Fp8Op::create(b, b.getF32Type(), getScaleCode(b, scale),
+                                      /*byteSel=*/0);
+  };
+  if (!type) {
+    rewriter.replaceOp(op, convert(op.getIn()));
+    return success();
+  }
+  rewriter.replaceOpWithNewOp<vector::FromElementsOp>(
+      op, type,
+      llvm::map_to_vector(llvm::seq(type.getNumElements()), [&](int64_t index) {
+        return convert(b.extract(op.getIn(), index));
+      }));
   return success();
 }
 
@@ -150,8 +282,7 @@ static LogicalResult lowerEncode(EncodeOp op, PatternRewriter &rewriter) {
   if (!op.getScale() || !op.getValues().getType().getElementType().isBF16())
     return failure();
   BitBuilder b(op.getLoc(), rewriter);
-  Value scale = b.bitcast(b.shiftLeft(getScaleCode(b, op.getScale()), 23),
-                          b.getF32Type());
+  Value scale = getScaleOperand(b, op.getScale());
   Value word = i32(b, 0);
   for (int64_t byte : llvm::seq(4))
     word = ROCDL::CvtScaleF32PkFp4Bf16Op::create(
@@ -328,6 +459,8 @@ struct ConvertFP4ToROCDLPass
     if (!chip)
       return signalPassFailure();
     getOperation().walk(discountSynchronousLoads);
+    if (chip->has(Instruction::ScaledMFMA))
+      mergeMFMAs(getOperation());
     RewritePatternSet patterns(&getContext());
     patterns.add(lowerLoad)
         .add(lowerPositivePart)
@@ -339,7 +472,11 @@ struct ConvertFP4ToROCDLPass
     if (chip->has(Instruction::WMMA))
       populateWMMAPatterns(patterns);
     if (chip->has(Chip::ConvertE2M1BF16))
-      patterns.add(lowerDecode).add(lowerEncode);
+      patterns.add(lowerDecode).add(lowerScaledDecode).add(lowerEncode);
+    else if (!chip->has(Chip::ConvertE4M3))
+      patterns.add(lowerDecodeThroughBytes);
+    if (chip->has(Chip::ConvertE4M3))
+      patterns.add(lowerDecodeE4M3);
     if (chip->has(Chip::LoadToShared))
       patterns.add(lowerLoadToShared).add(lowerAwaitLoads);
     if (failed(applyLowering(getOperation(), std::move(patterns))))

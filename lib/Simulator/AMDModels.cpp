@@ -53,12 +53,33 @@ static double getScale(const Thread &thread, size_t index) {
   return fromE8M0(thread.get<uint32_t>(index) >> 23 & 255);
 }
 
-static void decodeToBF16(Thread &thread) {
+static double decodeFP4(const Thread &thread, size_t half) {
   auto byte = thread.get<uint8_t>(0, thread.get<uint32_t>(2) & 3);
+  return fromE2M1(byte >> (4 * half) & 15) * getScale(thread, 1);
+}
+
+static Model decodeTo16Bits(const llvm::fltSemantics &format) {
+  return Model::perThread([&format](Thread &thread) {
+    for (size_t half = 0; half < 2; ++half)
+      thread.set(toBits(decodeFP4(thread, half), format), half);
+  });
+}
+
+static void decodeToF32(Thread &thread) {
   for (size_t half = 0; half < 2; ++half)
-    thread.set(toBits(fromE2M1(byte >> (4 * half) & 15) * getScale(thread, 1),
-                      llvm::APFloat::BFloat()),
-               half);
+    thread.set(static_cast<float>(decodeFP4(thread, half)), half);
+}
+
+/// Operand 1 says which `count` bytes of a word are converted.
+static Model decodeFP8(const llvm::fltSemantics &format, size_t count) {
+  return Model::perThread([&format, count](Thread &thread) {
+    for (size_t index = 0; index < count; ++index) {
+      auto byte =
+          thread.get<uint8_t>(0, thread.get<uint8_t>(1) * count + index);
+      thread.set(llvm::APFloat(format, llvm::APInt(8, byte)).convertToFloat(),
+                 index);
+    }
+  });
 }
 
 static void encodeFromBF16(Thread &thread) {
@@ -96,11 +117,12 @@ static void multiply16x16(Model::Threads lanes, DecodeFn decode) {
     }
 }
 
-static Model multiply16x16x16(double (*decode)(uint16_t)) {
+template <size_t K>
+static Model multiply16Bits(double (*decode)(uint16_t)) {
   return Model::perSubgroup([decode](Model::Threads lanes) {
-    multiply16x16<4>(lanes, [&](const Thread &thread, size_t side,
-                                llvm::MutableArrayRef<double> values) {
-      for (size_t index = 0; index < 4; ++index)
+    multiply16x16<K / 4>(lanes, [&](const Thread &thread, size_t side,
+                                    llvm::MutableArrayRef<double> values) {
+      for (size_t index = 0; index < values.size(); ++index)
         values[index] = decode(thread.get<uint16_t>(side, index));
     });
   });
@@ -179,6 +201,9 @@ static Model loadBuffer(size_t bytes) {
 
 std::optional<Model> mlir::fp4::simulator::findAMDModel(StringRef name,
                                                         int version) {
+  // CDNA 3 reads these bytes in a format of its own.
+  if (name == "llvm.amdgcn.cvt.pk.f32.fp8" && version == 94)
+    return decodeFP8(llvm::APFloat::Float8E4M3FNUZ(), 2);
   // Each with the first version that has it.
   static const llvm::StringMap<std::pair<int, Model>> models = {
       {"workitem.id.x", {0, Model::perThread([](Thread &t) { t.set(t.id); })}},
@@ -193,8 +218,8 @@ std::optional<Model> mlir::fp4::simulator::findAMDModel(StringRef name,
       {"ds.bpermute", {0, Model::perSubgroup(permuteLanes)}},
       {"perm", {0, Model::perThread(permuteBytes)}},
       {"sdot4", {0, Model::perThread(dotSignedBytes)}},
-      {"mfma.f32.16x16x16f16", {0, multiply16x16x16(fromF16)}},
-      {"mfma.f32.16x16x16bf16.1k", {0, multiply16x16x16(fromBF16)}},
+      {"mfma.f32.16x16x16f16", {0, multiply16Bits<16>(fromF16)}},
+      {"mfma.f32.16x16x16bf16.1k", {0, multiply16Bits<16>(fromBF16)}},
       {"make.buffer.rsrc.p8.p0", {0, Model::perThread(makeDescriptor)}},
       {"make.buffer.rsrc.p8.p1", {0, Model::perThread(makeDescriptor)}},
       {"raw.ptr.buffer.load.i8", {0, loadBuffer(1)}},
@@ -203,7 +228,14 @@ std::optional<Model> mlir::fp4::simulator::findAMDModel(StringRef name,
       {"raw.ptr.buffer.load.v2i32", {0, loadBuffer(8)}},
       {"raw.ptr.buffer.load.v4i32", {0, loadBuffer(16)}},
       {"raw.ptr.buffer.load.lds", {95, Model::perThread(loadToShared)}},
-      {"cvt.scalef32.pk.bf16.fp4", {95, Model::perThread(decodeToBF16)}},
+      {"mfma.f32.16x16x32.f16", {95, multiply16Bits<32>(fromF16)}},
+      {"mfma.f32.16x16x32.bf16", {95, multiply16Bits<32>(fromBF16)}},
+      {"cvt.f32.fp8", {95, decodeFP8(llvm::APFloat::Float8E4M3FN(), 1)}},
+      {"cvt.scalef32.pk.bf16.fp4",
+       {95, decodeTo16Bits(llvm::APFloat::BFloat())}},
+      {"cvt.scalef32.pk.f16.fp4",
+       {95, decodeTo16Bits(llvm::APFloat::IEEEhalf())}},
+      {"cvt.scalef32.pk.f32.fp4", {95, Model::perThread(decodeToF32)}},
       {"cvt.scalef32.pk.fp4.bf16", {95, Model::perThread(encodeFromBF16)}},
       {"mfma.scale.f32.16x16x128.f8f6f4.v4i32.v4i32",
        {95, Model::perSubgroup(multiplyScaled16x16x128)}},

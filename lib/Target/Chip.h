@@ -25,7 +25,7 @@ struct Chip {
     ConvertE4M3 = 1 << 0,
     /// Conversions between FP4 and f16.
     ConvertE2M1 = 1 << 1,
-    /// Conversions between FP4 and bf16.
+    /// Conversions of FP4 pairs that apply a power of two, bf16 among them.
     ConvertE2M1BF16 = 1 << 2,
     /// Loads of 16 bytes into shared memory, which pass through no register.
     LoadToShared = 1 << 3,
@@ -35,6 +35,8 @@ struct Chip {
     OverlapLaunches = 1 << 5,
     /// The chip's code runs on this version of the hardware alone.
     ExactVersion = 1 << 6,
+    /// One instruction multiplies a pair of f32, and none a pair of bf16.
+    PairedF32 = 1 << 7,
   };
 
   /// What a line of chips has in common.

@@ -3,6 +3,7 @@ fp4_add_library(FP4Atoms
   Decoder.cpp
   Dots.cpp
   ExpandAtoms.cpp
+  FloatPairs.cpp
   ScaledTiles.cpp
   SharedTiles.cpp
   SumTiles.cpp

@@ -6,21 +6,25 @@
 
 #include "Decoder.h"
 
+#include "FloatPairs.h"
+
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::fp4;
 
 Decoder::Decoder(BitBuilder &b, Formats formats, const Chip &chip)
-    : b(b), isE4M3(formats.matrix == Format::NVFP4) {
+    : b(b), chip(chip), isE4M3(formats.matrix == Format::NVFP4) {
   bool usesF16 =
       isE4M3 && (formats.vector == Format::F16 ||
-                 (formats.hasScaledVector() && chip.has(Chip::ConvertE2M1)));
+                 (formats.hasScaledVector() &&
+                  (chip.has(Chip::ConvertE2M1) || chip.has(Chip::PairedF32))));
   type = usesF16 ? b.getF16Type() : b.getBF16Type();
   pairType = VectorType::get(2, type);
   if (chip.has(Chip::ConvertE2M1))
     converted = b.getF16Type();
-  else if (!usesF16 && chip.has(Chip::ConvertE2M1BF16))
+  else if (chip.has(Chip::ConvertE2M1BF16) ||
+           (!usesF16 && chip.has(Chip::PairedF32)))
     converted = type;
   bias = converted == type ? 0 : converted ? 128 : usesF16 ? 14 : 126;
   // bf16 ends before 2^128.
@@ -111,10 +115,44 @@ Value Decoder::getFactor(Value scales, int64_t word, int growth) {
   return b.pick(both, 1, word / 2, 1, 2);
 }
 
+/// The conversion applies an E8M0 scale itself. No hardware has shown what it
+/// makes of a NaN, so the first word of a block gets one here.
+Pairs Decoder::convertScaled(Value word, Value scale, bool isFirst) {
+  Value codes = b.reinterpret(word, Float4E2M1FNType::get(b.getContext()));
+  Value scales =
+      vector::BroadcastOp::create(b, b.like(codes, scale.getType()), scale);
+  Pairs pairs = split(arith::ScalingExtFOp::create(b, b.like(codes, type),
+                                                   codes, scales, nullptr),
+                      0);
+  if (isFirst)
+    pairs[0] =
+        arith::SelectOp::create(b,
+                                b.compare(arith::CmpIPredicate::eq,
+                                          b.bitcast(scale, b.getI8Type()), 255),
+                                b.real(pairType, NAN), pairs[0]);
+  return pairs;
+}
+
+/// Each product is exact in bf16, so it is the high half of its f32.
+Pairs Decoder::scaleInF32(Value word, Value scale) {
+  FloatPairs floats(b, chip);
+  Pairs pairs = floats.decode(word);
+  for (Value &pair : pairs)
+    pair = floats.scale(pair, b.toF32(scale));
+  Value halves = b.reinterpret(floats.join(pairs), b.getI16Type());
+  return split(b.bitcast(b.pick(halves, 8, 1, 2), type), 0);
+}
+
 Pairs Decoder::decode(Value codes, Value scales, ArrayRef<int64_t> chunk,
                       int64_t word, Scaling scaling) {
   Value bits =
       b.extract(b.reinterpret(b.extract(codes, chunk), b.getI32Type()), word);
+  if (type.isBF16() && chip.has(Chip::PairedF32)) {
+    Value scale = b.extract(b.extract(scales, chunk), isE4M3 ? word / 2 : 0);
+    return !isE4M3 && chip.has(Chip::ConvertE2M1BF16)
+               ? convertScaled(bits, scale, word == 0)
+               : scaleInF32(bits, scale);
+  }
   Pairs pairs = decodeCodes(b.bitXor(bits, scaling.negates ? 0x88888888 : 0));
   int growth = bias - scaling.shrink;
   Value factor =

@@ -61,8 +61,11 @@ private:
   Value getFactor(Value scales, int64_t word, int growth);
   Value placeBits(Value word, int64_t pair);
   Pairs decodeCodes(Value word);
+  Pairs convertScaled(Value word, Value scale, bool isFirst);
+  Pairs scaleInF32(Value word, Value scale);
 
   BitBuilder &b;
+  const Chip &chip;
   bool isE4M3;
   FloatType type;
   VectorType pairType;

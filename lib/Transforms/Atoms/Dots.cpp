@@ -10,7 +10,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Expansions.h"
+#include "FloatPairs.h"
+
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -22,7 +25,8 @@ struct Chunk {
 };
 
 /// Adds the products of two chunks to a vector of partial sums.
-using DotFn = Value (*)(BitBuilder &, Chunk matrix, Chunk vector, Value sums);
+using DotFn =
+    function_ref<Value(BitBuilder &, Chunk matrix, Chunk vector, Value sums)>;
 } // namespace
 
 static constexpr int64_t codesPerWord = 8;
@@ -167,6 +171,65 @@ static Value expandFloatDot(BitBuilder &b, Chunk matrix, Chunk vector,
   return sums;
 }
 
+/// Word `word` of a vector, scaled and then divided by `unit`.
+static std::array<Value, 4> getVectorPairs(BitBuilder &b, FloatPairs &pairs,
+                                           Chunk vector, int64_t word,
+                                           double unit) {
+  Value factor = b.real(b.getF32Type(), 1 / unit);
+  std::array<Value, 4> values;
+  if (vector.scales) {
+    values = pairs.decode(
+        b.extract(b.reinterpret(vector.elements, b.getI32Type()), word));
+    int64_t block = codesPerWord * word * getLength(vector.scales) /
+                    getLength(vector.elements);
+    factor = arith::MulFOp::create(b, b.toF32(b.extract(vector.scales, block)),
+                                   factor);
+  } else {
+    values = pairs.split(vector.elements, codesPerWord * word);
+  }
+  for (Value &pair : values)
+    pair = pairs.scale(pair, factor);
+  return values;
+}
+
+/// The same sums, two products to an instruction, in the first partial sum.
+///
+/// Unless the vector is f32, a block's sum is scaled and not its elements. That
+/// sum is at most 192 times the vector's largest element, so a vector with the
+/// range of f32 is first divided by 256. Nothing is lost by that: its products
+/// have at most 14 significant bits, which f32's subnormals still hold.
+static Value expandPairedDot(BitBuilder &b, FloatPairs &pairs, Chunk matrix,
+                             Chunk vector, Value sums) {
+  Type range =
+      getElementTypeOrSelf(vector.scales ? vector.scales : vector.elements);
+  bool scalesElements = range.isF32();
+  double unit = isa<BFloat16Type, Float8E8M0FNUType>(range) ? 256 : 1;
+  // Adding -0 changes no value, so LLVM drops it.
+  auto nothing = [&](Type type) { return b.real(type, -0.0); };
+  Value total = nothing(b.getF32Type());
+  int64_t word = 0;
+  for (int64_t block : llvm::seq(getLength(matrix.scales))) {
+    Value scale = b.toF32(b.extract(matrix.scales, block));
+    Value sum = nothing(VectorType::get(2, b.getF32Type()));
+    for (Value codes : getBlockWords(b, matrix, block)) {
+      std::array<Value, 4> factors =
+          getVectorPairs(b, pairs, vector, word++, unit);
+      for (auto [pair, factor] : llvm::zip_equal(pairs.decode(codes), factors))
+        sum = math::FmaOp::create(
+            b, scalesElements ? pairs.scale(pair, scale) : pair, factor, sum);
+    }
+    Value low = b.extract(sum, 0);
+    Value both = arith::AddFOp::create(b, low, b.extract(sum, 1));
+    total = math::FmaOp::create(
+        b, both, scalesElements ? b.real(b.getF32Type(), 1) : scale, total);
+  }
+  if (matchPattern(sums, m_AnyZeroFloat()))
+    sums = nothing(sums.getType());
+  Value factor = b.real(b.getF32Type(), unit);
+  return vector::InsertOp::create(
+      b, math::FmaOp::create(b, total, factor, b.extract(sums, 0)), sums, 0);
+}
+
 //===----------------------------------------------------------------------===//
 // simd_dot
 //===----------------------------------------------------------------------===//
@@ -241,8 +304,15 @@ Expansion fp4::expandHalfDots(BitBuilder &b, LaneContractOp op) {
   return {expandDots(b, op, expandHalfDot)};
 }
 
-Expansion fp4::expandFloatDots(BitBuilder &b, LaneContractOp op) {
-  return {expandDots(b, op, expandFloatDot)};
+Expansion fp4::expandFloatDots(BitBuilder &b, LaneContractOp op,
+                               const Chip &chip) {
+  if (!chip.has(Chip::PairedF32))
+    return {expandDots(b, op, expandFloatDot)};
+  FloatPairs pairs(b, chip);
+  return {expandDots(
+      b, op, [&](BitBuilder &b, Chunk matrix, Chunk vector, Value sums) {
+        return expandPairedDot(b, pairs, matrix, vector, sums);
+      })};
 }
 
 Expansion fp4::expandSimdDots(BitBuilder &b, LaneContractOp op) {

@@ -28,7 +28,7 @@ static Expansion expand(BitBuilder &b, Operation *op, AtomKind kind,
   case AtomKind::HalfDot:
     return expandHalfDots(b, cast<LaneContractOp>(op));
   case AtomKind::FloatDot:
-    return expandFloatDots(b, cast<LaneContractOp>(op));
+    return expandFloatDots(b, cast<LaneContractOp>(op), chip);
   case AtomKind::SimdDot:
     return expandSimdDots(b, cast<LaneContractOp>(op));
   case AtomKind::MMA:

@@ -23,7 +23,7 @@ struct Expansion {
 /// The atoms in which each lane multiplies on its own.
 Expansion expandIntegerDots(BitBuilder &b, LaneContractOp op);
 Expansion expandHalfDots(BitBuilder &b, LaneContractOp op);
-Expansion expandFloatDots(BitBuilder &b, LaneContractOp op);
+Expansion expandFloatDots(BitBuilder &b, LaneContractOp op, const Chip &chip);
 Expansion expandSimdDots(BitBuilder &b, LaneContractOp op);
 
 /// Instructions that multiply scaled 16-bit elements.

@@ -43,6 +43,9 @@ private:
     return problem.isOverlapped && chip.has(Chip::OverlapLaunches);
   }
 
+  bool isSwizzled(size_t input) const {
+    return llvm::any_of(problem.layoutRuns[input], [](int64_t run) { return run != 0; });
+  }
   Resources getRingResources(int64_t depth) const;
   int64_t countFitting(int64_t depth) const;
 
@@ -50,8 +53,11 @@ private:
   bool canBeStationary() const;
   void chooseDots();
   void chooseLeanDots();
+  void choosePairedDots();
   void chooseMMA();
   void chooseMFMA();
+  void shareQuantization();
+  void keepCodesInFlight();
   void chooseWMMA();
   void leaveRegisters();
   void fillOneWave();
@@ -68,6 +74,7 @@ private:
   int64_t multiprocessors;
 
   SmallVector<std::string> reasons;
+  bool isBoundByLatency = false;
 };
 } // namespace
 
@@ -193,6 +200,44 @@ void Chooser::chooseDots() {
   }
   rowSubgroups = std::max<int64_t>(
       1, (atom.getKind() == AtomKind::MMADot ? 4 : 8) / kSubgroups);
+  fillOneWave();
+}
+
+/// As many steps ahead as keep a multiprocessor's share of the bandwidth busy.
+void Chooser::keepCodesInFlight() {
+  constexpr int64_t codeBytes = 28 << 10;
+  prefetch = std::min<int64_t>(
+      ceilDiv(codeBytes, getSubgroups() * stepRows * stepK / 2), 3);
+}
+
+/// These chips issue few instructions for each byte of memory, so a lane should
+/// spend them on many rows, and few on adding its sums to its neighbours'.
+void Chooser::choosePairedDots() {
+  constexpr int64_t subgroups = 8, maxSubgroups = 16, lineLanes = 8;
+  // The fewest lanes along K that read whole lines, and span K with all the
+  // subgroups.
+  int64_t lanes = chip.getSubgroupSize(), kLanes = lanes;
+  if (problem.k)
+    kLanes = std::clamp<int64_t>(
+        llvm::PowerOf2Ceil(ceilDiv(*problem.k, 32 * subgroups)), lineLanes,
+        lanes);
+  setAtom(AtomKind::FloatDot, lanes / kLanes,
+          "the chip multiplies pairs of f32");
+  if (problem.k && getSteps() <= maxSubgroups) {
+    kSubgroups = std::max<int64_t>(getSteps(), 1);
+    because("the vector is stationary as a workgroup spans K");
+  } else {
+    kSubgroups = problem.k ? subgroups : 2;
+    because(problem.k ? "a loop along K as K is long"
+                      : "a loop along K as K is dynamic");
+  }
+  rowSubgroups = std::max<int64_t>(subgroups / kSubgroups, 1);
+  // Four rows a lane, unless that leaves half of the chip without a tile.
+  rows = rowSubgroups * (stepRows *= 4);
+  while (problem.rows && stepRows > atom.getRowLanes() &&
+         2 * getTiles() <= multiprocessors)
+    rows = rowSubgroups * (stepRows /= 2);
+  keepCodesInFlight();
   fillOneWave();
 }
 
@@ -325,23 +370,51 @@ void Chooser::chooseMFMA() {
     setAtom(AtomKind::ScaledMFMA, 16, "the chip multiplies MXFP4 itself");
   else
     setAtom(AtomKind::MFMA, 16, "the matrix unit needs decoded elements");
+  // A step takes a whole line of each row.
+  stepK *= 2;
+  if (isScaled && !problem.quantizesVector)
+    vectors = std::min<int64_t>(roundUp(problem.vectors.value_or(16), 16), 64);
   // Two by two instructions use all four scales of a word in AITER's layout.
-  stepRows *= 2;
-  stepK *= isScaled ? 2 : 1;
-  vectors =
-      isScaled
-          ? std::min<int64_t>(roundUp(problem.vectors.value_or(16), 16), 64)
-          : 16;
-  prefetch = 1;
-  // Four subgroups, each with two steps at least so that loads can run ahead.
-  kSubgroups = problem.k ? std::clamp<int64_t>(getSteps() / 2, 1, 4) : 4;
-  rows = stepRows;
+  // Tall tiles also load the vectors less often, if there are enough of them.
+  rows = stepRows = 32;
+  if (problem.quantizesVector && problem.vectors != 1)
+    return shareQuantization();
+  if (problem.rows && !isSwizzled(1) && getTiles() < multiprocessors)
+    rows = stepRows = 16;
+  // Eight subgroups, each with two steps at least so that loads can run ahead.
+  kSubgroups =
+      problem.k ? std::clamp<int64_t>(getSteps() / 2, 1, 8 * 16 / vectors) : 4;
   while (problem.rows && rowSubgroups < 4 &&
          getTiles() >= 2 * multiprocessors) {
     rows = stepRows * (rowSubgroups *= 2);
-    kSubgroups = std::min(kSubgroups, 4 / rowSubgroups);
+    kSubgroups = std::min(kSubgroups, 8 / rowSubgroups);
   }
+  keepCodesInFlight();
+  if (!isScaled || vectors > 16)
+    prefetch = std::min<int64_t>(prefetch, 2 * 16 / stepRows);
   leaveRegisters();
+}
+
+/// Each workgroup quantizes its vectors, so it takes few of them and many rows.
+/// A product this small waits for memory more than it works. Each subgroup thus
+/// starts all of its loads at once, if it has no more than four steps.
+void Chooser::shareQuantization() {
+  rows = stepRows * (rowSubgroups = 4);
+  kSubgroups = problem.k && getSteps() < 2 ? 1 : 2;
+  because(Twine(rows) + " rows share the work of quantizing their vectors");
+  prefetch = 1;
+  if (!problem.rows || !problem.k)
+    return;
+  int64_t steps = std::max<int64_t>(ceilDiv(getSteps(), kSubgroups), 1);
+  if (2 * getTiles() <= multiprocessors && steps > 4) {
+    splitK = std::min({multiprocessors / std::max<int64_t>(getTiles(), 1),
+                       steps, int64_t{16}});
+    because("K is split " + Twine(splitK) + " ways as " + Twine(getTiles()) +
+            " tiles do not fill the chip");
+  }
+  steps = ceilDiv(steps, splitK);
+  prefetch = std::clamp<int64_t>(steps - 1, 1, 3);
+  isBoundByLatency = steps <= 4 && getTiles() <= 2 * multiprocessors;
 }
 
 /// These choices are by analogy, as no such chip has been timed.
@@ -397,7 +470,8 @@ void Chooser::fillOneWave() {
 }
 
 void Chooser::chooseSplit() {
-  if (!problem.rows || !problem.k || 2 * getTiles() > multiprocessors)
+  if (!problem.rows || !problem.k || splitK > 1 ||
+      2 * getTiles() > multiprocessors)
     return;
   splitK = std::clamp<int64_t>(
       std::min(ceilDiv(multiprocessors, getTiles()),
@@ -429,14 +503,14 @@ void Chooser::chooseStaging() {
 Choice Chooser::choose() {
   bool isSingle = problem.vectors == 1,
        isScaled = problem.formats.hasScaledVector();
-  bool hasScaledUnit = chip.has(Instruction::ScaledWMMA) ||
-                       (chip.has(Instruction::ScaledMFMA) &&
-                        problem.formats.matrix == Format::MXFP4);
   bool suitsDots = !problem.k || (*problem.k >= 1024 && canBeStationary());
-  if (problem.formats.vector == Format::F32 ||
-      (isSingle && isScaled && !hasScaledUnit) ||
+  bool isF32 = problem.formats.vector == Format::F32;
+  // Swizzled codes lie in the order in which the MFMA's lanes take them.
+  if (chip.has(Chip::PairedF32) && (isF32 || (isSingle && !isSwizzled(0))))
+    choosePairedDots();
+  else if (isF32 || (isSingle && isScaled && !chip.has(Instruction::MFMA) && !chip.has(Instruction::ScaledWMMA)) ||
       (isSingle && suitsDots && chip.has(Instruction::MMA)))
-    chooseDots();
+chooseDots();
   else if (chip.has(Instruction::MMA))
     chooseMMA();
   else if (chip.has(Instruction::WMMA))
@@ -447,7 +521,7 @@ Choice Chooser::choose() {
   chooseStaging();
   fitPrefetch();
   crowdOutSurplus();
-  return {static_cast<const Schedule &>(*this), reasons};
+  return {static_cast<const Schedule &>(*this), reasons, isBoundByLatency};
 }
 
 Choice fp4::chooseForFewVectors(MLIRContext *context, const Problem &problem,

@@ -16,6 +16,9 @@ namespace mlir::fp4 {
 struct Choice {
   Schedule schedule;
   SmallVector<std::string> reasons;
+  /// Whether the product takes a few waits for memory, which is less than the
+  /// further launch that larger tiles would need.
+  bool isBoundByLatency = false;
 };
 
 /// A schedule from the shape of `problem` and the capabilities of `chip`.
