@@ -13,6 +13,7 @@ fp4_add_library(FP4Conversion
   InlinePTX.cpp
   KernelsToLLVM.cpp
   LaunchesToCalls.cpp
+  LoadsToROCDL.cpp
   MathFunctions.cpp
   RegisterTiles.cpp
   SoftFloat.cpp

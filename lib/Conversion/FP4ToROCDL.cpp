@@ -11,8 +11,8 @@
 
 #include "Common.h"
 #include "Dialect/IR/Ownership.h"
+#include "LoadsToROCDL.h"
 #include "Passes.h"
-#include "Support/ElementBytes.h"
 #include "WMMAToROCDL.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
 
@@ -293,163 +293,6 @@ static LogicalResult lowerEncode(EncodeOp op, PatternRewriter &rewriter) {
 }
 
 namespace {
-struct BufferAccess {
-  Value descriptor, offset;
-};
-} // namespace
-
-static constexpr int64_t bufferLimit = int64_t{1} << 31;
-
-/// The bytes that the lanes' indices can span, if they are known to be fewer
-/// than a buffer can hold.
-template <typename OpT>
-static std::optional<int64_t> getSpan(OpT op) {
-  MemRefType type = op.getBuffer().getType();
-  if (type.getMemorySpace())
-    return std::nullopt;
-  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  int64_t elementBytes = getElementBytes(type), span = elementBytes;
-  for (int64_t dim : llvm::seq<int64_t>(op.getUniformDims(), type.getRank())) {
-    if (type.isDynamicDim(dim) || strides[dim] < 0 ||
-        strides[dim] >= bufferLimit || type.getDimSize(dim) >= bufferLimit)
-      return std::nullopt;
-    span += (type.getDimSize(dim) - 1) * strides[dim] * elementBytes;
-    if (span >= bufferLimit)
-      return std::nullopt;
-  }
-  return span;
-}
-
-namespace {
-/// The fields of a buffer load that depend on the generation of the ISA.
-struct BufferEncoding {
-  /// Of a descriptor for raw data, checked against its size in bytes.
-  uint32_t flags;
-  /// The cache policy that marks data as used once.
-  uint32_t nontemporal;
-};
-} // namespace
-
-static BufferEncoding getBufferEncoding(Operation *op) {
-  return findChipOf(op)->version.major >= 12 ? BufferEncoding{0, 1}
-                                             : BufferEncoding{0x27000, 2};
-}
-
-/// A buffer load takes a base that all lanes share, and a 32-bit offset. Past
-/// the buffer's size it gives zeros, which applies a condition without a
-/// branch.
-template <typename OpT>
-static FailureOr<BufferAccess> getBufferAccess(BitBuilder &b, OpT op) {
-  std::optional<int64_t> span = getSpan(op);
-  if (!span)
-    return failure();
-  MemRefType type = op.getBuffer().getType();
-  SmallVector<int64_t> strides = type.getStridesAndOffset().first;
-  int64_t elementBytes = getElementBytes(type);
-
-  SmallVector<Value> origin = op.getIndices();
-  Value offset = i32(b, 0);
-  for (int64_t dim : llvm::seq<int64_t>(op.getUniformDims(), type.getRank())) {
-    Value index = std::exchange(origin[dim], b.integer(b.getIndexType(), 0));
-    index = arith::IndexCastOp::create(b, b.getI32Type(), index);
-    offset = b.createOrFold<arith::AddIOp>(
-        offset, b.with<arith::MulIOp>(index, strides[dim] * elementBytes));
-  }
-  if (op.getCondition())
-    offset = arith::SelectOp::create(b, op.getCondition(), offset,
-                                     i32(b, bufferLimit));
-  Value base = getAddress(b, op.getLoc(), op.getBuffer(), origin);
-  Value descriptor = ROCDL::MakeBufferRsrcOp::create(
-      b, LLVM::LLVMPointerType::get(b.getContext(), /*addressSpace=*/8), base,
-      b.integer(b.getI16Type(), 0), b.integer(b.getI64Type(), *span),
-      i32(b, getBufferEncoding(op).flags));
-  return BufferAccess{descriptor, offset};
-}
-
-template <typename OpT>
-static Value getCachePolicy(BitBuilder &b, OpT op) {
-  return i32(b, op.getStreaming() ? getBufferEncoding(op).nontemporal : 0);
-}
-
-static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
-  VectorType type = op.getType();
-  uint64_t bytes = type.getNumElements() * type.getElementTypeBitWidth() / 8;
-  if (bytes > 16 || op.getAlignment() < std::min<uint64_t>(bytes, 4))
-    return failure();
-  BitBuilder b(op.getLoc(), rewriter);
-  FailureOr<BufferAccess> access = getBufferAccess(b, op);
-  if (failed(access))
-    return failure();
-  Value loaded = ROCDL::RawPtrBufferLoadOp::create(
-      b, type.getNumElements() == 1 ? type.getElementType() : type,
-      access->descriptor, access->offset, i32(b, 0), getCachePolicy(b, op),
-      nullptr, nullptr, nullptr);
-  // LLVM's scheduler would move a prefetch down to its use, to save registers.
-  // Only vector, scalar and LDS instructions may pass: no load, and no MFMA.
-  if (op.getStreaming())
-    ROCDL::SchedBarrier::create(b, 0x386);
-  rewriter.replaceOp(op, b.reinterpret(loaded, type.getElementType()));
-  return success();
-}
-
-static bool isAsynchronous(LoadToSharedOp op) {
-  return op.getBytes() == 16 && getSpan(op);
-}
-
-/// The other loads into shared memory are over at once, so a wait must not
-/// count on them being in flight.
-static void discountSynchronousLoads(gpu::GPUFuncOp kernel) {
-  auto find = [](LoadToSharedOp load) {
-    return isAsynchronous(load) ? WalkResult::advance()
-                                : WalkResult::interrupt();
-  };
-  if (kernel.walk(find).wasInterrupted())
-    kernel.walk([](AwaitLoadsOp wait) { wait.setPending(0); });
-}
-
-static LogicalResult lowerLoadToShared(LoadToSharedOp op,
-                                       PatternRewriter &rewriter) {
-  if (!isAsynchronous(op))
-    return failure();
-  BitBuilder b(op.getLoc(), rewriter);
-  FailureOr<BufferAccess> access = getBufferAccess(b, op);
-  if (failed(access))
-    return failure();
-  // The hardware adds 16 bytes a lane to the first lane's slot.
-  Value zero = i32(b, 0);
-  Value slot = getAddress(b, op.getLoc(), op.getSlots(),
-                          {op.getStep(), b.bitAnd(op.getPlace(), ~uint64_t{63}),
-                           b.integer(b.getIndexType(), 0)});
-  rewriter.replaceOpWithNewOp<ROCDL::RawPtrBufferLoadLdsOp>(
-      op, access->descriptor, slot, i32(b, 16), access->offset, zero, zero,
-      getCachePolicy(b, op), nullptr, nullptr, nullptr);
-  return success();
-}
-
-/// Loads end in order, so other loads in flight only make this wait longer. The
-/// count has its low bits at 0 and its high ones at 14; the other fields are
-/// all ones, which waits for nothing.
-static LogicalResult lowerAwaitLoads(AwaitLoadsOp op,
-                                     PatternRewriter &rewriter) {
-  auto count = static_cast<uint32_t>(
-      std::min<uint64_t>(op.getPending() * op.getGroupSize(), 62));
-  rewriter.replaceOpWithNewOp<ROCDL::SWaitcntOp>(
-      op, (count & 15) | (count >> 4) << 14 | 0x0F70);
-  return success();
-}
-
-/// The lanes run in step, so this only keeps LLVM from reordering accesses.
-static LogicalResult lowerSyncSubgroup(SyncSubgroupOp op,
-                                       PatternRewriter &rewriter) {
-  Location loc = op.getLoc();
-  LLVM::FenceOp::create(rewriter, loc, LLVM::AtomicOrdering::acq_rel,
-                        "wavefront");
-  rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
-      op, rewriter.getStringAttr("llvm.amdgcn.wave.barrier"), ValueRange());
-  return success();
-}
-
-namespace {
 struct ConvertFP4ToROCDLPass
     : fp4::impl::ConvertFP4ToROCDLPassBase<ConvertFP4ToROCDLPass> {
   void runOnOperation() override {
@@ -458,27 +301,23 @@ struct ConvertFP4ToROCDLPass
     const Chip *chip = requireBackend(getOperation(), Backend::HIP, "AMD");
     if (!chip)
       return signalPassFailure();
-    getOperation().walk(discountSynchronousLoads);
+    for (auto kernel : getOperation().getOps<gpu::GPUFuncOp>())
+      prepareLoadsForROCDL(kernel, *chip);
     if (chip->has(Instruction::ScaledMFMA))
       mergeMFMAs(getOperation());
     RewritePatternSet patterns(&getContext());
-    patterns.add(lowerLoad)
-        .add(lowerPositivePart)
-        .add(lowerDotBytes)
-        .add(lowerMFMA)
-        .add(lowerSyncSubgroup);
+    populateROCDLLoadPatterns(patterns, *chip);
+    patterns.add(lowerPositivePart).add(lowerDotBytes).add(lowerMFMA);
     if (chip->has(Instruction::ScaledMFMA))
       patterns.add(lowerScaledMFMA);
     if (chip->has(Instruction::WMMA))
       populateWMMAPatterns(patterns);
     if (chip->has(Chip::ConvertE2M1BF16))
       patterns.add(lowerDecode).add(lowerScaledDecode).add(lowerEncode);
-    else if (!chip->has(Chip::ConvertE4M3))
+    else if (chip->has(Instruction::MFMA))
       patterns.add(lowerDecodeThroughBytes);
     if (chip->has(Chip::ConvertE4M3))
       patterns.add(lowerDecodeE4M3);
-    if (chip->has(Chip::LoadToShared))
-      patterns.add(lowerLoadToShared).add(lowerAwaitLoads);
     if (failed(applyLowering(getOperation(), std::move(patterns))))
       return signalPassFailure();
     getOperation().walk(pinScaledMFMA);

@@ -44,7 +44,8 @@ private:
   }
 
   bool isSwizzled(size_t input) const {
-    return llvm::any_of(problem.layoutRuns[input], [](int64_t run) { return run != 0; });
+    return llvm::any_of(problem.layoutRuns[input],
+                        [](int64_t run) { return run != 0; });
   }
   Resources getRingResources(int64_t depth) const;
   int64_t countFitting(int64_t depth) const;
@@ -508,9 +509,11 @@ Choice Chooser::choose() {
   // Swizzled codes lie in the order in which the MFMA's lanes take them.
   if (chip.has(Chip::PairedF32) && (isF32 || (isSingle && !isSwizzled(0))))
     choosePairedDots();
-  else if (isF32 || (isSingle && isScaled && !chip.has(Instruction::MFMA) && !chip.has(Instruction::ScaledWMMA)) ||
-      (isSingle && suitsDots && chip.has(Instruction::MMA)))
-chooseDots();
+  else if (isF32 ||
+           (isSingle && isScaled && !chip.has(Instruction::MFMA) &&
+            !chip.has(Instruction::ScaledWMMA)) ||
+           (isSingle && suitsDots && chip.has(Instruction::MMA)))
+    chooseDots();
   else if (chip.has(Instruction::MMA))
     chooseMMA();
   else if (chip.has(Instruction::WMMA))
