@@ -66,6 +66,33 @@ gpu.module @kernels attributes {fp4.owned} {
     return %1 : vector<4xf32>
   }
 
+  // CHECK-LABEL: @chain
+  // CDNA4-NOT: 16x16x16
+  // CDNA4: rocdl.mfma.f32.16x16x32.bf16
+  // CDNA4-NOT: rocdl.mfma
+  // CDNA3-COUNT-2: rocdl.mfma.f32.16x16x16bf16.1k
+  func.func @chain(%a: vector<4xbf16>, %b: vector<4xbf16>, %sums: vector<4xf32>) -> vector<4xf32> {
+    %0 = fp4.multiply_tiles mfma_16x16x16 %a, %b into %sums
+        : vector<4xbf16>, vector<4xbf16>, vector<4xf32>
+    %1 = fp4.multiply_tiles mfma_16x16x16 %b, %a into %0
+        : vector<4xbf16>, vector<4xbf16>, vector<4xf32>
+    return %1 : vector<4xf32>
+  }
+
+  // CDNA 3 has no negative zero among its bytes, so it only takes the first.
+  // CHECK-LABEL: @to_f32
+  // CDNA4-COUNT-8: rocdl.cvt.scalef32.pk.f32.fp4
+  // CDNA4: rocdl.cvt.f32.fp8
+  // CDNA3-COUNT-4: rocdl.cvt.pk.f32.fp8
+  // CDNA3-COUNT-2: arith.extf
+  func.func @to_f32(%a: vector<8xf4E2M1FN>, %b: vector<8xf4E2M1FN>, %scale: f8E4M3FN)
+      -> (vector<8xf32>, vector<8xf32>, f32) {
+    %0 = arith.extf %a fastmath<nsz> : vector<8xf4E2M1FN> to vector<8xf32>
+    %1 = arith.extf %b : vector<8xf4E2M1FN> to vector<8xf32>
+    %2 = arith.extf %scale : f8E4M3FN to f32
+    return %0, %1, %2 : vector<8xf32>, vector<8xf32>, f32
+  }
+
   // The empty assembly keeps LLVM from sinking the instruction into a divergent branch.
   // CHECK-LABEL: @scaled_mfma
   // CDNA4: rocdl.mfma.scale.f32.16x16x128.f8f6f4

@@ -1,8 +1,8 @@
-"""The AMD contest's problem, and what we hand to AMD's driver."""
+"""The AMD contest's problem, and what AMD kernels execute, keep in flight and wait for."""
 
 import os
 import re
-import runpy
+import sys
 from pathlib import Path
 
 import fp4
@@ -20,10 +20,17 @@ from reference import (
 )
 from sources import product_source
 
-contest = runpy.run_path(str(ROOT / "benchmarks/amd_contest.py"))
+sys.path.append(str(ROOT / "benchmarks"))
+import amd_contest
+import amd_counts
+import amd_trace
 
 
-@pytest.mark.parametrize(("n", "m", "k"), contest["SHAPES"])
+def count(source, target="gfx950"):
+    return amd_counts.count(Path(find("fp4-compile")).parent, source, target)
+
+
+@pytest.mark.parametrize(("n", "m", "k"), amd_contest.SHAPES)
 def test_contest_in_the_simulator(rng, n, m, k):
     """With fewer rows, unless FP4_FULL_SIZES is set."""
     m = m if os.environ.get("FP4_FULL_SIZES") else 80
@@ -34,18 +41,75 @@ def test_contest_in_the_simulator(rng, n, m, k):
     assert_within_bound(y, *product(w, quantize(x, "mxfp4", "even")))
 
 
-@pytest.mark.parametrize("shape", contest["SHAPES"], ids=str)
-def test_contest_assembly(shape):
-    kernel = contest["report"](Path(find("fp4-opt")).parent, contest["source"](*shape))
-    assert kernel.launches == (2 if shape == (16, 2112, 7168) else 1)
-    assert kernel.get("ScratchSize") == 0
-    assert "v_cvt_scalef32_pk_fp4_bf16" in kernel.assembly
-    assert not re.search("buffer_load_u?(byte|short)", kernel.assembly)
-    # A step is four loads of codes. When the first one is multiplied, the next are in flight: they
-    # stand before it, or in a loop its wait allows for them.
-    before = kernel.assembly.split("v_mfma_scale_f32_16x16x128_f8f6f4")[0]
-    issued = len(re.findall(r"buffer_load_dwordx4 .* nt", before))
-    assert issued >= 8 or int(re.findall(r"vmcnt\((\d+)\)", before)[-1]) >= 4
+@pytest.mark.parametrize("shape", amd_contest.SHAPES, ids=str)
+def test_contest_counts(shape):
+    source = amd_contest.source(*shape)
+    counts, (wavefronts, waits) = count(source), amd_contest.SHAPES[shape]
+    assert counts.wavefronts() >= wavefronts
+    assert counts.serial_waits() <= waits
+    product = counts.launches[0]
+    assert product.get("ScratchSize") == 0
+    assert "v_cvt_scalef32_pk_fp4_bf16" in product.assembly
+    assert not re.search("buffer_load_u?(byte|short)", product.assembly)
+    chosen = run("fp4-opt", "--fp4-select-schedule=target=gfx950", stdin=source)
+    assert int(re.search(r" rows = (\d+)", chosen)[1]) >= 128
+
+
+@pytest.mark.parametrize("vector", amd_counts.VECTORS)
+@pytest.mark.parametrize("format", amd_counts.FORMATS)
+@pytest.mark.parametrize(("target", "most"), [("gfx950", 85), ("gfx942", 130)])
+def test_one_vector_keeps_up_with_memory(target, most, format, vector):
+    counts = count(amd_counts.layer_source(4096, 14336, format, vector), target)
+    assert counts.instructions() <= most
+    assert counts.kib_in_flight() >= 24
+    assert counts.share_of_lines() == 1
+    assert (counts.drains(), len(counts.launches), counts.workspaces) == (0, 1, 0)
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        "atom = <float_dot, lanes = 1 x 64>, rows = 32, k_subgroups = 7, step_rows = 4, "
+        "step_k = 2048",
+        "atom = <scaled_mfma, lanes = 16 x 4>, vectors = 16, rows = 32, k_subgroups = 8, "
+        "step_rows = 32, step_k = 256",
+        "atom = <scaled_mfma, lanes = 16 x 4>, vectors = 16, rows = 256, row_subgroups = 8, "
+        "step_rows = 32, step_k = 256, epilogue_in_registers = true, share_vectors = true",
+    ],
+    ids=["stationary", "along K", "shared vectors"],
+)
+def test_loads_to_shared_memory_stay_in_flight(schedule):
+    schedule += ", prefetch = 3, prefetch_to_shared = true"
+    counts = count(amd_counts.layer_source(8192, 14336, "MXFP4", "FP4", schedule))
+    assert " lds" in counts.launches[0].assembly
+    assert counts.drains() == 0
+    assert counts.kib_in_flight() >= 24
+    assert counts.share_of_lines() == 1
+
+
+def test_trace_of_a_loop_that_drains():
+    """Three rounds, each of which takes half of 16 lines and waits for them."""
+    assembly = """
+        s_load_dwordx2 s[4:5], s[0:1], 0x0
+        s_movk_i32 s6, 0x1800
+        s_mov_b32 s7, 0
+        v_lshrrev_b32_e32 v1, 2, v0
+        v_and_b32_e32 v0, 3, v0
+        v_lshl_or_b32 v0, v1, 3, v0
+        v_lshlrev_b32_e32 v0, 4, v0
+        s_mov_b32 s8, 0
+    .LBB0_1: ; a comment
+        v_add_u32_e32 v1, s8, v0
+        buffer_load_dwordx4 v[2:5], v1, s[4:7], 0 offen
+        s_waitcnt vmcnt(0)
+        s_addk_i32 s8, 0x800
+        s_cmp_lt_u32 s8, s6
+        s_cbranch_scc1 .LBB0_1
+        s_endpgm"""
+    trace = amd_trace.Wavefront([1 << 20], range(1 << 20, 2 << 20), 0, 0).run(assembly)
+    assert (trace.instructions, trace.codes, trace.lines) == (8 + 3 * 6, 3072, 48)
+    assert [wait.count for wait in trace.steady_waits()] == [0, 0]
+    assert (trace.serial_waits, trace.least_in_flight()) == (3, 0)
 
 
 @pytest.mark.parametrize("kind", VECTORS)

@@ -50,6 +50,8 @@ SHAPES = {
     ],
 )
 def test_default_schedules(target, format, kind, expected, shape):
+    if shape == "single" and target.startswith("gfx"):
+        expected = "ds_bpermute"
     check(product_source(*SHAPES[shape], format, kind), target, expected)
 
 

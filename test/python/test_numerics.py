@@ -120,6 +120,18 @@ def test_every_code_under_every_scale_in_a_matrix_unit(device, format):
 
 
 @pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("target", ["gfx942", "gfx950"])
+def test_every_code_under_every_scale_of_a_block_sum(target, format):
+    """AMD's dots scale a block's sum, which must lose nothing at either end of bf16's range."""
+    w = every_code_under_every_scale(format, 32)
+    x = np.outer([255 * 2.0**-133, 255 * 2.0**120], np.ones(32)).astype(FLOAT_DTYPES["bf16"])
+    schedule = "atom = <float_dot, lanes = 64 x 1>, vectors = 2, rows = 64, step_rows = 64, step_k = 32"
+    source = product_source((len(w.codes), 32), x.shape, format, "bf16", schedule)
+    found = Device(target, simulate=True).compile(source)(w, x, np.zeros((2, len(w.codes)), np.float32))
+    assert_equal_where_specified(found, w, x)
+
+
+@pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("target", LEVELS)
 def test_every_code_under_every_scale_on_each_kind_of_cpu(format, target):
     w, x = every_code_under_every_scale(format, 128), np.arange(1, 129, dtype=np.float32) / 128

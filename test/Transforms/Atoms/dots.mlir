@@ -57,3 +57,18 @@ module attributes {fp4.target = "sm_90"} {
     return %next : vector<1x1x16xf32>
   }
 }
+
+module attributes {fp4.target = "gfx942"} {
+  // Each block's sum is scaled, and none of the matrix's elements.
+  // CHECK-LABEL: @paired
+  // CHECK: arith.extf {{.*}} fastmath<nsz> : vector<8xf4E2M1FN> to vector<8xf32>
+  // CHECK-NOT: arith.mulf
+  // CHECK-COUNT-8: math.fma {{.*}} : vector<2xf32>
+  // CHECK: math.fma {{.*}} : f32
+  func.func @paired(%a: !codes, %x: vector<1x1x32xf16>, %scales: !scales, %sums: vector<1x1x4xf32>)
+      -> vector<1x1x4xf32> {
+    %next = fp4.lane_contract matrix(%a, %scales : !codes, !scales) vector(%x : vector<1x1x32xf16>)
+        into(%sums : vector<1x1x4xf32>) atom(<float_dot, lanes = 1 x 64>)
+    return %next : vector<1x1x4xf32>
+  }
+}

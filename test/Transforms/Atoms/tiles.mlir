@@ -41,7 +41,10 @@ module attributes {fp4.target = "sm_90a"} {
 !sums = vector<1x4x1xf32>
 
 module attributes {fp4.target = "gfx950"} {
+  // The conversion applies the scale.
   // CHECK-LABEL: @mfma
+  // CHECK: arith.scaling_extf {{.*}} to vector<8xbf16>
+  // CHECK-NOT: arith.mulf
   // CHECK-COUNT-8: fp4.multiply_tiles mfma_16x16x16 {{.*}} : vector<4xbf16>, vector<4xbf16>,
   // CHECK-NOT: fp4.multiply_tiles
   func.func @mfma(%a: !codes, %scales: !scales, %x: vector<1x1x32xbf16>, %sums: !sums) -> !sums {
