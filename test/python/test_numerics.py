@@ -125,9 +125,13 @@ def test_every_code_under_every_scale_of_a_block_sum(target, format):
     """AMD's dots scale a block's sum, which must lose nothing at either end of bf16's range."""
     w = every_code_under_every_scale(format, 32)
     x = np.outer([255 * 2.0**-133, 255 * 2.0**120], np.ones(32)).astype(FLOAT_DTYPES["bf16"])
-    schedule = "atom = <float_dot, lanes = 64 x 1>, vectors = 2, rows = 64, step_rows = 64, step_k = 32"
+    schedule = (
+        "atom = <float_dot, lanes = 64 x 1>, vectors = 2, rows = 64, step_rows = 64, step_k = 32"
+    )
     source = product_source((len(w.codes), 32), x.shape, format, "bf16", schedule)
-    found = Device(target, simulate=True).compile(source)(w, x, np.zeros((2, len(w.codes)), np.float32))
+    found = Device(target, simulate=True).compile(source)(
+        w, x, np.zeros((2, len(w.codes)), np.float32)
+    )
     assert_equal_where_specified(found, w, x)
 
 

@@ -4,11 +4,11 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Transforms/Utils/SharedMemory.h"
 #include "Dialect/IR/AtomTable.h"
 #include "Expansions.h"
 #include "Passes.h"
 #include "SumTiles.h"
+#include "Transforms/Utils/SharedMemory.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 

@@ -114,7 +114,8 @@ static Choice chooseTiles(MLIRContext *context, const Problem &problem,
   bool isDense = !problem.experts || !problem.batches || !problem.vectors;
 
   SmallVector<Schedule> candidates = {few.schedule};
-  if (problem.vectors.value_or(fewVectors) > fewVectors && !few.isBoundByLatency)
+  if (problem.vectors.value_or(fewVectors) > fewVectors &&
+      !few.isBoundByLatency)
     llvm::append_range(candidates, listSharedSchedules(context, problem, chip));
   if (!isDense) {
     for (int64_t tileVectors : {fewVectors / 2, fewVectors})

@@ -1,4 +1,5 @@
-// RUN: fp4-opt %s --fp4-expand-atoms | FileCheck %s --implicit-check-not=fp4.lane_contract
+// RUN: fp4-opt %s --fp4-expand-atoms --split-input-file \
+// RUN:   | FileCheck %s --implicit-check-not=fp4.lane_contract
 
 !codes = vector<1x1x32xf4E2M1FN>
 !scales = vector<1x1x2xf8E4M3FN>
@@ -57,6 +58,11 @@ module attributes {fp4.target = "sm_90"} {
     return %next : vector<1x1x16xf32>
   }
 }
+
+// -----
+
+!codes = vector<1x1x32xf4E2M1FN>
+!scales = vector<1x1x2xf8E4M3FN>
 
 module attributes {fp4.target = "gfx942"} {
   // Each block's sum is scaled, and none of the matrix's elements.

@@ -18,8 +18,8 @@
 // SM90A: <atom = <integer_dot, lanes = 1 x 32>, rows = 4, k_subgroups = 16, step_rows = 2, step_k = 1024, prefetch = 1, resident = 1024>
 // SM100: <atom = <half_dot, lanes = 1 x 32>, rows = 52, k_subgroups = 16, step_rows = 4, step_k = 1024, prefetch = 1>
 // SM120: <atom = <half_dot, lanes = 1 x 32>, rows = 44, k_subgroups = 16, step_rows = 4, step_k = 1024, prefetch = 1>
-// GFX942: <atom = <integer_dot, lanes = 1 x 64>, rows = 4, k_subgroups = 8, step_rows = 2, step_k = 2048, prefetch = 1, resident = 1024>
-// GFX950: <atom = <integer_dot, lanes = 1 x 64>, rows = 4, k_subgroups = 8, step_rows = 2, step_k = 2048, prefetch = 1, resident = 1024>
+// GFX942: <atom = <float_dot, lanes = 1 x 64>, rows = 24, k_subgroups = 8, step_rows = 4, step_k = 2048, prefetch = 1>
+// GFX950: <atom = <float_dot, lanes = 1 x 64>, rows = 28, k_subgroups = 8, step_rows = 4, step_k = 2048, prefetch = 1>
 // GFX1250: <atom = <scaled_wmma, lanes = 16 x 2>, vectors = 16, rows = 16, k_subgroups = 8, step_rows = 16, step_k = 256, prefetch = 1>
 func.func @one_fp4_vector(%a: tensor<7168x16384xf4E2M1FN>, %sa: tensor<7168x1024xf8E4M3FN>,
     %x: tensor<16384xf4E2M1FN>, %sx: tensor<1024xf8E4M3FN>, %y: tensor<7168xf32>) {
@@ -36,8 +36,8 @@ func.func @one_fp4_vector(%a: tensor<7168x16384xf4E2M1FN>, %sa: tensor<7168x1024
 // SM90A: <atom = <mma_dot, lanes = 1 x 32>, rows = 16, k_subgroups = 14, step_rows = 2, step_k = 1024, prefetch = 1, resident = 1024>
 // SM100: <atom = <mma_dot, lanes = 1 x 32>, rows = 28, k_subgroups = 14, step_rows = 2, step_k = 1024, prefetch = 2>
 // SM120: <atom = <mma_dot, lanes = 1 x 32>, rows = 26, k_subgroups = 14, step_rows = 2, step_k = 1024, prefetch = 2>
-// GFX942: <atom = <mfma, lanes = 16 x 4>, vectors = 16, rows = 32, k_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 1, split_k = 3, grid = 304>
-// GFX950: <atom = <mfma, lanes = 16 x 4>, vectors = 16, rows = 32, k_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 1, split_k = 2, grid = 256>
+// GFX942: <atom = <float_dot, lanes = 1 x 64>, rows = 16, k_subgroups = 7, step_rows = 4, step_k = 2048, prefetch = 1>
+// GFX950: <atom = <float_dot, lanes = 1 x 64>, rows = 16, k_subgroups = 7, step_rows = 4, step_k = 2048, prefetch = 1>
 // GFX1250: <atom = <wmma, lanes = 16 x 2>, vectors = 16, rows = 16, k_subgroups = 8, step_rows = 16, step_k = 128, prefetch = 1>
 func.func @one_bf16_vector(%a: tensor<4096x14336xf4E2M1FN>, %sa: tensor<4096x896xf8E4M3FN>,
     %x: tensor<14336xbf16>, %y: tensor<4096xf32>) {
@@ -53,8 +53,8 @@ func.func @one_bf16_vector(%a: tensor<4096x14336xf4E2M1FN>, %sa: tensor<4096x896
 // SM90A: <atom = <float_dot, lanes = 1 x 32>, rows = 16, row_subgroups = 2, k_subgroups = 4, step_rows = 2, step_k = 1024, prefetch = 1>
 // SM100: <atom = <float_dot, lanes = 1 x 32>, rows = 16, row_subgroups = 2, k_subgroups = 4, step_rows = 2, step_k = 1024, prefetch = 1>
 // SM120: <atom = <float_dot, lanes = 1 x 32>, rows = 16, row_subgroups = 2, k_subgroups = 4, step_rows = 2, step_k = 1024, prefetch = 1>
-// GFX942: <atom = <float_dot, lanes = 1 x 64>, rows = 16, row_subgroups = 4, k_subgroups = 2, step_rows = 2, step_k = 2048, prefetch = 1>
-// GFX950: <atom = <float_dot, lanes = 1 x 64>, rows = 16, row_subgroups = 4, k_subgroups = 2, step_rows = 2, step_k = 2048, prefetch = 1>
+// GFX942: <atom = <float_dot, lanes = 4 x 16>, rows = 16, k_subgroups = 8, step_rows = 16, step_k = 512, prefetch = 1>
+// GFX950: <atom = <float_dot, lanes = 4 x 16>, rows = 16, k_subgroups = 8, step_rows = 16, step_k = 512, prefetch = 1>
 // GFX1250: <atom = <float_dot, lanes = 1 x 32>, rows = 8, row_subgroups = 2, k_subgroups = 4, step_rows = 2, step_k = 1024, prefetch = 1>
 func.func @one_f32_vector(%a: tensor<4096x4096xf4E2M1FN>, %sa: tensor<4096x128xf8E8M0FNU>,
     %x: tensor<4096xf32>, %y: tensor<4096xf32>) {
@@ -70,8 +70,8 @@ func.func @one_f32_vector(%a: tensor<4096x4096xf4E2M1FN>, %sa: tensor<4096x128xf
 // SM90A: <atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 32, step_rows = 32, step_k = 256, prefetch = 1, resident = 256, prefetch_to_shared = true>
 // SM100: <atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 32, step_rows = 32, step_k = 256, prefetch = 1, resident = 256, prefetch_to_shared = true>
 // SM120: <atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 32, k_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 1, resident = 256, prefetch_to_shared = true>
-// GFX942: <atom = <mfma, lanes = 16 x 4>, vectors = 16, rows = 64, row_subgroups = 2, k_subgroups = 2, step_rows = 32, step_k = 128, prefetch = 1>
-// GFX950: <atom = <mfma, lanes = 16 x 4>, vectors = 16, rows = 64, row_subgroups = 2, k_subgroups = 2, step_rows = 32, step_k = 128, prefetch = 1>
+// GFX942: <atom = <mfma, lanes = 16 x 4>, vectors = 16, rows = 64, row_subgroups = 2, k_subgroups = 4, step_rows = 32, step_k = 256, prefetch = 1>
+// GFX950: <atom = <mfma, lanes = 16 x 4>, vectors = 16, rows = 64, row_subgroups = 2, k_subgroups = 4, step_rows = 32, step_k = 256, prefetch = 1>
 // GFX1250: <atom = <wmma, lanes = 16 x 2>, vectors = 16, rows = 32, k_subgroups = 8, step_rows = 32, step_k = 128, prefetch = 1>
 func.func @few_vectors(%a: tensor<28672x4096xf4E2M1FN>, %sa: tensor<28672x256xf8E4M3FN>,
     %x: tensor<16x4096xbf16>, %y: tensor<16x28672xf32>) {
@@ -122,8 +122,8 @@ func.func @prompt(%a: tensor<28672x4096xf4E2M1FN>, %sa: tensor<28672x128xf8E8M0F
 // SM90A: <atom = <mma_dot, lanes = 1 x 32>, rows = 8, row_subgroups = 2, k_subgroups = 2, step_rows = 2, step_k = 1024, prefetch = 1, resident = 1024>
 // SM100: <atom = <mma_dot, lanes = 1 x 32>, rows = 24, row_subgroups = 2, k_subgroups = 2, step_rows = 2, step_k = 1024, prefetch = 2>
 // SM120: <atom = <mma_dot, lanes = 1 x 32>, rows = 20, row_subgroups = 2, k_subgroups = 2, step_rows = 2, step_k = 1024, prefetch = 2>
-// GFX942: <atom = <mfma, lanes = 16 x 4>, vectors = 16, rows = 32, k_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 1>
-// GFX950: <atom = <mfma, lanes = 16 x 4>, vectors = 16, rows = 32, k_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 1>
+// GFX942: <atom = <float_dot, lanes = 8 x 8>, rows = 64, k_subgroups = 8, step_rows = 32, step_k = 256, prefetch = 1>
+// GFX950: <atom = <float_dot, lanes = 8 x 8>, rows = 64, k_subgroups = 8, step_rows = 32, step_k = 256, prefetch = 1>
 // GFX1250: <atom = <wmma, lanes = 16 x 2>, vectors = 16, rows = 16, k_subgroups = 8, step_rows = 16, step_k = 128, prefetch = 1>
 func.func @one_token_of_experts(%a: tensor<128x1536x2048xf4E2M1FN>,
     %sa: tensor<128x1536x128xf8E4M3FN>, %x: tensor<1x8x2048xbf16>, %ids: tensor<1x8xi32>,
