@@ -9,6 +9,7 @@
 #include "Common.h"
 #include "Support/ElementBytes.h"
 #include "mlir/Dialect/LLVMIR/ROCDLDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -204,6 +205,32 @@ static void keepLoadsAhead(Block *block) {
   }
 }
 
+/// LLVM sign-extends a vector of one byte before it enters the next iteration,
+/// and so waits for a scale that was only just asked for. It leaves a scalar
+/// alone.
+static void carryBytesAsScalars(scf::ForOp loop) {
+  IRRewriter rewriter(loop);
+  Type byte = rewriter.getI8Type();
+  auto convert = [](OpBuilder &b, Location loc, Type type,
+                    Value value) -> Value {
+    if (isa<VectorType>(type))
+      return vector::BroadcastOp::create(b, loc, type, value);
+    return vector::ExtractOp::create(b, loc, value, 0);
+  };
+  for (unsigned index : llvm::seq(loop.getNumResults())) {
+    OpOperand &initial = loop.getInitArgsMutable()[index];
+    if (initial.get().getType() != VectorType::get(1, byte))
+      continue;
+    rewriter.setInsertionPoint(loop);
+    SmallVector<Value> results = scf::replaceAndCastForOpIterArg(
+        rewriter, loop, initial,
+        convert(rewriter, loop.getLoc(), byte, initial.get()), convert);
+    Value scalar = results[index].getDefiningOp()->getOperand(0);
+    auto next = scalar.getDefiningOp<scf::ForOp>();
+    rewriter.replaceOp(std::exchange(loop, next), results);
+  }
+}
+
 /// A wait before the first step is only there to end a group of loads. This
 /// chip has no groups, and would wait for the loads into registers.
 static void eraseFirstWaits(gpu::GPUFuncOp kernel) {
@@ -252,6 +279,7 @@ static void leaveWaitsToKernel(gpu::GPUFuncOp kernel) {
 }
 
 void fp4::prepareLoadsForROCDL(gpu::GPUFuncOp kernel, const Chip &chip) {
+  kernel.walk(carryBytesAsScalars);
   kernel.walk(keepLoadsAhead);
   if (!chip.has(Chip::LoadToShared))
     return;

@@ -79,6 +79,18 @@ gpu.module @kernels attributes {fp4.owned} {
     return %1 : vector<4xf32>
   }
 
+  // CHECK-LABEL: @carried_bytes
+  // CHECK: scf.for {{.*}} -> (i8, vector<2xi8>, i8)
+  gpu.func @carried_bytes(%a: vector<1xi8>, %b: vector<2xi8>, %c: vector<1xi8>, %n: index)
+      -> (vector<1xi8>, vector<2xi8>, vector<1xi8>) {
+    %c1 = arith.constant 1 : index
+    %0:3 = scf.for %i = %c1 to %n step %c1 iter_args(%x = %a, %y = %b, %z = %c)
+        -> (vector<1xi8>, vector<2xi8>, vector<1xi8>) {
+      scf.yield %z, %y, %x : vector<1xi8>, vector<2xi8>, vector<1xi8>
+    }
+    gpu.return %0#0, %0#1, %0#2 : vector<1xi8>, vector<2xi8>, vector<1xi8>
+  }
+
   // CDNA 3 has no negative zero among its bytes, so it only takes the first.
   // CHECK-LABEL: @to_f32
   // CDNA4-COUNT-8: rocdl.cvt.scalef32.pk.f32.fp4
