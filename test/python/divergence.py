@@ -321,7 +321,7 @@ class AMDKernel(Kernel):
                     written = {r for result in results for r in registers(result)}
                     if not live.isdisjoint(written):
                         live -= written - {"exec"}
-                        if self.MASK_OP.match(name) and name != "s_and_saveexec_b64":
+                        if self.MASK_OP.match(name) and "s_and_saveexec" not in name:
                             live |= {r for source in sources for r in registers(source)[:1]}
                 needed[index] = live
         return needed

@@ -50,7 +50,7 @@ SHAPES = {
     ],
 )
 def test_default_schedules(target, format, kind, expected, shape):
-    if shape == "single" and target.startswith("gfx"):
+    if shape == "single" and target in ("gfx942", "gfx950"):
         expected = "ds_bpermute"
     check(product_source(*SHAPES[shape], format, kind), target, expected)
 

@@ -42,10 +42,14 @@ def test_newer_version_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("target", "product"),
-    [("cpu", "llvm.intr.fmuladd"), ("sm_90", "nvvm.(dot|mma)"), ("gfx950", "sdot4|mfma")],
+    ("target", "product", "rounding"),
+    [
+        ("cpu", "llvm.intr.fmuladd", "llvm.bitcast.* to f16"),
+        ("sm_90", "nvvm.(dot|mma)", "llvm.fptrunc.* to f16"),
+        ("gfx950", "llvm.intr.fma", "llvm.fptrunc.* to f16"),
+    ],
 )
-def test_locations_reach_the_kernels(target, product):
+def test_locations_reach_the_kernels(target, product, rounding):
     flags = "--mlir-print-debuginfo", "--mlir-print-local-scope"
     text = run("fp4-opt", ROOT / "examples/gemv.mlir", f"--fp4-pipeline=target={target}", *flags)
 
@@ -55,7 +59,7 @@ def test_locations_reach_the_kernels(target, product):
         return {tuple(re.findall(r'gemv.mlir":(\d+)', line)) for line in found}
 
     assert lines_of(product) == {("5",)}
-    assert lines_of("llvm.fptrunc.* to f16") == {("9",)}
+    assert lines_of(rounding) == {("9",)}
     assert () not in lines_of(r"llvm\.(load|store|call) ")
 
 

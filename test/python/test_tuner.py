@@ -51,19 +51,19 @@ def more_rows_win(monkeypatch):
 
 
 def test_winner_is_used_from_then_on(rng, compiled, more_rows_win):
-    data, x = random_fp4(rng, (131, 64), "nvfp4"), rng.standard_normal((8, 64), np.float32)
+    data, x = random_fp4(rng, (131, 64), "nvfp4"), rng.standard_normal((32, 64), np.float32)
     w = block_scaled(data)
-    fp4.matvec(w, x[:3])
-    (result,) = fp4.tune(lambda: fp4.matvec(w, x[:3]), progress=False)
+    fp4.matvec(w, x[:20])
+    (result,) = fp4.tune(lambda: fp4.matvec(w, x[:20]), progress=False)
     assert "rows = 128" in result.schedules[0]
     assert result.schedules[0] in result.source
     assert result.microseconds < result.default_microseconds
-    # As in a new process. Three vectors have the schedule of eight.
+    # As in a new process. Twenty vectors have the schedule of 32.
     _schedules._tuned.clear()
-    for count in 3, 8:
-        compiled.clear()
+    compiled.clear()
+    for count in 20, 31:
         assert_within_bound(fp4.matvec(w, x[:count]), *product(data, x[:count]))
-        assert [b"rows = 128" in source for source in compiled] == [True]
+    assert [b"rows = 128" in source for source in compiled] == [True]
 
 
 def test_each_product_of_a_function_is_tuned(rng, more_rows_win):

@@ -8,7 +8,6 @@
 #include "Expansions.h"
 #include "Passes.h"
 #include "SumTiles.h"
-#include "Transforms/Utils/SharedMemory.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -91,40 +90,6 @@ static LogicalResult expand(OpT op, bool isUnfinished) {
   return success();
 }
 
-/// Moves each load from global memory, and the arithmetic around it, down to
-/// the first matrix instruction that needs it.
-static void sinkLoads(Block &block) {
-  auto canSink = [](Operation &op) {
-    if (auto load = dyn_cast<LoadOp>(op))
-      return !isSharedMemory(load.getBuffer());
-    return isPure(&op) && op.getNumResults() != 0 && !isa<MultiplyTilesOp>(op);
-  };
-  DenseMap<Operation *, Operation *> firstNeed;
-  for (Operation &op : llvm::reverse(block)) {
-    Operation *first = canSink(op) ? block.getTerminator() : &op;
-    for (Operation *user : op.getUsers())
-      if (Operation *need = firstNeed.at(block.findAncestorOpInBlock(*user));
-          need->isBeforeInBlock(first))
-        first = need;
-    firstNeed[&op] = first;
-  }
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block)))
-    if (Operation *first = firstNeed.at(op); first != op)
-      op->moveBefore(first);
-}
-
-/// Without prefetching, a step starts by loading all of its vectors. Where they
-/// are many, they would not fit in registers beside their sums.
-static void shortenLiveRanges(KernelOp kernel) {
-  ScheduleAttr schedule = kernel.getScheduleAttr();
-  if (!schedule || !schedule.getShareVectors() || schedule.getPrefetch() != 0)
-    return;
-  SetVector<Block *> steps;
-  kernel.walk([&](MultiplyTilesOp op) { steps.insert(op->getBlock()); });
-  for (Block *step : steps)
-    sinkLoads(*step);
-}
-
 namespace {
 struct ExpandAtomsPass : fp4::impl::ExpandAtomsPassBase<ExpandAtomsPass> {
   void runOnOperation() override {
@@ -142,7 +107,6 @@ struct ExpandAtomsPass : fp4::impl::ExpandAtomsPassBase<ExpandAtomsPass> {
     simplify(getOperation());
     hoistFromSerialLoops(getOperation());
     simplify(getOperation());
-    llvm::for_each(collectOps<KernelOp>(getOperation()), shortenLiveRanges);
   }
 };
 } // namespace

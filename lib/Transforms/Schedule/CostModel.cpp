@@ -235,6 +235,9 @@ static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
     // vectors.
     int64_t registers = (s.splitK > 1 ? 1 : p.siblings) * s.getSumsPerLane() +
                         (hasImage ? 56 : 112);
+    // Rows of scales that may not be whole words wait in registers.
+    if (!hasImage && (!p.k || *p.k / p.getBlockSize() % 4 != 0))
+      registers += 64;
     if (needs.getSharedBytes() <= room)
       return registers <= needs.registerBudget && s.isValid() &&
              findObstacle(s, p, chip).empty();
@@ -272,8 +275,7 @@ SmallVector<Schedule> fp4::listSharedSchedules(MLIRContext *context,
                 std::tie(vectors, rowSubgroups, stepK, splitK);
             s.rows = rowSubgroups * s.stepRows;
             // A split is for multiprocessors that would be idle, and each part
-            // needs some
-            // steps to get its loads going.
+            // needs some steps to get its loads going.
             if ((splitK == 1 ||
                  (resident == 1 && *p.k >= 4 * stepK * splitK)) &&
                 (hasImage || stepK == least.stepK) &&
