@@ -160,11 +160,14 @@ Error Simulator::instrument(Function &function) {
       callModel(*call, std::move(*model), slots);
     } else if (isa<LoadInst, StoreInst>(instruction)) {
       // LLVM may have moved such a load out of its condition.
-      if (isSafeToSpeculativelyExecute(instruction))
-        continue;
-      checkAccess(*instruction, getLoadStorePointerOperand(instruction),
-                  getLoadStoreType(instruction),
-                  getLoadStoreAlignment(instruction));
+      if (!isSafeToSpeculativelyExecute(instruction))
+        checkAccess(*instruction, getLoadStorePointerOperand(instruction),
+                    getLoadStoreType(instruction),
+                    getLoadStoreAlignment(instruction));
+      // Without this, x86's FastISel folds the load of a scalar into a blend,
+      // which reads 16 bytes.
+      if (auto *load = dyn_cast<LoadInst>(instruction))
+        load->setVolatile(true);
     } else if (auto *atomic = dyn_cast<AtomicRMWInst>(instruction)) {
       checkAccess(*atomic, atomic->getPointerOperand(), atomic->getType(),
                   atomic->getAlign());

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from commands import run
 from devices import Device
+from fuzzing.memory import allocate_before_guard
 from reference import FORMATS, assert_within_bound, product, random_fp4
 from sources import product_source
 
@@ -42,6 +43,18 @@ def run_edited(
 
 def test_unedited_kernel_passes(rng, target):
     run_edited(rng, target, None)
+
+
+def test_a_selected_value_is_read_no_further_than_its_end():
+    source = """func.func @f(%a: tensor<1xf32>, %b: tensor<1xf32>) -> tensor<1xf32> {
+      %two = arith.constant dense<2.0> : tensor<1xf32>
+      %is_more = arith.cmpf ogt, %a, %two : tensor<1xf32>
+      %y = arith.select %is_more, %b, %two : tensor<1xi1>, tensor<1xf32>
+      return %y : tensor<1xf32>
+    }"""
+    last = allocate_before_guard(4).view(np.float32)
+    last[0] = 7
+    assert fp4.compile(source, "sm_90", simulate=True).f(np.full(1, 3, np.float32), last) == 7
 
 
 def test_wrong_lane_in_a_shuffle(rng, target):

@@ -10,7 +10,7 @@ from .choices import Choices
 from .data import Array
 
 
-def _allocate_before_guard(size: int) -> Array:
+def allocate_before_guard(size: int) -> Array:
     """Bytes that end where a page starts that nothing may touch."""
     pages = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, pages + mmap.PAGESIZE), np.uint8)
@@ -46,7 +46,7 @@ class Placed:
         # Without a margin, the guard page or compute-sanitizer sees any access past the end.
         if not c.chance("no margin", 0.3):
             size += 256 + -size % 256
-        self._memory = _allocate_before_guard(size)
+        self._memory = allocate_before_guard(size)
         self._memory[...] = 0xFF
         self._layout = shape, data.dtype, start * itemsize, [s * itemsize for s in strides]
         self.array: Any = self._view(self._memory)
