@@ -19,7 +19,7 @@ COMPUTE_UNITS = {"gfx950": 256, "gfx942": 304}
 LAYERS = ((4096, 14336), (7168, 16384), (28672, 4096), (4096, 4096))
 FORMATS = {"NVFP4": (16, "f8E4M3FN"), "MXFP4": (32, "f8E8M0FNU")}
 VECTORS = ("bf16", "f16", "FP4")
-OPERATORS = {
+OPERATORS: dict[str, Any] = {
     "addi": operator.add,
     "muli": operator.mul,
     "andi": operator.and_,
@@ -88,7 +88,7 @@ class Counts(NamedTuple):
 
     def drains(self) -> int:
         """Waits for vmcnt(0) in the steady state."""
-        return sum(w.count == 0 for t in self.launches[0].traces for w in t.steady_waits())
+        return sum(w.pending == 0 for t in self.launches[0].traces for w in t.steady_waits())
 
     def wavefronts(self) -> int:
         return self.launches[0].workgroups * len(self.launches[0].traces)

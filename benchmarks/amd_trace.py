@@ -93,7 +93,7 @@ class Load(NamedTuple):
 
 
 class Wait(NamedTuple):
-    count: int
+    pending: int
     codes_in_flight: int
     codes_started: int
 
@@ -129,7 +129,7 @@ class Wavefront:
     def read(self, operand: str) -> Lanes:
         if re.fullmatch(r"-?(0x\w+|\d+)", operand):
             return int(operand, 0)
-        parts = [self.registers.get(register) for register in split(operand)]
+        parts: list[Any] = [self.registers.get(register) for register in split(operand)]
         if any(part is None for part in parts):
             return None
         return sum(part << 32 * index for index, part in enumerate(parts))
@@ -227,7 +227,7 @@ class Wavefront:
         values = None if kind[0] == "f" or "sdwa" in name else self.read_as(kind, words[-2:])
         if values and form == "cmpk" and kind[0] == "i":
             values[1] = signed(values[1], 16)
-        holds = values and COMPARISONS[relation](*values)
+        holds: Any = values and COMPARISONS[relation](*values)
         if name.startswith("s_"):
             self.registers["scc"] = None if values is None else int(holds)
         else:

@@ -40,10 +40,11 @@ class Products:
             fp4.BlockScaled(w.codes.clone(), w.scales.clone(), w.format)
             for _ in range(copies_for(weight_bytes(w)))
         ]
-        return [
-            time_us(lambda index, has_norm=has_norm: self.run(copies[index], has_norm), len(copies))
-            for has_norm in (False, True)
-        ]
+
+        def time_with(has_norm: bool) -> float:
+            return time_us(lambda index: self.run(copies[index], has_norm), len(copies))
+
+        return [time_with(False), time_with(True)]
 
 
 def main() -> None:
@@ -53,13 +54,14 @@ def main() -> None:
     options = parser.parse_args()
     torch.manual_seed(0)
     cases = [
-        Products(Case(*shape, vectors, overlaps), options.format)
-        for vectors, shape, overlaps in itertools.product(options.vectors, SHAPES, (False, True))
+        Products(Case(rows, k, vectors, overlaps), options.format)
+        for vectors, (rows, k), overlaps in itertools.product(
+            options.vectors, SHAPES, (False, True)
+        )
     ]
     torch.cuda.synchronize()
     with ThreadPoolExecutor() as compilers:
-        for has_norm in False, True:
-            list(compilers.map(lambda each, has_norm=has_norm: each.run(each.w, has_norm), cases))
+        list(compilers.map(lambda each: (each.run(each.w, False), each.run(each.w, True)), cases))
 
     print(f"{torch.cuda.get_device_name()}, {options.format}\n")
     print("| M, K, N | MB | Overlapped | Product | With the norm | Added |")

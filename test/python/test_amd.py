@@ -108,7 +108,7 @@ def test_trace_of_a_loop_that_drains():
         s_endpgm"""
     trace = amd_trace.Wavefront([1 << 20], range(1 << 20, 2 << 20), 0, 0).run(assembly)
     assert (trace.instructions, trace.codes, trace.lines) == (8 + 3 * 6, 3072, 48)
-    assert [wait.count for wait in trace.steady_waits()] == [0, 0]
+    assert [wait.pending for wait in trace.steady_waits()] == [0, 0]
     assert (trace.serial_waits, trace.least_in_flight()) == (3, 0)
 
 
