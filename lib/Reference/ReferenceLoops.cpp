@@ -13,7 +13,6 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 using reference::Interpreter;
-using reference::multiply;
 using reference::Sum;
 using reference::Tensor;
 

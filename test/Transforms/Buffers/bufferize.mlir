@@ -35,4 +35,32 @@ module attributes {fp4.target = "sm_90"} {
     }
     return %y : tensor<?x32xf32>
   }
+
+  // Each thread adds to zeros of its own, though the function has equal ones.
+  // CHECK-LABEL: @shared_zeros
+  // CHECK: fp4.kernel {
+  // CHECK:   scf.forall
+  // CHECK:     %[[OWN:.*]] = memref.alloc() {{.*}} memref<1xf32, #gpu.address_space<private>>
+  // CHECK:     linalg.fill {{.*}} outs(%[[OWN]]
+  // CHECK:     linalg.reduce {{.*}} outs(%[[OWN]]
+  func.func @shared_zeros(%x: tensor<8x2xf32>) -> tensor<8xf32> {
+    %zero = arith.constant 0.0 : f32
+    %one = tensor.empty() : tensor<1xf32>
+    %zeros = linalg.fill ins(%zero : f32) outs(%one : tensor<1xf32>) -> tensor<1xf32>
+    %empty = tensor.empty() : tensor<8xf32>
+    %y = fp4.kernel -> tensor<8xf32> {
+      %all = scf.forall (%row) in (8) shared_outs(%out = %empty) -> tensor<8xf32> {
+        %in = tensor.extract_slice %x[%row, 0] [1, 2] [1, 1] : tensor<8x2xf32> to tensor<1x2xf32>
+        %sum = linalg.reduce { arith.addf } ins(%in : tensor<1x2xf32>) outs(%zeros : tensor<1xf32>)
+            dimensions = [1]
+        %part = tensor.extract_slice %out[%row] [1] [1] : tensor<8xf32> to tensor<1xf32>
+        %abs = linalg.abs ins(%sum : tensor<1xf32>) outs(%part : tensor<1xf32>) -> tensor<1xf32>
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %abs into %out[%row] [1] [1] : tensor<1xf32> into tensor<8xf32>
+        }
+      } {mapping = [#gpu.thread<linear_dim_0>]}
+      fp4.yield %all : tensor<8xf32>
+    }
+    return %y : tensor<8xf32>
+  }
 }

@@ -150,7 +150,8 @@ class Builder:
             return self.write(f"tensor.extract {tensor.name}[] : {tensor.type}")
         if source == "argument":
             return self.parameter(element, number)
-        negated, other = self.parameter(element, -number), self.parameter(element, 1000.0)
+        negated = self.parameter(element, -number)
+        other = self.parameter(element, 2 * abs(number) + 1.0)
         scalar = self.write(f"arith.negf {negated} : {element}")
         is_less = self.write(f"arith.cmpf olt, {scalar}, {other} : {element}")
         return self.write(f"arith.select {is_less}, {scalar}, {other} : {element}")
