@@ -127,11 +127,14 @@ static void splatsToFills(func::FuncOp function) {
 /// CSE may have replaced the zeros that a thread adds to by equal ones outside
 /// the kernel, which all threads would share.
 static void fillInsideKernels(func::FuncOp function) {
-  for (auto fill : llvm::to_vector(function.getOps<linalg::FillOp>()))
+  for (auto fill : llvm::to_vector(function.getOps<linalg::FillOp>())) {
     for (OpOperand &use : llvm::make_early_inc_range(fill->getUses()))
       if (auto user = dyn_cast<linalg::LinalgOp>(use.getOwner());
           user && user.isDpsInit(&use) && user->getParentOfType<KernelOp>())
         use.set(OpBuilder(user).clone(*fill)->getResult(0));
+    if (isOpTriviallyDead(fill))
+      fill.erase();
+  }
 }
 
 /// Memory for one use of `empty`, in the space of the threads that share it.

@@ -383,8 +383,9 @@ void Chooser::chooseMFMA() {
   if (problem.rows && !isSwizzled(1) && getTiles() < multiprocessors)
     rows = stepRows = 16;
   // Eight subgroups, each with two steps at least so that loads can run ahead.
-  kSubgroups =
-      problem.k ? std::clamp<int64_t>(getSteps() / 2, 1, 8 * 16 / vectors) : 4;
+  kSubgroups = problem.k
+                   ? std::clamp<int64_t>(getSteps() / 2, 1, 8 / (vectors / 16))
+                   : 4;
   while (problem.rows && rowSubgroups < 4 &&
          getTiles() >= 2 * multiprocessors) {
     rows = stepRows * (rowSubgroups *= 2);
@@ -392,7 +393,7 @@ void Chooser::chooseMFMA() {
   }
   keepCodesInFlight();
   if (!isScaled || vectors > 16)
-    prefetch = std::min<int64_t>(prefetch, 2 * 16 / stepRows);
+    prefetch = std::min<int64_t>(prefetch, stepRows > 16 ? 1 : 2);
   leaveRegisters();
 }
 

@@ -217,9 +217,12 @@ Problem Problem::inGroupsOf(int64_t tileVectors) const {
          size = static_cast<double>(tileVectors), chosen = 1 - std::exp(-mean);
   double sure = std::max(std::floor((mean - 6 * std::sqrt(mean)) / size), 0.0);
   double perExpert = chosen + sure;
-  for (double count = (sure + 1) * size; count < mean + 6 * std::sqrt(mean);
-       count += size)
+  for (int64_t extra = 1;; ++extra) {
+    double count = (sure + static_cast<double>(extra)) * size;
+    if (count >= mean + 6 * std::sqrt(mean))
+      break;
     perExpert += std::erfc((count + 0.5 - mean) / std::sqrt(2 * mean)) / 2;
+  }
   tiles.batches = std::llround(std::max(all * perExpert, 1.0));
   tiles.chosenExperts = std::llround(std::max(all * chosen, 1.0));
   return tiles;

@@ -38,11 +38,12 @@ module attributes {fp4.target = "sm_90"} {
 
   // Each thread adds to zeros of its own, though the function has equal ones.
   // CHECK-LABEL: @shared_zeros
+  // CHECK-NOT: linalg.fill
   // CHECK: fp4.kernel {
   // CHECK:   scf.forall
   // CHECK:     %[[OWN:.*]] = memref.alloc() {{.*}} memref<1xf32, #gpu.address_space<private>>
   // CHECK:     linalg.fill {{.*}} outs(%[[OWN]]
-  // CHECK:     linalg.reduce {{.*}} outs(%[[OWN]]
+  // CHECK:     linalg.reduce {{.*}} outs({{.*}}#gpu.address_space<private>
   func.func @shared_zeros(%x: tensor<8x2xf32>) -> tensor<8xf32> {
     %zero = arith.constant 0.0 : f32
     %one = tensor.empty() : tensor<1xf32>
