@@ -30,6 +30,7 @@ from fuzzing.memory import Placed
 from fuzzing.programs import generate
 from fuzzing.schedules import REFUSAL
 from fuzzing.workers import CrashError, Worker
+from reference import FLOAT_DTYPES
 
 SIMULATED = ["sm_80", "sm_89", "sm_90", "sm_90a", "sm_100a", "sm_110a", "sm_120a", "sm_121a"]
 SIMULATED += ["gfx942", "gfx950", "gfx1250"]
@@ -207,9 +208,9 @@ def save(program: Program, outcome: Outcome, folder: Path) -> Path:
             array = argument.array
             argument = f"{array.shape}, strides {array.strides}, at {array.ctypes.data % 256}"
         notes.append(f"%arg{index}: {argument}")
-    for name, arrays in ("arg", b.arguments), ("expected", [r.stored for r in b.results]):
-        for index, value in enumerate(arrays):
-            array = np.asarray(value, np.float32 if isinstance(value, float) else None)
+    arguments = map(np.asarray, b.arguments, map(FLOAT_DTYPES.get, b.argument_types))
+    for name, arrays in ("arg", arguments), ("expected", (r.stored for r in b.results)):
+        for index, array in enumerate(arrays):
             is_bf16 = array.dtype.name == "bfloat16"
             np.save(folder / f"{name}{index}.npy", array.view(np.uint16) if is_bf16 else array)
     comments = "".join(f"// {line}\n" for line in "\n".join(notes).splitlines())

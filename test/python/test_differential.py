@@ -1,9 +1,12 @@
 """A slice of differential.py, and proof that it sees a fault."""
 
+import itertools
+
 import differential
 import fp4
 import numpy as np
 import pytest
+from commands import run
 from devices import require_gpu, runnable_levels
 from fuzzing.choices import Choices
 
@@ -44,3 +47,14 @@ def test_fault_is_found_and_shrunk(tmp_path, monkeypatch):
     path = differential.save(small, outcome, tmp_path)
     assert "arith.subf" in path.read_text()
     np.testing.assert_array_equal(np.load(path.with_name("expected0.npy")), b.results[0].data)
+
+
+def test_a_saved_case_runs_with_its_narrow_scalars(tmp_path):
+    for seed in itertools.count():
+        program = differential.Program(str(seed), "cpu", [0], {"profile": "small"}, assembles=False)
+        b = program.prepare(Choices(program.seed, program.fixed), 0)
+        if "bf16" in b.argument_types:
+            break
+    path = differential.save(program, differential.Outcome("wrong"), tmp_path)
+    inputs = [f"--input={path.with_name(f'arg{i}.npy')}" for i in range(len(b.arguments))]
+    assert "check passed" in run("fp4-run", "--check", path, *inputs)

@@ -76,7 +76,7 @@ class Builder:
         self.results: list[Value] = []
         self.updates: dict[int, int] = {}
         """For each result that is an argument with a slice inserted, which argument."""
-        self._parameters: list[str] = []
+        self.argument_types: list[str] = []
         self._lines: list[str] = []
 
     @property
@@ -84,7 +84,8 @@ class Builder:
         types = ", ".join(result.type for result in self.results)
         lines = [*self._lines, f"return {', '.join(r.name for r in self.results)} : {types}"]
         body = "".join(f"  {line}\n" for line in lines)
-        return f"func.func @f({', '.join(self._parameters)})\n    -> ({types}) {{\n{body}}}\n"
+        parameters = ", ".join(f"%arg{i}: {type}" for i, type in enumerate(self.argument_types))
+        return f"func.func @f({parameters})\n    -> ({types}) {{\n{body}}}\n"
 
     def write(self, op: str, results: int = 1) -> str:
         name = f"%{len(self._lines)}"
@@ -99,7 +100,7 @@ class Builder:
 
     def parameter(self, type: str, value: Array | int | float) -> str:
         name = f"%arg{len(self.arguments)}"
-        self._parameters.append(f"{name}: {type}")
+        self.argument_types.append(type)
         self.arguments.append(value)
         return name
 
