@@ -119,6 +119,14 @@ static void setFlatWorkgroupSize(gpu::GPUFuncOp kernel) {
                                     Twine(countThreads(kernel))));
 }
 
+/// Keeps the back end to the registers that the chip table allows a thread.
+static void limitRegisters(gpu::GPUFuncOp kernel, const Chip &chip) {
+  Builder b(kernel);
+  std::string limit = std::to_string(chip.limits.threadRegisters);
+  kernel->setAttr("passthrough", b.getArrayAttr(b.getStrArrayAttr(
+                                     {"amdgpu-num-vgpr", limit})));
+}
+
 static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
   LowerToLLVMOptions options(module.getContext());
   options.useBarePtrCallConv = true;
@@ -140,7 +148,10 @@ static LogicalResult convertKernels(gpu::GPUModuleOp module, const Chip &chip) {
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
     break;
   case Backend::HIP:
-    llvm::for_each(kernels, setFlatWorkgroupSize);
+    for (gpu::GPUFuncOp kernel : kernels) {
+      setFlatWorkgroupSize(kernel);
+      limitRegisters(kernel, chip);
+    }
     amdgpu::populateCommonGPUTypeAndAttributeConversions(converter);
     populateROCDLPatterns(converter, patterns,
                           *amdgpu::Chipset::parse(chip.name));

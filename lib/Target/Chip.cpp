@@ -26,9 +26,10 @@ static constexpr Chip::Limits nvidia = {32,   1024, 256,   16,
                                         true, 48,   65536, 255};
 static constexpr Chip::Limits cdna = {64,   1024,   256, 16,        true,
                                       1024, 131072, 512, UINT32_MAX};
-
-static constexpr Chip::Limits cdna32 = {32,   1024,   256,  16,        true,
-                                        1024, 131072, 1024, UINT32_MAX};
+// A thread could have 1024 registers. LLVM 22 may misplace the instruction that
+// selects those above the first 256 (llvm/llvm-project#176206).
+static constexpr Chip::Limits cdna32 = {32,   1024,   256, 16,        true,
+                                        1024, 131072, 256, UINT32_MAX};
 
 static constexpr unsigned ampere =
     Chip::LoadToShared | Chip::NarrowLoadToShared;

@@ -10,7 +10,7 @@
 // NVVM: nvvm.read.ptx.sreg.ctaid.x
 // NVVM: nvvm.barrier
 
-// ROCDL: llvm.func @kernel(%arg0: !llvm.ptr) {{.*}} rocdl.flat_work_group_size = "1,1"
+// ROCDL: llvm.func @kernel(%arg0: !llvm.ptr) {{.*}}"amdgpu-num-vgpr", "512"{{.*}} rocdl.flat_work_group_size = "1,1"
 // ROCDL: rocdl.workgroup.id.x
 // ROCDL: barrier
 

@@ -353,8 +353,6 @@ class Wave32Kernel(AMDKernel):
 
     THREAD_ID = (("v0", 31),)
     SPELLINGS = (
-        # Registers above the first 256 have their true names in comments.
-        (r"v[\d:\[\]]+ /\*(.*?)\*/", r"\1"),
         (r"\bexec_lo\b", "exec"),
         (r"_not1_", "n2_"),
         (r"s_(set|add)_pc", "s_setpc"),

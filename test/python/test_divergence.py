@@ -81,6 +81,24 @@ def test_every_atom(target, name, k):
     check(source, target, ".sync" if not is_amd else "ma_" if atom.lanes else "ds_bpermute")
 
 
+def test_gfx1250_keeps_to_256_registers():
+    """LLVM 22 may misplace `s_set_vgpr_msb`, which selects the others; this schedule wants more."""
+    schedule = (
+        "atom = <wmma, lanes = 16 x 2>, vectors = 128, rows = 80, row_subgroups = 5, "
+        "step_rows = 16, step_k = 128, epilogue_in_registers = true, share_vectors = true"
+    )
+    source = product_source((64, 1216), (1, 1216), "nvfp4", "bf16", schedule)
+    assembly = run("fp4-compile", "--target=gfx1250", stdin=source)
+    assert "v_wmma" in assembly and "s_set_vgpr_msb" not in assembly
+
+
+@pytest.mark.parametrize(("format", "kind"), [("nvfp4", "fp4"), ("mxfp4", "f16")])
+def test_gfx1250_defaults_fit_them(format, kind):
+    source = product_source((4096, 4096), (2048, 4096), format, kind)
+    assembly = run("fp4-compile", "--target=gfx1250", stdin=source)
+    assert set(re.findall(r"; ScratchSize: (\d+)", assembly)) == {"0"}
+
+
 AMD = """
 kernel: ; @kernel
     v_lshrrev_b32_e32 v1, {shift}, v0
@@ -115,8 +133,8 @@ kernel: ; @kernel
     s_mov_b32 s2, 0
 .LBB0_2:
     v_wmma_in_loop v[4:11], v2, v3, 0
-    v_add_nc_u32_e32 v0 /*v256*/, 1, v1
-    v_cmp_le_u32_e32 vcc_lo, s8, v0 /*v256*/
+    v_add_nc_u32_e32 v1, 1, v1
+    v_cmp_le_u32_e32 vcc_lo, s8, v1
     s_or_b32 s2, vcc_lo, s2
     s_and_not1_b32 exec_lo, exec_lo, s2
     s_cbranch_execnz .LBB0_2

@@ -235,6 +235,9 @@ static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
     // vectors.
     int64_t registers = (s.splitK > 1 ? 1 : p.siblings) * s.getSumsPerLane() +
                         (hasImage ? 56 : 112);
+    // A WMMA's fragments are twice as long as those of other instructions.
+    if (chip.has(Instruction::WMMA))
+      registers += 32;
     // Rows of scales that may not be whole words wait in registers.
     if (!hasImage && (!p.k || *p.k / p.getBlockSize() % 4 != 0))
       registers += 64;

@@ -89,7 +89,7 @@ func.func @few_vectors(%a: tensor<28672x4096xf4E2M1FN>, %sa: tensor<28672x256xf8
 // SM120: <atom = <mma, lanes = 8 x 4>, vectors = 64, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, resident = 128, split_k = 5, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
 // GFX942: <atom = <mfma, lanes = 16 x 4>, vectors = 64, rows = 256, row_subgroups = 8, step_rows = 32, step_k = 128, prefetch = 2, split_k = 9, epilogue_in_registers = true, share_vectors = true>
 // GFX950: <atom = <mfma, lanes = 16 x 4>, vectors = 64, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, resident = 256, split_k = 4, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
-// GFX1250: <atom = <wmma, lanes = 16 x 2>, vectors = 128, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 64, prefetch = 2, resident = 128, split_k = 8, epilogue_in_registers = true, share_vectors = true>
+// GFX1250: <atom = <wmma, lanes = 16 x 2>, vectors = 64, rows = 256, row_subgroups = 8, step_rows = 32, step_k = 64, prefetch = 2, resident = 256, split_k = 8, epilogue_in_registers = true, share_vectors = true>
 func.func @many_vectors(%a: tensor<4096x14336xf4E2M1FN>, %sa: tensor<4096x896xf8E4M3FN>,
     %x: tensor<128x14336xbf16>, %y: tensor<128x4096xf32>) {
   fp4.scaled_matvec matrix(%a, %sa : tensor<4096x14336xf4E2M1FN>, tensor<4096x896xf8E4M3FN>)
@@ -106,7 +106,7 @@ func.func @many_vectors(%a: tensor<4096x14336xf4E2M1FN>, %sa: tensor<4096x896xf8
 // SM120: <atom = <scaled_mma, lanes = 8 x 4>, vectors = 64, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, resident = 256, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
 // GFX942: <atom = <mfma, lanes = 16 x 4>, vectors = 128, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, epilogue_in_registers = true, share_vectors = true>
 // GFX950: <atom = <scaled_mfma, lanes = 16 x 4>, vectors = 128, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
-// GFX1250: <atom = <scaled_wmma, lanes = 16 x 2>, vectors = 128, rows = 256, row_subgroups = 8, step_rows = 32, step_k = 128, prefetch = 2, epilogue_in_registers = true, share_vectors = true>
+// GFX1250: <atom = <scaled_wmma, lanes = 16 x 2>, vectors = 112, rows = 256, row_subgroups = 8, step_rows = 32, step_k = 128, prefetch = 2, epilogue_in_registers = true, share_vectors = true>
 func.func @prompt(%a: tensor<28672x4096xf4E2M1FN>, %sa: tensor<28672x128xf8E8M0FNU>,
     %x: tensor<2048x4096xf4E2M1FN>, %sx: tensor<2048x128xf8E8M0FNU>, %y: tensor<2048x28672xf32>) {
   fp4.scaled_matvec matrix(%a, %sa : tensor<28672x4096xf4E2M1FN>, tensor<28672x128xf8E8M0FNU>)
@@ -143,7 +143,7 @@ func.func @one_token_of_experts(%a: tensor<128x1536x2048xf4E2M1FN>,
 // SM120: <atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, resident = 256, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true, group_experts = true>
 // GFX942: <atom = <mfma, lanes = 16 x 4>, vectors = 32, rows = 256, row_subgroups = 8, step_rows = 32, step_k = 128, prefetch = 2, resident = 1024, epilogue_in_registers = true, share_vectors = true, group_experts = true>
 // GFX950: <atom = <mfma, lanes = 16 x 4>, vectors = 48, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true, group_experts = true>
-// GFX1250: <atom = <wmma, lanes = 16 x 2>, vectors = 48, rows = 384, row_subgroups = 12, step_rows = 32, step_k = 64, prefetch = 2, resident = 768, epilogue_in_registers = true, share_vectors = true, group_experts = true>
+// GFX1250: <atom = <wmma, lanes = 16 x 2>, vectors = 48, rows = 256, row_subgroups = 8, step_rows = 32, step_k = 64, prefetch = 2, epilogue_in_registers = true, share_vectors = true, group_experts = true>
 func.func @many_tokens_of_experts(%a: tensor<128x1536x2048xf4E2M1FN>,
     %sa: tensor<128x1536x128xf8E4M3FN>, %x: tensor<512x8x2048xbf16>, %ids: tensor<512x8xi32>,
     %y: tensor<512x8x1536xf32>) {
