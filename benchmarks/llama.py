@@ -1,8 +1,8 @@
 """A whole decode step of a randomly initialized Llama-3-8B, in bf16 and in FP4.
 
-Both sides have joined q/k/v matrices, a static KV cache, the same attention from `torch.compile`,
-and one CUDA graph. The embedding and the head stay in bf16. In bf16 a whole layer is compiled; in
-FP4 all but the attention is four of our kernels.
+Both sides have joined q/k/v matrices, a static KV cache, the same attention and one CUDA graph. The
+embedding and the head stay in bf16. In bf16 a whole layer goes through `torch.compile`; in FP4 all
+but the attention is four of our kernels.
 """
 
 import argparse
@@ -38,23 +38,20 @@ def rotate(x: Tensor, rotation: Tensor) -> Tensor:
     return x * cos + torch.cat([-second, first], -1) * sin
 
 
-def attend(q: Tensor, keys: Tensor, values: Tensor, position: Tensor) -> Tensor:
-    """The caches have the shape (positions, heads, head size)."""
-    cache_size, kv_heads, head_size = keys.shape
-    keys, values = (cache.transpose(0, 1)[:, None] for cache in (keys, values))
-    scores = (q.view(kv_heads, -1, 1, head_size).float() * keys).sum(-1) * head_size**-0.5
-    is_ahead = torch.arange(cache_size, device=q.device) > position
-    weights = scores.masked_fill(is_ahead, -torch.inf).softmax(-1)
-    return (weights[..., None] * values).sum(-2).view(1, -1).to(q.dtype)
+def attend(q: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """The caches have the shape (heads, positions, head size)."""
+    kv_heads, _, head_size = keys.shape
+    scores = torch.bmm(q.view(kv_heads, -1, head_size), keys.mT)
+    weights = (scores.float() * head_size**-0.5 + mask).softmax(-1)
+    return torch.bmm(weights.to(q.dtype), values).view(1, -1)
 
 
-def store_and_attend(
-    qkv: Tensor, keys: Tensor, values: Tensor, position: Tensor, rotation: Tensor
-) -> Tensor:
-    _, kv_heads, head_size = keys.shape
-    q, k, v = qkv.view(1, -1, head_size).tensor_split([-2 * kv_heads, -kv_heads], 1)
-    keys[position], values[position] = rotate(k, rotation), v
-    return attend(rotate(q, rotation), keys, values, position)
+class Place(NamedTuple):
+    """Where the token stands in its sequence."""
+
+    position: Tensor
+    rotation: Tensor
+    mask: Tensor
 
 
 class Block(nn.Module):
@@ -69,16 +66,17 @@ class Block(nn.Module):
         self.gate_up = nn.Linear(config.width, 2 * config.hidden, bias=False)
         self.down = nn.Linear(config.hidden, config.width, bias=False)
         for name in "keys", "values":
-            cache = torch.randn(config.cache_size, config.kv_heads, head_size)
+            cache = torch.randn(config.kv_heads, config.cache_size, head_size)
             self.register_buffer(name, cache, persistent=False)
 
-    def forward(
-        self, x: Tensor, update: Tensor, position: Tensor, rotation: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, update: Tensor, place: Place) -> tuple[Tensor, Tensor]:
         """The next block adds the update, where that fuses with its norm."""
         x = x + update
-        qkv = self.qkv(self.attention_norm(x))
-        x = x + self.output(store_and_attend(qkv, self.keys, self.values, position, rotation))
+        kv_heads, _, head_size = self.keys.shape
+        qkv = self.qkv(self.attention_norm(x)).view(-1, 1, head_size)
+        q, k, v = qkv.tensor_split([-2 * kv_heads, -kv_heads])
+        self.keys[:, place.position], self.values[:, place.position] = rotate(k, place.rotation), v
+        x = x + self.output(attend(rotate(q, place.rotation), self.keys, self.values, place.mask))
         gate, up = self.gate_up(self.mlp_norm(x)).chunk(2, -1)
         return x, self.down(nn.functional.silu(gate) * up)
 
@@ -103,7 +101,7 @@ class Quantized:
 
         self.norms = block.attention_norm.weight, block.mlp_norm.weight
         self.caches = block.keys.clone(), block.values.clone()
-        kv_rows = block.keys[0].numel()
+        kv_rows = block.keys[:, 0].numel()
         parts = [quantize(w) for w in block.qkv.weight.tensor_split([-2 * kv_rows, -kv_rows])]
         self.qkv, self.qkv_scales = fp4.concatenate(parts), [w.global_scale for w in parts]
         self.output, self.down = quantize(block.output.weight), quantize(block.down.weight)
@@ -114,31 +112,17 @@ class Quantized:
         singles = {name: [getattr(self, name)] for name in ("qkv", "output", "down")}
         return singles | {"gate_up": [self.gate, self.up]}
 
-    def forward(
-        self,
-        x: Tensor,
-        position: Tensor,
-        rotation: Tensor,
-        form: str,
-        overlaps: bool,
-        compile: Compile,
-    ) -> Tensor:
+    def forward(self, x: Tensor, place: Place, overlaps: bool, compile: Compile) -> Tensor:
+        caches = [cache.transpose(0, 1) for cache in self.caches]
+        q, *_ = compile_example(self.qkv.format, overlaps).before_attention(
+            *(x, self.norms[0], self.qkv.codes, self.qkv.scales, *self.qkv_scales),
+            *(*place.rotation, place.position[0], *caches),
+            out=(None, *caches),
+        )
+        mixed = compile(attend)(q, *self.caches, place.mask)
+        # The example's second function would allocate between its kernels, and such a node of a
+        # CUDA graph keeps them from overlapping.
         matvec = functools.partial(fp4.matvec, constant_matrix=overlaps)
-        if form == "matvec":
-            qkv = matvec(self.qkv, x, norm="rms_norm", norm_weight=self.norms[0])
-            mixed = compile(store_and_attend)(qkv, *self.caches, position, rotation)
-        else:
-            example = compile_example(self.qkv.format, overlaps)
-            q, *_ = example.before_attention(
-                *(x, self.norms[0], self.qkv.codes, self.qkv.scales, *self.qkv_scales),
-                *(*rotation, position[0], *self.caches),
-                out=(None, *self.caches),
-            )
-            mixed = compile(attend)(q, *self.caches, position)
-        if form == "example":
-            matrices = self.output, self.gate, self.up, self.down
-            stored = [part for w in matrices for part in (w.codes, w.scales, w.global_scale)]
-            return example.after_attention(x, mixed, self.norms[1], *stored)
         x = matvec(self.output, mixed, residual=x)
         hidden = matvec(
             self.gate, x, norm="rms_norm", norm_weight=self.norms[1], up=self.up, activation="silu"
@@ -159,9 +143,11 @@ class Llama(nn.Module):
         rotations = torch.stack([angles.cos(), angles.sin()]).to(self.norm.weight.dtype)
         self.register_buffer("rotations", rotations, persistent=False)
 
-    def start(self, token: Tensor, position: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def start(self, token: Tensor, position: Tensor) -> tuple[Tensor, Tensor, Place]:
         x = self.embedding(token)
-        return x, torch.zeros_like(x), self.rotations[:, position]
+        is_ahead = torch.arange(self.rotations.shape[1], device=x.device) > position
+        mask = torch.where(is_ahead, -torch.inf, 0).to(x.dtype)
+        return x, torch.zeros_like(x), Place(position, self.rotations[:, position], mask)
 
     def finish(self, x: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.lm_head(self.norm(x + update))
@@ -173,19 +159,19 @@ def make_step(
     config: Config,
     compile: Compile,
     blocks: list[Quantized] | None = None,
-    **how: Any,
+    overlaps: bool = False,
 ) -> Callable[[], Any]:
     """With `blocks` in place of the model's own. They share their compiled functions."""
     device = model.rotations.device
     token, position = (torch.tensor([n], device=device) for n in (1, config.cached_tokens))
 
     def step() -> Any:
-        x, update, rotation = compile(Llama.start)(model, token, position)
+        x, update, place = compile(Llama.start)(model, token, position)
         for block in blocks or model.blocks:
             if isinstance(block, Quantized):
-                x = block.forward(x, position, rotation, compile=compile, **how)
+                x = block.forward(x, place, overlaps, compile)
             else:
-                x, update = compile(Block.forward)(block, x, update, position, rotation)
+                x, update = compile(Block.forward)(block, x, update, place)
         return compile(Llama.finish)(model, x, update)
 
     return step
@@ -221,14 +207,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--format", default="nvfp4", choices=["nvfp4", "mxfp4"])
-    add(
-        "--forms",
-        nargs="+",
-        default=["bf16", "mixed"],
-        choices=["bf16", "mixed", "example", "matvec"],
-        help="in FP4, a layer is the example's IR, or calls of fp4.matvec that leave the rotation "
-        "and the cache to PyTorch, or mixed: the IR before the attention and the calls after it",
-    )
     add("--profile", action="store_true", help="also print the kernels of a layer")
     add("--tune", type=float, metavar="SECONDS", help="also time tuned schedules")
     options, config = parser.parse_args(), Config()
@@ -242,8 +220,8 @@ def main() -> None:
     print("| Weights | GB | ms a step | Tokens a second | Error of the logits |")
     print("|---|---|---|---|---|")
 
-    def report(name: str, blocks: list[Quantized], expected: Tensor, **how: Any) -> Any:
-        step = make_step(dense, config, compile, blocks, **how)
+    def report(name: str, blocks: list[Quantized], expected: Tensor, overlaps: bool = False) -> Any:
+        step = make_step(dense, config, compile, blocks, overlaps)
         error, ms = check(step()[0], expected), time_us(lambda _: step(), copies=1) / 1e3
         size = count_bytes(dense, blocks) / 1e9
         print(f"| {name} | {size:.2f} | {ms:.3f} | {1e3 / ms:.0f} | {error:.1%} |", flush=True)
@@ -251,18 +229,14 @@ def main() -> None:
             print_kernels(step, config.layers)
         return step
 
+    report("bf16", [], eager_logits(dense, config, []))
     blocks = [Quantized(block, options.format) for block in dense.blocks]
     expected = eager_logits(dense, config, blocks)
-    for form in options.forms:
-        if form == "bf16":
-            report(form, [], eager_logits(dense, config, []))
-            continue
-        name = f"{options.format}, {form}"
-        report(name, blocks, expected, form=form, overlaps=False)
-        step = report(f"{name}, overlapped", blocks, expected, form=form, overlaps=True)
-        if options.tune:
-            fp4.tune(step, budget=options.tune)
-            report(f"{name}, overlapped and tuned", blocks, expected, form=form, overlaps=True)
+    report(options.format, blocks, expected)
+    step = report(f"{options.format}, overlapped", blocks, expected, overlaps=True)
+    if options.tune:
+        fp4.tune(step, budget=options.tune)
+        report(f"{options.format}, overlapped and tuned", blocks, expected, overlaps=True)
 
 
 if __name__ == "__main__":

@@ -116,7 +116,8 @@ class Layer:
 
         stored = [array for matrix in matrices for array in self.put_matrix(*matrix)]
         found = self.module.after_attention(*self.put(x, attended, weight), *stored)
-        assert_close(self.device.get(found), expected, 0.7)
+        # One tipped rounding before the norm moves about a third of a token's results.
+        assert_close(self.device.get(found), expected, 0.5)
 
 
 @pytest.mark.parametrize("tokens", [1, 3, 40])
