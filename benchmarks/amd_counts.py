@@ -19,6 +19,17 @@ COMPUTE_UNITS = {"gfx950": 256, "gfx942": 304}
 LAYERS = ((4096, 14336), (7168, 16384), (28672, 4096), (4096, 4096))
 FORMATS = {"NVFP4": (16, "f8E4M3FN"), "MXFP4": (32, "f8E8M0FNU")}
 VECTORS = ("bf16", "f16", "FP4")
+MEMORY_COUNTS = ("KiB in flight", "Lines", "`vmcnt(0)`")
+RINGS = {
+    "`float_dot`": "atom = <float_dot, lanes = 1 x 64>, rows = 32, k_subgroups = 7, "
+    "step_rows = 4, step_k = 2048",
+    "`scaled_mfma`": "atom = <scaled_mfma, lanes = 16 x 4>, vectors = 16, rows = 32, "
+    "k_subgroups = 8, step_rows = 32, step_k = 256",
+    "`share_vectors`": "atom = <scaled_mfma, lanes = 16 x 4>, vectors = 16, rows = 256, "
+    "row_subgroups = 8, step_rows = 32, step_k = 256, epilogue_in_registers = true, "
+    "share_vectors = true",
+}
+"""Schedules to count with `prefetch_to_shared`."""
 OPERATORS: dict[str, Any] = {
     "addi": operator.add,
     "muli": operator.mul,
@@ -49,6 +60,11 @@ def layer_source(m: int, k: int, format: str, vector: str, schedule: str = "") -
       %y = arith.truncf %sums : {sums} to {y}
       return %y : {y}
     }}"""
+
+
+def ring_source(name: str) -> str:
+    schedule = f"{RINGS[name]}, prefetch = 3, prefetch_to_shared = true"
+    return layer_source(8192, 14336, "MXFP4", "FP4", schedule)
 
 
 class Launch(NamedTuple):
@@ -141,10 +157,19 @@ def print_header(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
+def format_memory_counts(kernels: list[Counts]) -> tuple[str, str, str]:
+    """The worst of each."""
+    return (
+        f"{min(map(Counts.kib_in_flight, kernels)):.0f}",
+        f"{min(map(Counts.share_of_lines, kernels)):.0%}",
+        f"{max(map(Counts.drains, kernels))}",
+    )
+
+
 def print_layers(tools: Path) -> None:
     pairs = [(format, vector) for format in FORMATS for vector in VECTORS]
     names = [f"{format} x {vector}" for format, vector in pairs]
-    print_header("Chip", "M, K", *names, "KiB in flight", "Lines", "`vmcnt(0)`", "Launches")
+    print_header("Chip", "M, K", *names, *MEMORY_COUNTS, "Launches", "Workspaces")
     for target in COMPUTE_UNITS:
         for m, k in LAYERS:
             row = [count(tools, layer_source(m, k, *pair), target) for pair in pairs]
@@ -152,11 +177,16 @@ def print_layers(tools: Path) -> None:
                 target,
                 f"{m}, {k}",
                 *(f"{counts.instructions():.0f}" for counts in row),
-                f"{min(map(Counts.kib_in_flight, row)):.0f}",
-                f"{min(map(Counts.share_of_lines, row)):.0%}",
-                max(map(Counts.drains, row)),
+                *format_memory_counts(row),
                 max(len(counts.launches) for counts in row),
+                max(counts.workspaces for counts in row),
             )
+
+
+def print_rings(tools: Path) -> None:
+    print_header("Schedule", *MEMORY_COUNTS)
+    for name in RINGS:
+        print_row(name, *format_memory_counts([count(tools, ring_source(name), "gfx950")]))
 
 
 def print_contest(tools: Path) -> None:
@@ -177,6 +207,8 @@ def main() -> None:
     parser.add_argument("--tools", type=Path, default=Path(__file__).parents[1] / "build/bin")
     tools = parser.parse_args().tools
     print_layers(tools)
+    print()
+    print_rings(tools)
     print()
     print_contest(tools)
 

@@ -25,6 +25,9 @@ struct BufferAccess {
 } // namespace
 
 static constexpr int64_t bufferLimit = int64_t{1} << 31;
+/// A scheduling barrier that only vector, scalar and LDS instructions may pass:
+/// no load, and no MFMA.
+static constexpr uint32_t keepsLoadsInOrder = 0x386;
 
 /// The bytes that the lanes' indices can span, if they are known to be fewer
 /// than a buffer can hold.
@@ -111,9 +114,8 @@ static LogicalResult lowerLoad(LoadOp op, PatternRewriter &rewriter) {
       access->descriptor, access->offset, i32(b, 0), getCachePolicy(b, op),
       nullptr, nullptr, nullptr);
   // LLVM's scheduler would move a prefetch down to its use, to save registers.
-  // Only vector, scalar and LDS instructions may pass: no load, and no MFMA.
   if (op.getStreaming())
-    ROCDL::SchedBarrier::create(b, 0x386);
+    ROCDL::SchedBarrier::create(b, keepsLoadsInOrder);
   rewriter.replaceOp(op, b.reinterpret(loaded, type.getElementType()));
   return success();
 }
@@ -231,6 +233,25 @@ static void carryBytesAsScalars(scf::ForOp loop) {
   }
 }
 
+/// Loads end in order. Those into registers are needed sooner, so they start
+/// first, and a wait for them leaves the others in flight.
+static void loadRegistersFirst(Block *block) {
+  Operation *last = nullptr;
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block))) {
+    if (auto load = dyn_cast<LoadOp>(op); load && getSpan(load)) {
+      last = last ? last : load;
+    } else if (!isa<LoadToSharedOp>(op)) {
+      last = isPure(&op) ? last : nullptr;
+    } else if (last) {
+      if (isa<LoadOp>(last)) {
+        OpBuilder b(last->getNextNode());
+        last = ROCDL::SchedBarrier::create(b, op.getLoc(), keepsLoadsInOrder);
+      }
+      op.moveAfter(last);
+    }
+  }
+}
+
 /// A wait before the first step is only there to end a group of loads. This
 /// chip has no groups, and would wait for the loads into registers.
 static void eraseFirstWaits(gpu::GPUFuncOp kernel) {
@@ -280,6 +301,7 @@ static void leaveWaitsToKernel(gpu::GPUFuncOp kernel) {
 
 void fp4::prepareLoadsForROCDL(gpu::GPUFuncOp kernel, const Chip &chip) {
   kernel.walk(carryBytesAsScalars);
+  kernel.walk(loadRegistersFirst);
   kernel.walk(keepLoadsAhead);
   if (!chip.has(Chip::LoadToShared))
     return;

@@ -39,8 +39,9 @@ static constexpr unsigned blackwell =
     hopper | Chip::ConvertE2M1 | Chip::ExactVersion;
 // CDNA 3 converts a different E4M3, with another bias and no negative zero.
 static constexpr unsigned cdna3 = Chip::ExactVersion | Chip::PairedF32;
-static constexpr unsigned cdna4 =
-    cdna3 | Chip::ConvertE4M3 | Chip::ConvertE2M1BF16 | Chip::LoadToShared;
+static constexpr unsigned cdna4 = cdna3 | Chip::ConvertE4M3 |
+                                  Chip::ConvertE2M1BF16 | Chip::LoadToShared |
+                                  Chip::LoadToSharedNeedsStrides;
 
 static constexpr unsigned bit(Instruction instruction) {
   return 1U << static_cast<unsigned>(instruction);

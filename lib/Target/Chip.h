@@ -37,6 +37,8 @@ struct Chip {
     ExactVersion = 1 << 6,
     /// One instruction multiplies a pair of f32, and none a pair of bf16.
     PairedF32 = 1 << 7,
+    /// Loads into shared memory only run ahead where strides are static.
+    LoadToSharedNeedsStrides = 1 << 8,
   };
 
   /// What a line of chips has in common.

@@ -54,6 +54,17 @@ gpu.module @kernels attributes {fp4.owned} {
     return
   }
 
+  // CHECK-LABEL: @registers_first
+  // CDNA4-NOT: buffer.load.lds
+  // CDNA4: rocdl.raw.ptr.buffer.load %
+  // CDNA4: rocdl.sched.barrier
+  // CDNA4: rocdl.raw.ptr.buffer.load.lds
+  gpu.func @registers_first(%a: memref<16x64xi8>, %i: index, %ring: !ring) -> vector<4xi32> {
+    fp4.load_to_shared %a[%i, %i] into %ring[%i, %i] : memref<16x64xi8>, !ring
+    %0 = fp4.load %a[%i, %i] alignment 16 : memref<16x64xi8>, vector<4xi32>
+    gpu.return %0 : vector<4xi32>
+  }
+
   // CHECK-LABEL: @mfma
   // CHECK: rocdl.mfma.f32.16x16x16f16
   // CHECK: rocdl.mfma.f32.16x16x16bf16.1k

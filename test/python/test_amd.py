@@ -66,21 +66,9 @@ def test_one_vector_keeps_up_with_memory(target, most, format, vector):
     assert (counts.drains(), len(counts.launches), counts.workspaces) == (0, 1, 0)
 
 
-@pytest.mark.parametrize(
-    "schedule",
-    [
-        "atom = <float_dot, lanes = 1 x 64>, rows = 32, k_subgroups = 7, step_rows = 4, "
-        "step_k = 2048",
-        "atom = <scaled_mfma, lanes = 16 x 4>, vectors = 16, rows = 32, k_subgroups = 8, "
-        "step_rows = 32, step_k = 256",
-        "atom = <scaled_mfma, lanes = 16 x 4>, vectors = 16, rows = 256, row_subgroups = 8, "
-        "step_rows = 32, step_k = 256, epilogue_in_registers = true, share_vectors = true",
-    ],
-    ids=["stationary", "along K", "shared vectors"],
-)
-def test_loads_to_shared_memory_stay_in_flight(schedule):
-    schedule += ", prefetch = 3, prefetch_to_shared = true"
-    counts = count(amd_counts.layer_source(8192, 14336, "MXFP4", "FP4", schedule))
+@pytest.mark.parametrize("name", amd_counts.RINGS)
+def test_loads_to_shared_memory_stay_in_flight(name):
+    counts = count(amd_counts.ring_source(name))
     assert " lds" in counts.launches[0].assembly
     assert counts.drains() == 0
     assert counts.kib_in_flight() >= 24

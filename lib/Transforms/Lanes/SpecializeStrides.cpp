@@ -137,7 +137,8 @@ static void setRowStride(KernelOp kernel, Buffer buffer) {
 
 /// With a dynamic stride, each row in flight needs a pointer of its own.
 static void assumeAdjacentRows(ArrayRef<KernelOp> kernels,
-                               ArrayRef<OperandRead> operands) {
+                               ArrayRef<OperandRead> operands,
+                               const Chip &chip) {
   KernelOp first = kernels.front();
   ImplicitLocOpBuilder b(first.getLoc(), first);
   SetVector<std::pair<KernelOp, Buffer>> buffers;
@@ -146,9 +147,10 @@ static void assumeAdjacentRows(ArrayRef<KernelOp> kernels,
     Buffer buffer = operand.buffer;
     MemRefType type = buffer.getType();
     auto kernel = operand.read->getParentOfType<KernelOp>();
-    // A kernel for many vectors needs no such copy. Its rings take few
-    // registers for pointers, compared with its sums.
-    if (!kernel.getSchedule() || kernel.getSchedule()->getShareVectors())
+    // A kernel for many vectors needs no such copy, unless its loads do. Its
+    // rings take few registers for pointers, compared with its sums.
+    if (!kernel.getSchedule() || (kernel.getSchedule()->getShareVectors() &&
+                                  !chip.has(Chip::LoadToSharedNeedsStrides)))
       continue;
     // A lane that copies vectors into shared memory takes several of them, so
     // their stride matters too.
@@ -189,7 +191,7 @@ static LogicalResult specialize(ArrayRef<KernelOp> kernels, const Chip &chip) {
         operands.push_back(operand);
   }
   assumeAlignedRows(kernels, operands, chip);
-  assumeAdjacentRows(kernels, operands);
+  assumeAdjacentRows(kernels, operands, chip);
   return success();
 }
 
