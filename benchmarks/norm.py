@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -44,7 +45,9 @@ class Products:
         def time_with(has_norm: bool) -> float:
             return time_us(lambda index: self.run(copies[index], has_norm), len(copies))
 
-        return [time_with(False), time_with(True)]
+        # The first round is slow, as it follows the freeing of the check's memory.
+        rounds = [(time_with(False), time_with(True)) for _ in range(3)]
+        return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 def main() -> None:
