@@ -311,40 +311,45 @@ class AMDKernel(Kernel):
 
     @functools.cached_property
     def needed(self):
-        """For each block, the registers that EXEC may yet be restored from."""
-        needed, previous = [{"exec"} for _ in self.blocks], None
+        """Around each instruction of each block, the registers that EXEC may be restored from."""
+        needed, previous = [[{"exec"}] for _ in self.blocks], None
         while needed != previous:
             previous = list(needed)
             for index in reversed(range(len(self.blocks))):
-                live = {"exec"}.union(*(needed[s] for s in self.successors[index]))
+                sets = [{"exec"}.union(*(needed[s][0] for s in self.successors[index]))]
                 for _, name, results, sources, _ in reversed(self.blocks[index]):
-                    written = {r for result in results for r in registers(result)}
+                    live, written = sets[-1], {r for result in results for r in registers(result)}
                     if not live.isdisjoint(written):
-                        live -= written - {"exec"}
+                        live = live - (written - {"exec"})
                         if self.MASK_OP.match(name) and "s_and_saveexec" not in name:
                             live |= {r for source in sources for r in registers(source)[:1]}
-                needed[index] = live
+                    sets.append(live)
+                needed[index] = sets[::-1]
         return needed
 
     def find_divergent(self, varying):
+        def keep(state, live):
+            return frozenset(item for item in state.items() if item[0] in live)
+
         seen, pending = set(), [(0, frozenset({("exec", 3)}))]
         while pending:
             if (entry := pending.pop()) in seen:
                 continue
             seen.add(entry)
-            index, states = entry[0], [dict(entry[1])]
-            block = self.blocks[index]
-            for instruction, operands in zip(block, varying[index], strict=True):
-                states = [new for old in states for new in self.step(instruction, old, operands)]
-            for state in states:
+            index, states = entry[0], {entry[1]}
+            block, needed = self.blocks[index], self.needed[index][1:]
+            for instruction, operands, live in zip(block, varying[index], needed, strict=True):
+                states = {
+                    keep(new, live)
+                    for old in states
+                    for new in self.step(instruction, dict(old), operands)
+                }
+            for state in map(dict, states):
                 successors = self.successors[index]
                 # A branch on an empty EXEC cannot take an active lane along.
                 if block and state["exec"] and block[-1].name.startswith("s_cbranch_exec"):
                     successors = [successors[block[-1].name == "s_cbranch_execz"]]
-                pending += [
-                    (s, frozenset(item for item in state.items() if item[0] in self.needed[s]))
-                    for s in successors
-                ]
+                pending += [(s, keep(state, self.needed[s][0])) for s in successors]
         return {index for index, state in seen if dict(state)["exec"] in (1, 2)}
 
 

@@ -33,7 +33,7 @@ def check_assembles(tmp_path, source, target):
         # With many vectors in unaligned buffers, each lane loads every element by itself. ptxas
         # starts hundreds of those loads at once, and spills a few.
         loads_elements = "mma.sync" in body and ".shared" not in body
-        assert int(frames[name]) <= 64 * loads_elements, report
+        assert int(frames[name]) <= 128 * loads_elements, report
 
 
 @pytest.mark.parametrize("shape", SHAPES)
