@@ -6,6 +6,7 @@
 
 #include "GPUDevice.h"
 
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -25,8 +26,8 @@ struct CUDAProgram : LoadedProgram {
   Handle library;
   std::vector<void *> kernels;
   std::mutex mutex;
-  /// The kernels and devices for which `allowSharedMemory` has run.
-  std::set<std::pair<void *, int>> allowed;
+  /// The most workgroups that each kernel has had on each device.
+  std::map<std::pair<void *, int>, int64_t> largestLaunches;
   /// The contexts that have the constants.
   std::set<unsigned long long> filled;
 };
@@ -117,22 +118,52 @@ private:
     return result;
   }
 
-  /// The driver refuses a launch above 48 KiB unless it was told beforehand.
-  int allowSharedMemory(void *kernel, const Launch &launch) {
+  /// Shared memory comes out of the L1 cache, where scales wait for their
+  /// steps. The driver would carve out enough for all the workgroups that could
+  /// be resident, even if the launch has far fewer. An overlapped kernel needs
+  /// that room for the next one.
+  int limitCarveout(void *kernel, const Launch &launch) {
+    int bytes = 0, registers = 0;
+    for (auto [value, attribute] : {std::pair(&bytes, cudaStaticSharedBytes),
+                                    std::pair(&registers, cudaThreadRegisters)})
+      if (int result =
+              cuda.cuKernelGetAttribute(value, attribute, kernel, handle))
+        return result;
+    constexpr int64_t driverBytes = 1024;
+    int64_t load = (launch.workgroups - 1) / getMultiprocessors() + 1,
+            needed = load * (bytes + launch.sharedBytes + driverBytes),
+            percent = (100 * needed - 1) /
+                          getAttribute(cudaMultiprocessorSharedBytes) +
+                      1;
+    bool isOneWave =
+        percent < 100 && load * launch.threads * registers <=
+                             getAttribute(cudaMultiprocessorRegisters);
+    constexpr int driversChoice = -1;
+    return cuda.cuKernelSetAttribute(
+        cudaSharedCarveout,
+        isOneWave ? static_cast<int>(percent) : driversChoice, kernel, handle);
+  }
+
+  /// Sets the kernel's attributes for its largest launch so far.
+  int configure(void *kernel, const Launch &launch) {
     auto &program = *static_cast<CUDAProgram *>(launch.program.loaded.load());
     std::scoped_lock lock(program.mutex);
-    if (program.allowed.count({kernel, handle}))
+    int64_t &largest = program.largestLaunches[{kernel, handle}];
+    if (launch.workgroups <= largest)
       return 0;
-    int result = cuda.cuKernelSetAttribute(cudaMaxDynamicSharedBytes,
-                                           static_cast<int>(launch.sharedBytes),
-                                           kernel, handle);
+    int result = launch.overlapped ? 0 : limitCarveout(kernel, launch);
+    // The driver refuses a launch above 48 KiB unless it was told beforehand.
+    if (result == 0 && launch.sharedBytes != 0 && largest == 0)
+      result = cuda.cuKernelSetAttribute(cudaMaxDynamicSharedBytes,
+                                         static_cast<int>(launch.sharedBytes),
+                                         kernel, handle);
     if (result == 0)
-      program.allowed.emplace(kernel, handle);
+      largest = launch.workgroups;
     return result;
   }
 
   int launchKernel(void *kernel, const Launch &launch, void *stream) override {
-    if (int result = launch.sharedBytes ? allowSharedMemory(kernel, launch) : 0)
+    if (int result = configure(kernel, launch))
       return result;
     if (!launch.overlapped)
       return GPUDevice::launchKernel(kernel, launch, stream);

@@ -65,6 +65,7 @@
   X(cuThreadExchangeStreamCaptureMode, int *)                                  \
   X(cuMemcpyAsync, void *, const void *, size_t, void *)                       \
   X(cuLibraryUnload, void *)                                                   \
+  X(cuKernelGetAttribute, int *, int, void *, int)                             \
   X(cuKernelSetAttribute, int, int, void *, int)                               \
   X(cuLaunchKernelEx, const CUDALaunchConfig *, void *, void **, void **)      \
   X(cuDeviceGetDefaultMemPool, void **, int)                                   \
@@ -101,7 +102,12 @@ struct DeviceAttributes {
   int multiprocessors, majorVersion, minorVersion;
 };
 
+inline constexpr int cudaStaticSharedBytes = 1;
+inline constexpr int cudaThreadRegisters = 4;
 inline constexpr int cudaMaxDynamicSharedBytes = 8;
+inline constexpr int cudaSharedCarveout = 9;
+inline constexpr int cudaMultiprocessorSharedBytes = 81;
+inline constexpr int cudaMultiprocessorRegisters = 82;
 inline constexpr int cudaPoolReleaseThreshold = 4;
 inline constexpr DeviceAttributes cudaAttributes = {16, 75, 76};
 inline constexpr DeviceAttributes hipAttributes = {63, 23, 61};

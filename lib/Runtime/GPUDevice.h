@@ -91,12 +91,13 @@ protected:
 
   virtual int64_t getMaxWorkgroups(int64_t threads) const = 0;
 
+  int getAttribute(int attribute) const;
+
   int handle;
 
 private:
   template <typename BodyFn>
   fp4_status onDevice(BodyFn body);
-  int getAttribute(int attribute) const;
   fp4_status measureGraph(const Work &work, double &seconds);
 
   const GPUDriver &driver;

@@ -53,6 +53,14 @@ static_assert(cudaAttributes.minorVersion ==
               CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(errorOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(errorNotSupported == CUDA_ERROR_NOT_SUPPORTED);
+static_assert(cudaStaticSharedBytes == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+static_assert(cudaSharedCarveout ==
+              CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
+static_assert(cudaMultiprocessorSharedBytes ==
+              CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+static_assert(cudaThreadRegisters == CU_FUNC_ATTRIBUTE_NUM_REGS);
+static_assert(cudaMultiprocessorRegisters ==
+              CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR);
 static_assert(cudaMaxDynamicSharedBytes ==
               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(cudaPoolReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
