@@ -161,7 +161,9 @@ void Neighbours::addLaneShapes() {
   AtomAttr atom = start.atom;
   int64_t lanes = atom.getSubgroupSize();
   for (int64_t rowLanes : {atom.getRowLanes() * 2, atom.getRowLanes() / 2}) {
-    if (start.getAtomInfo().instruction || rowLanes < 1 || rowLanes > lanes)
+    if (usesTiles(start) || rowLanes < 1 ||
+        rowLanes >
+            (start.getAtomInfo().instruction ? maxDiagonalRowLanes : lanes))
       continue;
     Schedule s = start;
     s.atom = AtomAttr::get(atom.getContext(), atom.getKind(), rowLanes,
@@ -174,9 +176,9 @@ void Neighbours::addLaneShapes() {
 
 void Neighbours::addFlags() {
   using S = Schedule;
-  for (bool S::*flag :
-       {&S::stageVector, &S::prefetchToShared, &S::cacheMatrix,
-        &S::epilogueInRegisters, &S::shareVectors, &S::groupExperts}) {
+  for (bool S::*flag : {&S::stageVector, &S::prefetchToShared, &S::cacheMatrix,
+                        &S::epilogueInRegisters, &S::shareVectors,
+                        &S::groupExperts, &S::convertVectors}) {
     Schedule s = start;
     s.*flag = !(s.*flag);
     // A lane that runs an epilogue needs its whole sum.
@@ -199,6 +201,7 @@ void Neighbours::addAtoms() {
         getAtom(start.atom.getContext(), info.kind, chip.getSubgroupSize()));
     Schedule s = start;
     s.atom = least.atom;
+    s.convertVectors = false;
     // A tile of another shape starts again from its smallest step.
     if (least.stepK != Schedule(start.atom).stepK) {
       s.vectors = least.vectors;

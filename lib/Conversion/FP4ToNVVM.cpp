@@ -323,6 +323,13 @@ static LogicalResult lowerAwaitInputs(AwaitInputsOp op,
   return success();
 }
 
+static LogicalResult lowerStartNextKernel(StartNextKernelOp op,
+                                          PatternRewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<NVVM::GriddepcontrolOp>(
+      op, NVVM::GridDepActionKind::launch_dependents);
+  return success();
+}
+
 namespace {
 struct ConvertFP4ToNVVMPass
     : fp4::impl::ConvertFP4ToNVVMPassBase<ConvertFP4ToNVVMPass> {
@@ -344,7 +351,7 @@ struct ConvertFP4ToNVVMPass
         .add(lowerSyncSubgroup)
         .add(lowerAnyLane);
     if (chip->has(Chip::OverlapLaunches))
-      patterns.add(lowerAwaitInputs);
+      patterns.add(lowerAwaitInputs).add(lowerStartNextKernel);
     if (chip->has(Instruction::ScaledMMA))
       patterns.add(lowerScaledMMA);
     if (chip->has(Instruction::WGMMA))

@@ -107,8 +107,33 @@ static LogicalResult lowerInitStages(InitStagesOp op,
                            kind == Barriers::Full ? 1 : op.getSharers()),
                  isElected},
                 TypeRange(), /*hasEffects=*/true);
-  // Bulk copies reach the barriers by another path than these stores.
-  NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async, /*space=*/nullptr);
+  FenceStoresOp::create(b);
+  rewriter.eraseOp(op);
+  return success();
+}
+
+/// A fence for all kinds of memory would take a round trip to L2.
+static LogicalResult lowerFenceStores(FenceStoresOp op,
+                                      PatternRewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<NVVM::FenceProxyOp>(
+      op, NVVM::ProxyKind::async_shared,
+      NVVM::SharedSpaceAttr::get(op.getContext(),
+                                 NVVM::SharedSpace::shared_cta));
+  return success();
+}
+
+static LogicalResult lowerStoreToStage(StoreToStageOp op,
+                                       PatternRewriter &rewriter) {
+  BitBuilder b(op.getLoc(), rewriter);
+  Value words = b.reinterpret(op.getPairs(), b.getI32Type());
+  SmallVector<Value> pairs =
+      llvm::map_to_vector(llvm::seq<int64_t>(4),
+                          [&](int64_t pair) { return b.extract(words, pair); });
+  NVVM::StMatrixOp::create(
+      b, getAddress(b, op.getLoc(), op.getBuffer(), op.getIndices()), pairs,
+      NVVM::MMALayout::row,
+      NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+      NVVM::LdStMatrixEltType::B16);
   rewriter.eraseOp(op);
   return success();
 }
@@ -304,6 +329,8 @@ static LogicalResult lowerStartMultiply(StartMultiplyOp op,
 
 void fp4::populateWarpgroupPatterns(RewritePatternSet &patterns) {
   patterns.add(lowerInitStages)
+      .add(lowerFenceStores)
+      .add(lowerStoreToStage)
       .add(lowerAcquireStage)
       .add(lowerReleaseStage)
       .add(lowerCopyToStage)

@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// From the PTX manual's sections on mbarrier, cp.async.bulk and wgmma. A
-// product is computed as it is issued, so two other checks stand for its
-// latency. Its reads of shared memory last until the wait that covers them, and
-// its registers are followed through the kernel's code.
+// From the PTX manual's sections on mbarrier, cp.async.bulk, stmatrix and
+// wgmma. A product is computed as it is issued, so two other checks stand for
+// its latency. Its reads of shared memory last until the wait that covers them,
+// and its registers are followed through the kernel's code.
 //
 //===----------------------------------------------------------------------===//
 
@@ -152,6 +152,23 @@ static void copyBulk(Thread &thread) {
   completePhase(*barrier);
 }
 
+/// Lane 8m + r gives the address of row r of matrix m. Register m of lane l
+/// holds elements 2 (l % 4) and the next in row l / 4 of that matrix.
+static void storeMatrices(Model::Threads lanes) {
+  for (Thread &thread : lanes)
+    for (size_t matrix = 0; matrix < 4; ++matrix) {
+      auto row = lanes[8 * matrix + thread.lane / 4].get<uintptr_t>(0);
+      auto pair = thread.get<uint32_t>(1 + matrix);
+      size_t column = thread.lane % 4;
+      thread.store(row + sizeof(pair) * column, &pair, sizeof(pair),
+                   column == 0 ? 16 : sizeof(pair));
+    }
+}
+
+static void fenceStores(Thread &thread) {
+  thread.workgroup->getMemory().fenceStores(static_cast<int>(thread.id));
+}
+
 //===----------------------------------------------------------------------===//
 // wgmma
 //===----------------------------------------------------------------------===//
@@ -281,7 +298,9 @@ std::optional<Model> mlir::fp4::simulator::findHopperModel(StringRef name) {
   static const llvm::StringMap<Model> models = {
       {"@$2 mbarrier.init.shared::cta.b64 [$0], $1;",
        Model::perThread(initBarrier)},
-      {"llvm.nvvm.fence.proxy.async", Model::perThread([](Thread &) {})},
+      {"llvm.nvvm.fence.proxy.async.shared_cta", Model::perThread(fenceStores)},
+      {"llvm.nvvm.stmatrix.sync.aligned.m8n8.x4.b16.p3",
+       Model::perSubgroup(storeMatrices)},
       {"@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
        Model::perThread([](Thread &thread) {
          if (thread.get<bool>(1))

@@ -128,13 +128,15 @@ std::string Memory::startAsyncRead(const Access &access, size_t &ticket) {
     history[index].resize(global.bytes);
     for (const SharedByte &byte :
          llvm::ArrayRef(history[index])
-             .slice(access.address - global.address, access.bytes))
-      if (byte.write.time < workgroupStart ||
-          byte.write.thread != Touch::copyEngine ||
-          !precedes(byte.write, access))
-        return "the matrix unit reads shared memory that no awaited bulk copy "
-               "has "
-               "written; a wait may be missing";
+             .slice(access.address - global.address, access.bytes)) {
+      if (byte.write.time < workgroupStart || !precedes(byte.write, access))
+        return "the matrix unit reads shared memory that no awaited copy or "
+               "store has written; a wait may be missing";
+      if (byte.write.thread != Touch::copyEngine &&
+          byte.write.time >= storeFences.lookup(byte.write.thread))
+        return "the matrix unit reads a store that has no fence.proxy.async "
+               "after it";
+    }
     return {};
   }
   return describeStray(access);

@@ -56,6 +56,8 @@ public:
   Clock getClock(int thread, int subgroup) const;
   void learn(int thread, const Clock &clock) { merge(clocks[thread], clock); }
 
+  /// Lets the matrix unit see what `thread` has stored so far.
+  void fenceStores(int thread) { storeFences[thread] = ++now; }
   /// A read by the matrix unit, which lasts until `endAsyncRead`.
   std::string startAsyncRead(const Access &access, size_t &ticket);
   void endAsyncRead(size_t ticket) { asyncReads[ticket].end = now; }
@@ -97,7 +99,7 @@ private:
   llvm::ArrayRef<Global> globals;
   std::vector<std::vector<SharedByte>> history;
   std::vector<Clock> clocks;
-  Clock subgroupBarriers;
+  Clock subgroupBarriers, storeFences;
   /// By ticket, until their bytes are overwritten.
   llvm::DenseMap<size_t, AsyncRead> asyncReads;
   size_t tickets = 0;

@@ -55,6 +55,15 @@ module attributes {fp4.target = "sm_90a"} {
       return
     }
 
+    // CHECK-LABEL: @store
+    // CHECK: nvvm.stmatrix {{.*}} : !llvm.ptr<3>, i32, i32, i32, i32
+    // CHECK-NEXT: nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>
+    func.func @store(%pairs: vector<8xbf16>, %stages: !stages, %i: index) {
+      fp4.store_to_stage %pairs into %stages[%i, %i, %i, %i, %i] : vector<8xbf16>, !stages
+      fp4.fence_stores
+      return
+    }
+
     // The first warp waits until the stage is free, and one of its lanes copies two tiles.
     // CHECK-LABEL: @copy
     // CHECK: %[[FIRST_WARP:.*]] = nvvm.vote.sync any

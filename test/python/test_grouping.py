@@ -21,7 +21,8 @@ SCHEDULES = {
     ],
     "sm_90a": [
         "<wgmma, lanes = 8 x 4>, vectors = 24, rows = 64, row_subgroups = 4, step_rows = 16, "
-        f"step_k = 128, prefetch = 2, {OWNED}"
+        f"step_k = 128, prefetch = 2, convert_vectors = {converts}, {OWNED}"
+        for converts in ("false", "true")
     ],
     "gfx": [
         "<mfma, lanes = 16 x 4>, vectors = 16, rows = 16, step_rows = 16, step_k = 128, "

@@ -83,6 +83,15 @@ def test_dots(device, rng, atom, format, name):
     check_schedule(device, rng, dot_schedule(device, atom, name), format)
 
 
+@pytest.mark.parametrize("row_lanes", [1, 2, 4])
+@pytest.mark.parametrize(("format", "kind"), [("nvfp4", "bf16"), ("mxfp4", "f16")])
+@pytest.mark.parametrize("simulate", [False, True], ids=["sm_90a", "simulated sm_90a"])
+def test_the_diagonal_holds_several_rows(simulate, rng, format, kind, row_lanes):
+    schedule = f"atom = <mma_dot, lanes = {row_lanes} x {32 // row_lanes}>, rows = 48, "
+    schedule += f"k_subgroups = 3, step_rows = {6 * row_lanes}, step_k = {1024 // row_lanes}"
+    check_schedule(Device("sm_90a", simulate), rng, schedule, format, kind)
+
+
 @pytest.mark.parametrize("name", TILE_SCHEDULES)
 @pytest.mark.parametrize(("format", "kind"), [("nvfp4", "bf16"), ("mxfp4", "fp4")])
 def test_matrix_units(device, rng, format, kind, name):
@@ -93,9 +102,9 @@ def test_matrix_units(device, rng, format, kind, name):
     check_schedule(device, rng, f"atom = <{atom}>, {TILE_SCHEDULES[name]}", format, kind)
 
 
-def check_many_vectors(device, rng, atom, name, format, kind):
+def check_many_vectors(device, rng, atom, name, format, kind, flags=""):
     matrix, vectors = (150, 1184), (70, 1184)
-    schedule = f"atom = <{atom}>, {OWNED_SCHEDULES[name]}, epilogue_in_registers = true"
+    schedule = f"atom = <{atom}>, {OWNED_SCHEDULES[name]}, epilogue_in_registers = true{flags}"
     function = device.compile(product_source(matrix, vectors, format, kind, schedule))
     check_function(function, rng, matrix, vectors, format, kind)
 
@@ -114,9 +123,20 @@ def test_many_vectors(device, rng, format, kind, name):
 @pytest.mark.parametrize("kind", ["bf16", "f16", "fp4"])
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("simulate", [False, True], ids=["sm_90a", "simulated sm_90a"])
-def test_warpgroups(simulate, rng, format, kind, name):
+@pytest.mark.parametrize("flags", ["", ", convert_vectors = true"], ids=["image", "converted"])
+def test_warpgroups(simulate, rng, format, kind, name, flags):
     device = Device("sm_90a", simulate)
-    check_many_vectors(device, rng, "wgmma, lanes = 8 x 4", name, format, kind)
+    check_many_vectors(device, rng, "wgmma, lanes = 8 x 4", name, format, kind, flags)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 8, 9, 13])
+@pytest.mark.parametrize("kind", ["bf16", "fp4"])
+@pytest.mark.parametrize("simulate", [False, True], ids=["sm_90a", "simulated sm_90a"])
+def test_a_ring_holds_only_the_vectors_that_exist(simulate, rng, kind, count):
+    shapes = (40, 1344), (count, 1344)
+    schedule = f"atom = <mma, lanes = 8 x 4>, {TILE_SCHEDULES['through shared']}"
+    function = Device("sm_90a", simulate).compile(product_source(*shapes, "nvfp4", kind, schedule))
+    check_function(function, rng, *shapes, "nvfp4", kind)
 
 
 def test_more_shared_memory_than_a_kernel_can_declare(device, rng):

@@ -149,7 +149,7 @@ def skip_last_wait(ir):
 
 
 def without(op):
-    return lambda ir: re.sub(rf"{op} .*", "", ir)
+    return lambda ir: re.sub(rf"{op}\b.*", "", ir)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def without(op):
         (skip_last_wait, "touched before a wgmma.wait_group"),
         (lambda ir: ir.replace("multiplies pending 0", "multiplies pending 1"), "in flight"),
         (lambda ir: ir.replace("multiplies pending 1", "multiplies pending 7"), "may overtake"),
-        (without("fp4.acquire_stage"), "no awaited bulk copy"),
+        (without("fp4.acquire_stage"), "no awaited copy"),
         (without("fp4.release_stage"), "never completes"),
         (without("fp4.init_stages"), "nothing has written|initialized mbarrier"),
     ],
@@ -167,6 +167,20 @@ def without(op):
 def test_faults_of_warpgroups(rng, edit, message):
     with pytest.raises((RuntimeError, fp4.CompileError), match=message):
         run_edited(rng, "sm_90a", edit, shapes=((128, 1024), (16, 1024)), schedule=WARPGROUPS)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (without("fp4.fence_stores"), "no fence.proxy.async"),
+        (lambda ir: re.sub(r"(fence_stores\s+)gpu.barrier", r"\1", ir), "no awaited copy or store"),
+        (lambda ir: ir.replace("multiplies pending 1", "multiplies pending 7"), "may overtake"),
+    ],
+)
+def test_faults_of_converted_vectors(rng, edit, message):
+    schedule = f"{WARPGROUPS}, convert_vectors = true"
+    with pytest.raises(RuntimeError, match=message):
+        run_edited(rng, "sm_90a", edit, shapes=((128, 1024), (16, 1024)), schedule=schedule)
 
 
 def test_divergent_barrier(rng, target):

@@ -60,15 +60,17 @@ static constexpr AtomLayout withSharedScales(AtomLayout layout, int64_t run) {
   return layout;
 }
 
-// Each group of four lanes passes its own part of K as one row and one column
-// of `mma`. Partial sum p is on the diagonal, in lane 4p + p / 2.
-static constexpr AtomLayout diagonalLayout = {
-    /*rows=*/{{}, 2},
-    /*vectors=*/{},
-    /*k=*/{{32, 1}, 32},
-    /*sumVectors=*/{},
-    /*sumRows=*/{{}, 2},
-    /*partials=*/{{4, 9}, {2, 4}, 1}};
+/// Each group of four lanes passes its own part of K as one row and one column
+/// of `mma`. Sum p is on the diagonal, in lane 4p + p / 2. The high bits of p
+/// say which of the `rowLanes` it belongs to.
+static constexpr AtomLayout getDiagonalLayout(int64_t rowLanes) {
+  return {/*rows=*/{{rowLanes, 32 / rowLanes}, 2},
+          /*vectors=*/{},
+          /*k=*/{{32 / rowLanes, 1}, 32},
+          /*sumVectors=*/{},
+          /*sumRows=*/{{rowLanes, 36 / rowLanes}, 2},
+          /*partials=*/{{4 / rowLanes, 9}, {2, 4}, 1}};
+}
 
 static constexpr AtomLayout panelLayout = {
     /*rows=*/{{}, 32}, /*vectors=*/{},       /*k=*/{{}, 128},
@@ -82,7 +84,7 @@ static constexpr AtomInfo atoms[] = {
     {AtomKind::FloatDot, anyVector, std::nullopt, getDotLayout(32, 4)},
     {AtomKind::SimdDot, anyVector, std::nullopt, getDotLayout(128, 16)},
     {AtomKind::MMA, narrowVector, mma, mmaLayout},
-    {AtomKind::MMADot, narrowVector, mma, diagonalLayout},
+    {AtomKind::MMADot, narrowVector, mma, getDiagonalLayout(1)},
     {AtomKind::MFMA, narrowVector, InstructionInfo{Instruction::MFMA, 4, 4, 4},
      mfmaLayout},
     {AtomKind::ScaledMFMA, mxfp4Vector,
@@ -136,6 +138,13 @@ LogicalResult AtomAttr::verify(function_ref<InFlightDiagnostic()> emitError,
     if (lanes < 1 || lanes > 64 || !llvm::isPowerOf2_64(lanes))
       return emitError() << "expected a power of two of lanes, at most 64, "
                          << "found " << lanes;
+  if (kind == AtomKind::MMADot) {
+    if (rowLanes <= maxDiagonalRowLanes && rowLanes * kLanes == 32)
+      return success();
+    return emitError()
+           << "expected lanes = 1 x 32, 2 x 16 or 4 x 8 for mma_dot, found "
+           << rowLanes << " x " << kLanes;
+  }
   const AtomInfo &info = describe(kind);
   int64_t rows = info.layout.rows.getLanes(), k = info.layout.k.getLanes();
   if ((!info.instruction && !info.usesPanels) ||
@@ -147,6 +156,8 @@ LogicalResult AtomAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 AtomLayout AtomAttr::getLayout() const {
+  if (getKind() == AtomKind::MMADot)
+    return getDiagonalLayout(getRowLanes());
   const AtomInfo &info = describe(getKind());
   AtomLayout layout = info.layout;
   if (info.instruction)

@@ -58,6 +58,9 @@ struct AtomInfo {
   bool usesPanels = false;
 };
 
+/// `mma_dot` has eight sums on its diagonal, and at least two for each row.
+inline constexpr int64_t maxDiagonalRowLanes = 4;
+
 ArrayRef<AtomInfo> getAtoms();
 const AtomInfo &describe(AtomKind kind);
 InstructionInfo describe(Instruction instruction);

@@ -61,6 +61,12 @@ struct Formats {
   int64_t getVectorPieces() const {
     return matrix == Format::MXFP4 && vector == Format::F16 ? 2 : 1;
   }
+  /// The elements of the vectors' image. A code times its scale is exact in
+  /// bf16.
+  FloatType getImageType(Builder &b) const {
+    return vector == Format::F16 && getVectorPieces() == 1 ? b.getF16Type()
+                                                           : b.getBF16Type();
+  }
 
   Format matrix, vector;
 };

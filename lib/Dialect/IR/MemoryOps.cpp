@@ -47,13 +47,60 @@ LogicalResult CopyToStageOp::verify() {
   return verifyIndices(*this);
 }
 
+LogicalResult ConvertToStageOp::verify() {
+  VectorType vector = getVector().getType();
+  MemRefType stages = getStages().getType();
+  Type element = vector.getElementType();
+  bool isScaled = isa<Float4E2M1FNType>(element);
+  if (isScaled != static_cast<bool>(getScales()))
+    return emitOpError("expected scales exactly for FP4 vectors, found ")
+           << (isScaled ? "none" : "some");
+  constexpr int64_t chunk = 32;
+  if (isScaled) {
+    VectorType scales = getScales().getType();
+    std::array<int64_t, 3> shape = {vector.getDimSize(0), vector.getDimSize(1),
+                                    chunk /
+                                        getBlockSize(scales.getElementType())};
+    if (scales.getShape() != ArrayRef(shape))
+      return emitOpError("expected scales of ")
+             << VectorType::get(shape, scales.getElementType()) << ", found "
+             << scales;
+  }
+
+  bool isSplit = element.isF16() && stages.getElementType().isBF16();
+  constexpr int64_t tileElements =
+      PrepareVectorsOp::tileK * PrepareVectorsOp::tileVectors;
+  if (!stages.hasStaticShape() || stages.getNumElements() == 0 ||
+      stages.getDimSize(3) != 1 + isSplit ||
+      stages.getDimSize(4) % tileElements != 0 ||
+      (!element.isF16() && !stages.getElementType().isBF16()))
+    return emitOpError("expected static stages with whole tiles of ")
+           << (element.isF16() ? "one f16 piece or two bf16 ones"
+                               : "one bf16 piece")
+           << ", found " << stages;
+  int64_t sharers = getSharersAttr().getInt();
+  if (vector.getDimSize(2) != chunk ||
+      stages.getDimSize(2) % vector.getDimSize(1) != 0 ||
+      sharers % getKSubgroups() != 0 ||
+      vector.getDimSize(0) !=
+          llvm::divideCeilSigned(stages.getDimSize(4) / tileElements,
+                                 sharers / getKSubgroups()))
+    return emitOpError("expected a fragment with which ")
+           << sharers << " subgroups just fill a stage of " << stages
+           << ", found " << vector;
+  return success();
+}
+
+LogicalResult StoreToStageOp::verify() { return verifyIndices(*this); }
+
 LogicalResult FillStageOp::verify() {
   auto stages = cast<MemRefType>(getStages().getType());
   bool isRing = stages.getElementType().isInteger(8);
-  if (!stages.hasStaticShape() || isRing == static_cast<bool>(getBarriers()) ||
+  if (!stages.hasStaticShape() || isRing == static_cast<bool>(getStep()) ||
+      (isRing && getBarriers()) ||
       (isRing && !llvm::is_contained({4, 8, 16}, getPieceBytes())))
     return emitOpError("expected a static ring of 4, 8 or 16 bytes a piece, or "
-                       "the stages of an image with barriers; found ")
+                       "the stages of an image with a step; found ")
            << stages;
   return success();
 }

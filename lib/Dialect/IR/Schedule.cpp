@@ -22,7 +22,8 @@ Schedule::Schedule(ScheduleAttr attribute)
       vectorSubgroups(attribute.getVectorSubgroups()),
       epilogueInRegisters(attribute.getEpilogueInRegisters()),
       shareVectors(attribute.getShareVectors()),
-      groupExperts(attribute.getGroupExperts()) {}
+      groupExperts(attribute.getGroupExperts()),
+      convertVectors(attribute.getConvertVectors()) {}
 
 Schedule::Schedule(AtomAttr atom) : atom(atom) {
   AtomLayout layout = atom.getLayout();
@@ -36,11 +37,11 @@ Schedule::Schedule(AtomAttr atom) : atom(atom) {
 }
 
 ScheduleAttr Schedule::toAttribute() const {
-  return ScheduleAttr::get(atom.getContext(), atom, vectors, rows, rowSubgroups,
-                           kSubgroups, stepRows, stepK, prefetch, resident,
-                           splitK, atomic, grid, wave, stageVector,
-                           prefetchToShared, cacheMatrix, vectorSubgroups,
-                           epilogueInRegisters, shareVectors, groupExperts);
+  return ScheduleAttr::get(
+      atom.getContext(), atom, vectors, rows, rowSubgroups, kSubgroups,
+      stepRows, stepK, prefetch, resident, splitK, atomic, grid, wave,
+      stageVector, prefetchToShared, cacheMatrix, vectorSubgroups,
+      epilogueInRegisters, shareVectors, groupExperts, convertVectors);
 }
 
 int64_t Schedule::getSumsPerLane() const {
@@ -82,6 +83,9 @@ static LogicalResult verifyCombination(ErrorFn emitError, const Schedule &s) {
   if (failed(require(s.shareVectors || !info.readsSharedMemory(),
                      "share_vectors = true", "the " + atom + " atom",
                      "false")) ||
+      failed(require(!s.convertVectors || info.readsSharedMemory(),
+                     "an atom that reads shared memory", "convert_vectors",
+                     atom)) ||
       failed(require(s.epilogueInRegisters || !s.shareVectors,
                      "epilogue_in_registers = true", "share_vectors",
                      "false")) ||
@@ -202,15 +206,16 @@ LogicalResult ScheduleAttr::verify(
     int64_t prefetch, int64_t resident, int64_t splitK, bool atomic,
     int64_t grid, int64_t wave, bool stageVector, bool prefetchToShared,
     bool cacheMatrix, int64_t vectorSubgroups, bool epilogueInRegisters,
-    bool shareVectors, bool groupExperts) {
+    bool shareVectors, bool groupExperts, bool convertVectors) {
   Schedule s;
   std::tie(s.atom, s.vectors, s.rows, s.rowSubgroups, s.kSubgroups, s.stepRows,
            s.stepK, s.prefetch, s.resident, s.splitK, s.atomic, s.grid, s.wave,
            s.stageVector, s.prefetchToShared, s.cacheMatrix, s.vectorSubgroups,
-           s.epilogueInRegisters, s.shareVectors, s.groupExperts) =
+           s.epilogueInRegisters, s.shareVectors, s.groupExperts,
+           s.convertVectors) =
       std::tie(atom, vectors, rows, rowSubgroups, kSubgroups, stepRows, stepK,
                prefetch, resident, splitK, atomic, grid, wave, stageVector,
                prefetchToShared, cacheMatrix, vectorSubgroups,
-               epilogueInRegisters, shareVectors, groupExperts);
+               epilogueInRegisters, shareVectors, groupExperts, convertVectors);
   return s.verify(emitError);
 }

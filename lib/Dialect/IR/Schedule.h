@@ -34,6 +34,10 @@ struct Schedule {
   }
   int64_t getThreads() const { return getSubgroups() * atom.getSubgroupSize(); }
   int64_t getSubgroupVectors() const { return vectors / vectorSubgroups; }
+  /// Whether a kernel before writes the vectors' image to a workspace.
+  bool hasImage() const {
+    return getAtomInfo().readsSharedMemory() && !convertVectors;
+  }
   /// The f32 registers in which a lane adds up one product.
   int64_t getSumsPerLane() const;
 
@@ -45,6 +49,7 @@ struct Schedule {
   bool stageVector = false, prefetchToShared = false, cacheMatrix = false;
   int64_t vectorSubgroups = 1;
   bool epilogueInRegisters = false, shareVectors = false, groupExperts = false;
+  bool convertVectors = false;
 };
 
 } // namespace mlir::fp4

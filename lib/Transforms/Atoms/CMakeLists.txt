@@ -1,4 +1,5 @@
 fp4_add_library(FP4Atoms
+  ConvertVectors.cpp
   DecodedTiles.cpp
   Decoder.cpp
   Dots.cpp

@@ -8,7 +8,6 @@
 #include "Dialect/IR/AtomTable.h"
 #include "Expansions.h"
 #include "SumTiles.h"
-#include "Transforms/Utils/Pieces.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -35,7 +34,10 @@ public:
   Expansion accumulate();
 
 private:
-  SmallVector<Pairs, 2> decodeVector(ArrayRef<int64_t> chunk, int64_t word);
+  SmallVector<Pairs, 2> decodeVector(ArrayRef<int64_t> chunk, int64_t word) {
+    return decoder.decodeVector(op.getVector(), op.getVectorScales(), chunk,
+                                word, decoder.getGeneralScaling());
+  }
   /// The words of a chunk that are decoded together: all of one instruction's.
   int64_t getGroupSize() const {
     return std::max<int64_t>(instruction.vectorElements / 8, 1);
@@ -76,21 +78,6 @@ Words DecodedTiles::decodeMatrix(int64_t rowTile, int64_t chunk, int64_t group,
                             scaling);
     });
   });
-}
-
-/// Pieces in the decoder's type that add up to eight elements of a vector.
-SmallVector<Pairs, 2> DecodedTiles::decodeVector(ArrayRef<int64_t> chunk,
-                                                 int64_t word) {
-  if (op.getVectorScales())
-    return {decoder.decode(op.getVector(), op.getVectorScales(), chunk, word,
-                           decoder.getGeneralScaling())};
-  SmallVector<Pairs, 2> pieces(Formats::of(op).getVectorPieces());
-  Pairs pairs = decoder.split(b.extract(op.getVector(), chunk), 8 * word);
-  for (auto [index, pair] : llvm::enumerate(pairs))
-    for (auto [piece, value] :
-         llvm::zip_equal(pieces, splitIntoPieces(b, pair, decoder.getType())))
-      piece[index] = value;
-  return pieces;
 }
 
 Value DecodedTiles::multiplyWords(Value sums, const Words &matrix,

@@ -7,6 +7,7 @@
 #include "Decoder.h"
 
 #include "FloatPairs.h"
+#include "Transforms/Utils/Pieces.h"
 
 #include <cmath>
 
@@ -14,7 +15,8 @@ using namespace mlir;
 using namespace mlir::fp4;
 
 Decoder::Decoder(BitBuilder &b, Formats formats, const Chip &chip)
-    : b(b), chip(chip), isE4M3(formats.matrix == Format::NVFP4) {
+    : b(b), chip(chip), isE4M3(formats.matrix == Format::NVFP4),
+      vectorPieces(formats.getVectorPieces()) {
   bool usesF16 =
       isE4M3 && (formats.vector == Format::F16 ||
                  (formats.hasScaledVector() &&
@@ -162,6 +164,20 @@ Pairs Decoder::decode(Value codes, Value scales, ArrayRef<int64_t> chunk,
         b, scaling.isFused ? pair : b.times(pair, std::ldexp(1, growth)),
         factor);
   return pairs;
+}
+
+SmallVector<Pairs, 2> Decoder::decodeVector(Value vector, Value maybeScales,
+                                            ArrayRef<int64_t> chunk,
+                                            int64_t word, Scaling scaling) {
+  if (maybeScales)
+    return {decode(vector, maybeScales, chunk, word, scaling)};
+  SmallVector<Pairs, 2> pieces(vectorPieces);
+  Pairs pairs = split(b.extract(vector, chunk), 8 * word);
+  for (auto [index, pair] : llvm::enumerate(pairs))
+    for (auto [piece, value] :
+         llvm::zip_equal(pieces, splitIntoPieces(b, pair, type)))
+      piece[index] = value;
+  return pieces;
 }
 
 Value Decoder::getFragment(ArrayRef<Pairs> rows, int64_t half) {

@@ -50,14 +50,18 @@ public:
   /// Word `word` of a chunk of codes, times its scale.
   Pairs decode(Value codes, Value scales, ArrayRef<int64_t> chunk, int64_t word,
                Scaling scaling);
-  /// Eight 16-bit elements from `first` on, paired as `decode` pairs codes.
-  Pairs split(Value elements, int64_t first);
+  /// Pieces that add up to a word of a vector. The `scaling` is for FP4.
+  SmallVector<Pairs, 2> decodeVector(Value vector, Value maybeScales,
+                                     ArrayRef<int64_t> chunk, int64_t word,
+                                     Scaling scaling);
 
   /// The fragment of the matrix for `half` of a word of each of a lane's
   /// `rows`.
   Value getFragment(ArrayRef<Pairs> rows, int64_t half);
 
 private:
+  /// Eight 16-bit elements from `first` on, paired as `decode` pairs codes.
+  Pairs split(Value elements, int64_t first);
   Value getFactor(Value scales, int64_t word, int growth);
   Value placeBits(Value word, int64_t pair);
   Pairs decodeCodes(Value word);
@@ -67,6 +71,7 @@ private:
   BitBuilder &b;
   const Chip &chip;
   bool isE4M3;
+  int64_t vectorPieces;
   FloatType type;
   VectorType pairType;
   /// What the chip converts codes to, which keeps their order; or null.

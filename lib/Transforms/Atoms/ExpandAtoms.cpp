@@ -99,6 +99,14 @@ struct ExpandAtomsPass : fp4::impl::ExpandAtomsPassBase<ExpandAtomsPass> {
     for (SharedContractOp op : collectOps<SharedContractOp>(getOperation()))
       if (failed(expand(op, /*isUnfinished=*/true)))
         return signalPassFailure();
+    for (ConvertToStageOp op : collectOps<ConvertToStageOp>(getOperation())) {
+      const Chip *chip = findChipOf(op);
+      if (!chip)
+        return signalPassFailure();
+      BitBuilder b(op.getLoc(), OpBuilder(op));
+      expandConversion(b, op, *chip);
+      op.erase();
+    }
     // A loop that has folded away leaves zeros, which need no finishing.
     for (FinishSumsOp op : collectOps<FinishSumsOp>(getOperation())) {
       op.replaceAllUsesWith(op.getPartials());

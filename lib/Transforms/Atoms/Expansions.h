@@ -36,6 +36,8 @@ Expansion expandScaledTiles(BitBuilder &b, LaneContractOp op);
 /// Asynchronous instructions that read their vectors in shared memory.
 Expansion expandSharedTiles(BitBuilder &b, SharedContractOp op,
                             const Chip &chip);
+/// The stores with which a subgroup fills its part of their stage.
+void expandConversion(BitBuilder &b, ConvertToStageOp op, const Chip &chip);
 
 } // namespace mlir::fp4
 

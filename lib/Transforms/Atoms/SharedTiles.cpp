@@ -106,7 +106,8 @@ Expansion SharedTiles::expand() {
                                          /*pending=*/0)
                    .getResults(),
                tiles.begin());
-  return {sums.join(), decoder.getMatrixScaling().shrink};
+  return {sums.join(),
+          decoder.getMatrixScaling().shrink * (op.getDecodedVectors() ? 2 : 1)};
 }
 
 Expansion fp4::expandSharedTiles(BitBuilder &b, SharedContractOp op,

@@ -9,6 +9,7 @@
 #include "Passes.h"
 #include "Transforms/Utils/Accesses.h"
 #include "Transforms/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::fp4 {
 #define GEN_PASS_DEF_JOINKERNELSPASS
@@ -94,6 +95,20 @@ static void checkOverlaps(KernelOp kernel) {
         checkDistinct(b, argument, result);
 }
 
+/// In a CUDA graph an allocation is a node, and the kernels on its two sides
+/// cannot overlap. Temporaries last until the call ends, so this costs nothing.
+static void allocateFirst(func::FuncOp function) {
+  auto kernels = function.getOps<KernelOp>();
+  if (llvm::none_of(kernels,
+                    [](KernelOp kernel) { return kernel.getChained(); }))
+    return;
+  KernelOp first = *kernels.begin();
+  for (memref::AllocOp alloc :
+       llvm::to_vector(function.getOps<memref::AllocOp>()))
+    if (first->isBeforeInBlock(alloc) && succeeded(hoistOperands(alloc, first)))
+      alloc->moveBefore(first);
+}
+
 namespace {
 struct JoinKernelsPass : fp4::impl::JoinKernelsPassBase<JoinKernelsPass> {
   void runOnOperation() override {
@@ -105,6 +120,7 @@ struct JoinKernelsPass : fp4::impl::JoinKernelsPassBase<JoinKernelsPass> {
     for (KernelOp kernel : kernels)
       if (!kernel.getJoined())
         join(kernel);
+    allocateFirst(getOperation());
     // A host compiler's buffers may share an address and differ in their
     // offsets.
     if (!getOperation()->hasAttr(FP4Dialect::CalledAttrHelper::getNameStr()))

@@ -37,9 +37,17 @@ static bool hasOverlappedProduct(func::FuncOp function) {
   });
 }
 
+/// The kernel that merges a split is short, so its launch would be most of it.
+static bool followsSplit(Operation *op) {
+  while (op && !isa<KernelOp>(op))
+    op = op->getPrevNode();
+  return op && cast<KernelOp>(op).splitsK();
+}
+
 static void createKernel(RewriterBase &b, Operation *workgroups) {
   KernelOp::Properties properties;
-  if (hasOverlappedProduct(workgroups->getParentOfType<func::FuncOp>()))
+  if (hasOverlappedProduct(workgroups->getParentOfType<func::FuncOp>()) ||
+      followsSplit(workgroups))
     properties.chained = b.getUnitAttr();
   KernelOp::wrap(b, workgroups, properties);
 }

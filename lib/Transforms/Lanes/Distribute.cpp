@@ -326,6 +326,8 @@ static LogicalResult distribute(KernelOp kernel, const Chip &chip) {
   bool isChained = kernel.getChained() && chip.has(Chip::OverlapLaunches);
   if (isOverlapped || isChained)
     AwaitInputsOp::create(b, loc, /*in_order=*/isChained);
+  else if (kernel.splitsK() && chip.has(Chip::OverlapLaunches))
+    StartNextKernelOp::create(b, loc);
   Value tile = launch.getBlockIds().x;
   workgroups.inlineIteration(
       isEqualConstantIntOrValue(grid, tiles)

@@ -42,7 +42,9 @@ private:
   Value distributePartials(Value partials, VectorType fragment);
   ScatteredSums reduce(Location loc, Value partials, AtomAttr atom);
 
-  Value copyImage(const OperandRead &operand);
+  void copyImage(const OperandRead &operand);
+  Value getFragment(const OperandRead &operand, Type element);
+  Value getStage(ReadStageOp read);
   /// Whether the matrix unit adds to the sums in place, over all of K.
   bool leavesSumsUnfinished() const {
     return KernelOp(context.kernel).getScheduleAttr().getShareVectors();
@@ -50,8 +52,8 @@ private:
 };
 } // namespace
 
-/// Starts the copies of a step of an image, and returns the stage that gets it.
-Value VectorDistributor::copyImage(const OperandRead &operand) {
+/// Starts the copies of a step of an image.
+void VectorDistributor::copyImage(const OperandRead &operand) {
   FillStageOp fill = ReadStageOp(operand.staged).getFill();
   b.setInsertionPoint(fill);
   AffineExpr zero = b.getAffineConstantExpr(0);
@@ -60,8 +62,20 @@ Value VectorDistributor::copyImage(const OperandRead &operand) {
   CopyToStageOp::create(bits, access.buffer, access.indices,
                         /*condition=*/Value(), fill.getStages(), fill.getStep(),
                         fill.getBarriers(), fill.getSharers());
+}
 
-  bits.setInsertionPoint(operand.staged);
+Value VectorDistributor::getFragment(const OperandRead &operand, Type element) {
+  if (!operand.staged)
+    return loadFragment(operand, element);
+  SharedTile tile(context, operand);
+  tile.startLoads();
+  return tile.readFragment(element);
+}
+
+/// The subgroup's section of the stage that `read` stands for.
+Value VectorDistributor::getStage(ReadStageOp read) {
+  FillStageOp fill = read.getFill();
+  BitBuilder bits(fill.getLoc(), OpBuilder(read));
   auto type = cast<MemRefType>(fill.getStages().getType());
   SmallVector<OpFoldResult> offsets(type.getRank(), b.getIndexAttr(0)),
       sizes = getAsIndexOpFoldResult(b.getContext(), type.getShape()),
@@ -84,28 +98,35 @@ Value VectorDistributor::distributeContract(ContractOp op, Value partials) {
   if (failed(operands))
     return {};
   std::array<Value, 4> inputs;
-  for (auto [index, operand] : llvm::enumerate(*operands)) {
-    Type element = getElementTypeOrSelf(op->getOperand(index + 1));
-    if (operand.getImage() && !operand.staged) {
-      op.emitOpError(
-          "expected its vectors in a stage; run --fp4-stage-steps first");
-      return {};
-    }
-    if (operand.getImage()) {
-      inputs[index] = copyImage(operand);
-    } else if (operand.staged) {
-      SharedTile tile(context, operand);
-      tile.startLoads();
-      inputs[index] = tile.readFragment(element);
-    } else {
-      inputs[index] = loadFragment(operand, element);
-    }
+  const OperandRead &vectors = (*operands)[2];
+  ReadStageOp stage = vectors.getImage() ? vectors.staged : vectors.converted;
+  if (describe(op.getAtom().getKind()).readsSharedMemory() &&
+      !(stage && stage.getFill().getStep() &&
+        vectors.isConverted == !stage.getFill().getBarriers())) {
+    op.emitOpError(
+        "expected its vectors in a stage; run --fp4-stage-steps first");
+    return {};
+  }
+  for (auto [index, operand] : llvm::enumerate(*operands))
+    if (operand.getImage())
+      copyImage(operand);
+    else
+      inputs[index] =
+          getFragment(operand, getElementTypeOrSelf(op->getOperand(index + 1)));
+  if (vectors.isConverted) {
+    FillStageOp fill = stage.getFill();
+    b.setInsertionPoint(fill);
+    ConvertToStageOp::create(b, fill.getLoc(), inputs[2], inputs[3],
+                             fill.getStages(), fill.getStep(),
+                             fill.getSharers());
   }
 
   b.setInsertionPoint(op);
-  if (isa<MemRefType>(inputs[2].getType()))
-    return SharedContractOp::create(b, op.getLoc(), partials, inputs[0],
-                                    inputs[1], inputs[2], op.getAtom());
+  if (stage)
+    return SharedContractOp::create(
+        b, op.getLoc(), partials, inputs[0], inputs[1], getStage(stage),
+        op.getAtom(), /*in_flight=*/false,
+        /*decoded_vectors=*/op.getVectorScales() != nullptr);
   return LaneContractOp::create(b, op.getLoc(), partials, inputs[0], inputs[1],
                                 inputs[2], inputs[3], op.getAtom(),
                                 leavesSumsUnfinished());
@@ -185,10 +206,12 @@ VectorDistributor::reduce(Location loc, Value partials, AtomAttr atom) {
 
   // Each round pairs the lanes that differ in one bit of one digit.
   SmallVector<int32_t> partners;
-  for (LaneDigit digit : layout.digits) {
+  for (LaneDigit digit : layout.digits)
     for (int64_t half = digit.radix / 2; half > 0; half /= 2)
       partners.push_back(static_cast<int32_t>(half * digit.laneStride));
-    // A lane off the diagonal holds nothing, so it must not store.
+  // A lane off the diagonal holds nothing, so it must not store.
+  for (LaneDigit digit : {layout.digits[0], layout.digits[1],
+                          atom.getLayout().sumRows.digits[1]}) {
     if (int64_t low = digit.laneStride & -digit.laneStride;
         low != digit.laneStride)
       sums.copy = sums.copy + (laneExpr.floorDiv(low) +

@@ -78,7 +78,7 @@ void fp4::issueFirstStepsEarly(gpu::LaunchOp kernel) {
       return;
     if (!firstWait && !isMemoryEffectFree(&op) &&
         !isa<LoadOp, LoadToSharedOp, LoadToCacheOp, AwaitLoadsOp,
-             SyncSubgroupOp>(op))
+             SyncSubgroupOp, StartNextKernelOp>(op))
       firstWait = &op;
     SetVector<Operation *> slice;
     if (firstWait && mayOvertake(&op, firstWait) &&

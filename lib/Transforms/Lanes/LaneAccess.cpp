@@ -15,6 +15,7 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <numeric>
 
@@ -55,6 +56,15 @@ Value LaneAccess::atLane(Location loc, AffineExpr expr) {
   default:
     return b.createOrFold<arith::DivUIOp>(loc, lhs, rhs);
   }
+}
+
+Value LaneAccess::getSharingThread(const OperandRead &operand) {
+  BitBuilder bits(operand.read->getLoc(), b);
+  return bits.createOrFold<arith::AddIOp>(
+      bits.with<arith::MulIOp>(
+          bits.with<arith::RemUIOp>(context.subgroup, operand.sharers),
+          context.chip.getSubgroupSize()),
+      context.lane);
 }
 
 Value LaneAccess::isBelow(Location loc, Value value, OpFoldResult limit) {
@@ -144,7 +154,8 @@ Value LaneAccess::addRow(Location loc, Value &index, AffineExpr row,
 }
 
 LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
-                                      ArrayRef<AffineExpr> position) {
+                                      ArrayRef<AffineExpr> position,
+                                      RowCheck check) {
   Location loc = transfer.getLoc();
   Access access{skipPromises(transfer.getBase()), transfer.getIndices(), {}};
   for (auto [vectorDim, result] :
@@ -155,8 +166,10 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
     Value &index = access.indices[dim.getPosition()];
     OpFoldResult size =
         memref::getMixedSize(b, loc, access.buffer, dim.getPosition());
-    bool isMasked = !transfer.isDimInBounds(vectorDim);
-    if (isMasked && isa<Value>(size) && vectorDim + 1 < position.size()) {
+    bool isRow = vectorDim + 1 < position.size(),
+         isMasked = !transfer.isDimInBounds(vectorDim) &&
+                    (!isRow || check == RowCheck::Mask);
+    if (isMasked && isa<Value>(size) && isRow) {
       access.isInside =
           both(loc, access.isInside,
                addRow(loc, index, position[vectorDim], cast<Value>(size)));
@@ -170,6 +183,13 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
 
   Value root = getKernelBuffer(access.buffer, context.kernel);
   resolveViews(loc, access, root);
+  if (check == RowCheck::Clamp) {
+    BitBuilder bits(loc, b);
+    Value &row = access.indices.end()[-2];
+    Value rows =
+        bits.createOrFold<memref::DimOp>(root, access.indices.size() - 2);
+    row = arith::MinUIOp::create(bits, row, bits.with<arith::SubIOp>(rows, 1));
+  }
   if (auto view = root.getDefiningOp<ViewGroupedOp>()) {
     lookUpRow(loc, access, view);
     root = skipGrouping(cast<Buffer>(root));
@@ -205,9 +225,15 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
 
 std::array<AffineExpr, 2> LaneAccess::getPosition(const OperandRead &operand,
                                                   int64_t index, int64_t run) {
-  return {getTileIndex(operand.outer, laneExpr, b.getAffineConstantExpr(index)),
-          getTileIndex(operand.inner, laneExpr,
-                       b.getAffineConstantExpr(run * operand.inner.run))};
+  AffineExpr row =
+      getTileIndex(operand.outer, laneExpr, b.getAffineConstantExpr(index));
+  // Subgroups that are left without vectors to convert load the first again.
+  int64_t rows =
+      vector::TransferReadOp(operand.read).getVectorType().getDimSize(0);
+  if (operand.isConverted && (index + 1) * operand.outer.getLanes() > rows)
+    row = row % rows;
+  return {row, getTileIndex(operand.inner, laneExpr,
+                            b.getAffineConstantExpr(run * operand.inner.run))};
 }
 
 VectorType LaneAccess::getLoadType(int64_t bytes) {
@@ -218,9 +244,10 @@ VectorType LaneAccess::getLoadType(int64_t bytes) {
 /// Loads `bytes`, as a vector of integers.
 Value LaneAccess::load(const OperandRead &operand,
                        ArrayRef<AffineExpr> position, int64_t bytes,
-                       int64_t alignment, bool streaming) {
+                       int64_t alignment, bool streaming, RowCheck check) {
   vector::TransferReadOp read = operand.read;
-  Access access = locate(read, position.take_back(read.getTransferRank()));
+  Access access =
+      locate(read, position.take_back(read.getTransferRank()), check);
   // The batch index is the same in all lanes of a product, but not in a kernel
   // where each thread takes a block.
   int64_t rank = static_cast<int64_t>(access.indices.size());
@@ -319,7 +346,8 @@ Value LaneAccess::buildFragment(const OperandRead &operand, Type element,
   vector::TransferReadOp read = operand.read;
   Location loc = read.getLoc();
   VectorType tile = read.getVectorType();
-  int64_t count = tile.getDimSize(0) / operand.outer.getLanes();
+  int64_t count =
+      llvm::divideCeilSigned(tile.getDimSize(0), operand.outer.getLanes());
   int64_t runs = tile.getDimSize(1) / operand.inner.getSpan();
   int64_t length = operand.inner.run * tile.getElementTypeBitWidth() /
                    element.getIntOrFloatBitWidth();
@@ -338,6 +366,7 @@ Value LaneAccess::buildFragment(const OperandRead &operand, Type element,
 
 Value LaneAccess::loadFragment(const OperandRead &operand, Type element) {
   b.setInsertionPoint(operand.read);
+  llvm::SaveAndRestore reader(lane, getLaneOf(operand));
   LoadPlan plan = operand.planLoads(context.chip);
   if (operand.getKnownAlignment() < plan.bytes)
     plan.kind = LoadPlan::Runs;

@@ -51,12 +51,27 @@ protected:
     Value isInside;
   };
 
+  /// What keeps an access from passing the last row of its transfer.
+  enum class RowCheck : uint8_t {
+    Mask,
+    /// It then takes some other row of the buffer.
+    Clamp,
+    None,
+  };
+
+  /// The thread's number among the subgroups that load `operand` together.
+  Value getSharingThread(const OperandRead &operand);
+  /// The lane that `operand`'s layouts go by.
+  Value getLaneOf(const OperandRead &operand) {
+    return operand.isConverted ? getSharingThread(operand) : lane;
+  }
+
   Value atLane(Location loc, AffineExpr expr);
   Value isBelow(Location loc, Value value, OpFoldResult limit);
   Value both(Location loc, Value maybeFirst, Value second);
 
   Access locate(VectorTransferOpInterface transfer,
-                ArrayRef<AffineExpr> position);
+                ArrayRef<AffineExpr> position, RowCheck check = RowCheck::Mask);
 
   /// Takes `access` through an `fp4.view_grouped`, if its buffer is part of
   /// one.
@@ -76,7 +91,8 @@ protected:
   Value loadRun(const OperandRead &operand, int64_t index, int64_t run);
   VectorType getLoadType(int64_t bytes);
   Value load(const OperandRead &operand, ArrayRef<AffineExpr> position,
-             int64_t bytes, int64_t alignment, bool streaming = false);
+             int64_t bytes, int64_t alignment, bool streaming = false,
+             RowCheck check = RowCheck::Mask);
 
   IRRewriter b;
   const LaneContext &context;

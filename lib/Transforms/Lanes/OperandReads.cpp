@@ -67,6 +67,16 @@ Buffer OperandRead::getStorage() const {
                       : skipGrouping(buffer);
 }
 
+int64_t OperandRead::countRingRows() const {
+  vector::TransferReadOp op = read;
+  if (op.isBroadcastDim(0))
+    return 1;
+  int64_t rows = op.getVectorType().getDimSize(0),
+          extent = op.getShapedType().getShape().end()[-2];
+  return isMatrix || isShared || extent <= 0 ? rows
+                                             : countRingVectors(rows, extent);
+}
+
 int64_t OperandRead::getKnownAlignment() const {
   return fp4::getKnownAlignment(vector::TransferReadOp(read).getBase());
 }
@@ -146,6 +156,18 @@ static bool hasContiguousRows(vector::TransferReadOp read) {
              .isLastDimUnitStride();
 }
 
+/// Deals out a step of vectors as `fp4.convert_to_stage` expects them.
+static void spreadOverSharers(OperandRead &operand, const Schedule &schedule) {
+  int64_t lanes = schedule.atom.getSubgroupSize(),
+          sharers = schedule.rowSubgroups;
+  // A digit's stride must be a power of two.
+  int64_t kSubgroups =
+      std::gcd(schedule.stepK / PrepareVectorsOp::tileK, sharers & -sharers);
+  operand.inner.digits[0] = {kSubgroups, lanes};
+  operand.outer.digits[0] = {sharers / kSubgroups, lanes * kSubgroups};
+  operand.isConverted = true;
+}
+
 FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {
   auto kernel = op->getParentOfType<KernelOp>();
   Schedule schedule(kernel.getScheduleAttr());
@@ -156,9 +178,15 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {
     Value source = input;
     if (auto bitcast = source.getDefiningOp<vector::BitCastOp>())
       source = bitcast.getSource();
-    auto staged = source.getDefiningOp<ReadStageOp>();
-    if (staged)
-      source = staged.getFill().getTile();
+    auto skipStage = [&] {
+      auto stage = source.getDefiningOp<ReadStageOp>();
+      if (stage)
+        source = stage.getFill().getTile();
+      return stage;
+    };
+    ReadStageOp converted =
+        schedule.convertVectors && index == 2 ? skipStage() : nullptr;
+    ReadStageOp staged = skipStage();
     auto read = source.getDefiningOp<vector::TransferReadOp>();
     if (!read || !isPlainRead(read))
       return op.emitOpError("expected input ")
@@ -178,19 +206,21 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {
                      k.inGroupsOf(group), block / group, isMatrix});
     OperandRead &operand = reads.back();
     operand.staged = staged;
+    operand.converted = converted;
     operand.isStreamed = isMatrix && !schedule.cacheMatrix;
     operand.isShared = !isMatrix && schedule.shareVectors;
     // Without a loop along K the vector is stationary, and stays in registers.
     bool isInLoopAlongK = isa<BlockArgument>(op.getPartials());
+    if (operand.isShared && schedule.convertVectors)
+      spreadOverSharers(operand, schedule);
     if (operand.isShared)
       operand.sharers = schedule.rowSubgroups;
     else if (schedule.prefetchToShared && (isMatrix || isInLoopAlongK))
       operand.sharers = 1;
-    if (!isMatrix &&
-        schedule.getAtomInfo().readsSharedMemory() != !!operand.getImage())
+    if (!isMatrix && schedule.hasImage() != !!operand.getImage())
       return op.emitOpError(
-          "expected an image of the vectors exactly if the atom "
-          "reads shared memory; run --fp4-prepare-vectors first");
+          "expected an image of the vectors exactly if the schedule "
+          "has one; run --fp4-prepare-vectors first");
   }
   return reads;
 }

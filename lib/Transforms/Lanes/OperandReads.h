@@ -56,15 +56,24 @@ struct OperandRead {
   /// Whether it is the vector of a schedule with `share_vectors`, or its
   /// scales.
   bool isShared = false;
+  /// Whether the schedule has `convert_vectors`, and this is one of them or
+  /// their scales. The layouts then span the threads of all that share it.
+  bool isConverted = false;
   /// Whether it is a matrix that the schedule streams past the cache.
   bool isStreamed = false;
   /// Null unless `--fp4-stage-steps` has sent it through shared memory.
   ReadStageOp staged = nullptr;
+  /// Likewise, for the stage that converted vectors go to after that.
+  ReadStageOp converted = nullptr;
 
   ViewImageOp getImage() const { return buffer.getDefiningOp<ViewImageOp>(); }
   UnswizzleOp getSwizzle() const;
   /// The memory that holds `buffer`.
   Buffer getStorage() const;
+
+  /// The rows of one step in a ring, which has no room for vectors that are
+  /// known not to exist.
+  int64_t countRingRows() const;
 
   /// What `--fp4-specialize-strides` found to divide the rows, or 0.
   int64_t getKnownAlignment() const;

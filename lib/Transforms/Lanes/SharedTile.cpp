@@ -28,7 +28,7 @@ SharedTile::SharedTile(const LaneContext &context, const OperandRead &read)
       pieceBytes(fill.getPieceBytes()),
       pieceElements(pieceBytes / getElementBytes(read.buffer.getType())) {
   VectorType tile = operand.read.getVectorType();
-  rows = operand.read.isBroadcastDim(0) ? 1 : tile.getDimSize(0);
+  rows = operand.countRingRows();
   piecesPerRow = tile.getDimSize(1) / pieceElements;
   // Lanes either read whole pieces, or each a word of the same one.
   int64_t readers = operand.inner.run < pieceElements ? 4 : 1;
@@ -87,16 +87,26 @@ Value SharedTile::getPlace(Value place, int64_t offset) {
       bits.createOrFold<arith::AddIOp>(first, place), offset);
 }
 
+/// The sums of rows past the end are dropped, so any row may stand in for them.
+/// A mask would cost instructions in every step, and its zeros take longer to
+/// copy than data does.
+SharedTile::RowCheck SharedTile::chooseRowCheck(int64_t lastPiece) {
+  // A buffer descriptor masks rows for free, and a lookup has a mask anyway.
+  if (operand.read.isDimInBounds(0) ||
+      context.chip.has(Chip::LoadToSharedNeedsStrides) ||
+      operand.getSwizzle() || operand.buffer.getDefiningOp<ViewGroupedOp>())
+    return RowCheck::Mask;
+  return lastPiece / piecesPerRow <
+                 operand.read.getShapedType().getShape().end()[-2]
+             ? RowCheck::None
+             : RowCheck::Clamp;
+}
+
 void SharedTile::startLoads() {
   b.setInsertionPoint(fill);
   Location loc = operand.read.getLoc();
   int64_t lanes = getThreads();
-  BitBuilder bits(loc, b);
-  Value thread = bits.createOrFold<arith::AddIOp>(
-      bits.with<arith::MulIOp>(
-          bits.with<arith::RemUIOp>(context.subgroup, operand.sharers),
-          context.chip.getSubgroupSize()),
-      context.lane);
+  Value thread = getSharingThread(operand);
   llvm::SaveAndRestore amongSharers(lane, thread);
   // The bits of a place that do more than add a constant to a position.
   int64_t mixed = llvm::isPowerOf2_64(piecesPerRow * lanes) ? 0 : -1;
@@ -114,10 +124,15 @@ void SharedTile::startLoads() {
     // it: shared memory leaves too little L1 to keep the vectors anyway.
     bool streaming =
         pieceBytes == 16 && (operand.isStreamed || !operand.isMatrix);
-    auto plain = load(operand, {row, column}, pieceBytes, pieceBytes, streaming)
-                     .getDefiningOp<LoadOp>();
+    RowCheck check = chooseRowCheck(first + lanes - 1);
+    auto plain =
+        load(operand, {row, column}, pieceBytes, pieceBytes, streaming, check)
+            .getDefiningOp<LoadOp>();
     Value condition = plain.getCondition();
-    if (first + lanes > rows * piecesPerRow)
+    // A short ring's spare pieces repeat its last vector.
+    bool isShort = rows < operand.read.getVectorType().getDimSize(0) &&
+                   check != RowCheck::Mask;
+    if (!isShort && first + lanes > rows * piecesPerRow)
       condition = both(loc, condition,
                        isBelow(loc, atLane(loc, row), b.getIndexAttr(rows)));
     LoadToSharedOp::create(
@@ -131,13 +146,19 @@ void SharedTile::startLoads() {
 
 Value SharedTile::readFragment(Type element) {
   b.setInsertionPoint(operand.staged);
+  llvm::SaveAndRestore reader(lane, getLaneOf(operand));
   Location loc = operand.read.getLoc();
   int64_t elementBytes = pieceBytes / pieceElements;
   int64_t length = std::min(operand.inner.run, pieceElements),
           bytes = length * elementBytes;
-  std::array<AffineExpr, 2> own = getPosition(operand, 0, 0);
 
   return buildFragment(operand, element, [&](int64_t index, int64_t run) {
+    std::array<AffineExpr, 2> own = getPosition(operand, 0, 0);
+    // Lanes that are past the ring's last row start again from its first.
+    if ((index + 1) * operand.outer.getLanes() > rows) {
+      own[0] = getPosition(operand, index, 0)[0] % rows;
+      index = 0;
+    }
     SmallVector<Value> parts;
     for (int64_t start = 0; start < operand.inner.run; start += length) {
       auto [row, column] = getPosition(operand, index, run);

@@ -39,6 +39,9 @@ private:
   /// Products run one after another, so those with the same needs share memory.
   Value getStages(size_t input, ArrayRef<int64_t> shape, Type element);
   void stageImage(ContractOp op, const OperandRead &operand);
+  void convertVectors(ContractOp op, const OperandRead &operand);
+
+  static constexpr size_t vectorInput = 2;
 
   Schedule schedule;
   const Chip &chip;
@@ -73,47 +76,71 @@ static void readFrom(Value stages, ContractOp op, size_t index,
   input.set(b.createOrFold<vector::BitCastOp>(input.get().getType(), tile));
 }
 
+static scf::ForOp getLoopAlongK(ContractOp op) {
+  return isa<BlockArgument>(op.getPartials())
+             ? dyn_cast<scf::ForOp>(op->getParentOp())
+             : nullptr;
+}
+
+/// How many steps of its product come before `op`.
+static Value countSteps(BitBuilder &b, ContractOp op) {
+  scf::ForOp loop = getLoopAlongK(op);
+  if (!loop)
+    return b.integer(b.getI32Type(), 0);
+  auto narrow = [&](Value value) {
+    return b.createOrFold<arith::IndexCastOp>(b.getI32Type(), value);
+  };
+  return b.createOrFold<arith::DivUIOp>(
+      narrow(b.createOrFold<arith::SubIOp>(loop.getInductionVar(),
+                                           loop.getLowerBound())),
+      narrow(loop.getStep()));
+}
+
 void Stager::stageImage(ContractOp op, const OperandRead &operand) {
-  constexpr size_t index = 2;
   ViewImageOp image = operand.getImage();
   Value stages =
-      getStages(index, getImageStagesShape(schedule, image.getPieces()),
+      getStages(vectorInput, getImageStagesShape(schedule, image.getPieces()),
                 image.getType().getElementType());
   Value barriers = allocate(getBarriersShape(schedule), memory.getI64Type());
 
-  auto loop = isa<BlockArgument>(op.getPartials())
-                  ? dyn_cast<scf::ForOp>(op->getParentOp())
-                  : nullptr;
+  scf::ForOp loop = getLoopAlongK(op);
   BitBuilder b(op.getLoc(), OpBuilder(loop ? loop : op.getOperation()));
   InitStagesOp::create(b, barriers, operand.sharers);
   // This also waits for the product before to be done with the stages.
   gpu::BarrierOp::create(b);
 
   b.setInsertionPoint(op);
-  Value step = b.integer(b.getI32Type(), 0);
-  if (loop) {
-    auto narrow = [&](Value value) {
-      return b.createOrFold<arith::IndexCastOp>(b.getI32Type(), value);
-    };
-    step = b.createOrFold<arith::DivUIOp>(
-        narrow(b.createOrFold<arith::SubIOp>(loop.getInductionVar(),
-                                             loop.getLowerBound())),
-        narrow(loop.getStep()));
-  }
+  Value step = countSteps(b, op);
   FillStageOp::create(b, operand.read->getResult(0), stages, step, barriers,
                       operand.sharers);
   AcquireStageOp::create(b, step, barriers, operand.sharers);
-  readFrom(stages, op, index, operand);
+  readFrom(stages, op, vectorInput, operand);
   b.setInsertionPointAfter(op);
   ReleaseStageOp::create(b, step, barriers, operand.sharers);
+}
+
+/// The barrier at the start of the step has freed its stage.
+void Stager::convertVectors(ContractOp op, const OperandRead &operand) {
+  BitBuilder b(op.getLoc(), OpBuilder(op));
+  Formats formats = Formats::of(op);
+  Value stages = getStages(
+      vectorInput, getImageStagesShape(schedule, formats.getVectorPieces()),
+      formats.getImageType(b));
+  Value tile = op.getVector();
+  if (auto bitcast = tile.getDefiningOp<vector::BitCastOp>())
+    tile = bitcast.getSource();
+  FillStageOp::create(b, tile, stages, countSteps(b, op), /*barriers=*/Value(),
+                      operand.sharers);
+  readFrom(stages, op, vectorInput, operand);
 }
 
 LogicalResult Stager::stage(ContractOp op) {
   FailureOr<SmallVector<OperandRead>> operands = getOperandReads(op);
   if (failed(operands))
     return failure();
-  if (llvm::any_of(*operands,
-                   [](const OperandRead &read) { return read.staged; }))
+  if (llvm::any_of(*operands, [](const OperandRead &read) {
+        return read.staged || read.converted;
+      }))
     return success();
 
   SmallVector<std::pair<size_t, Value>> rings;
@@ -124,25 +151,26 @@ LogicalResult Stager::stage(ContractOp op) {
         operand.getKnownAlignment() < plan.bytes)
       continue;
     VectorType tile = operand.read.getVectorType();
-    int64_t rows = operand.read.isBroadcastDim(0) ? 1 : tile.getDimSize(0);
     std::array<int64_t, 3> shape = getRingShape(
         schedule, operand.sharers,
-        rows * tile.getDimSize(1) * getElementBytes(tile), plan.bytes);
+        operand.countRingRows() * tile.getDimSize(1) * getElementBytes(tile),
+        plan.bytes);
     rings.emplace_back(index, getStages(index, shape, memory.getI8Type()));
     loads += shape[1] / schedule.getThreads();
     sharers = std::max(sharers, operand.sharers);
   }
 
-  if (!rings.empty()) {
-    BitBuilder b(op.getLoc(), OpBuilder(op));
-    auto synchronize = [&] {
-      if (sharers > 1)
-        gpu::BarrierOp::create(b);
-      else
-        SyncSubgroupOp::create(b);
-    };
-    // Other lanes may still be reading the step before.
+  BitBuilder b(op.getLoc(), OpBuilder(op));
+  auto synchronize = [&] {
+    if (sharers > 1 || schedule.convertVectors)
+      gpu::BarrierOp::create(b);
+    else
+      SyncSubgroupOp::create(b);
+  };
+  // Other lanes may still be reading the step before.
+  if (!rings.empty() || schedule.convertVectors)
     synchronize();
+  if (!rings.empty()) {
     for (auto [index, ring] : rings)
       FillStageOp::create(b, (*operands)[index].read.getResult(), ring, Value(),
                           Value(), (*operands)[index].sharers);
@@ -151,8 +179,10 @@ LogicalResult Stager::stage(ContractOp op) {
     for (auto [index, ring] : rings)
       readFrom(ring, op, index, (*operands)[index]);
   }
-  if ((*operands)[2].getImage())
-    stageImage(op, (*operands)[2]);
+  if (schedule.hasImage())
+    stageImage(op, (*operands)[vectorInput]);
+  if (schedule.convertVectors)
+    convertVectors(op, (*operands)[vectorInput]);
   return success();
 }
 

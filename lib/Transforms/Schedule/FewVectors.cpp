@@ -52,6 +52,7 @@ private:
 
   bool isLean() const;
   bool canBeStationary() const;
+  int64_t chooseRowLanes() const;
   void chooseDots();
   void chooseLeanDots();
   void choosePairedDots();
@@ -164,12 +165,20 @@ void Chooser::chooseLeanDots() {
   because("short tiles, so that the chip balances them and reads in order");
 }
 
+/// Lanes that a short row would leave idle take other rows.
+int64_t Chooser::chooseRowLanes() const {
+  if (!problem.k)
+    return 1;
+  int64_t lanes = chip.getSubgroupSize(), chunks = ceilDiv(*problem.k, 32);
+  int64_t rowLanes = std::max<int64_t>(lanes / llvm::PowerOf2Ceil(chunks), 1);
+  // A lean kernel has no registers to make up for idle lanes with more loads in
+  // flight. Eight lanes still read a whole line of a row.
+  bool idlesMany = 5 * chunks < 4 * roundUp(chunks, lanes / rowLanes);
+  return isLean() && idlesMany ? lanes / 8 : rowLanes;
+}
+
 void Chooser::chooseDots() {
-  // Lanes that a short row cannot use take other rows.
-  int64_t lanes = chip.getSubgroupSize();
-  int64_t chunks =
-      problem.k ? llvm::PowerOf2Ceil(ceilDiv(*problem.k, 32)) : lanes;
-  int64_t rowLanes = std::max<int64_t>(lanes / chunks, 1);
+  int64_t rowLanes = chooseRowLanes();
   if (problem.formats.vector == Format::F32)
     setAtom(AtomKind::FloatDot, rowLanes, "the vector is f32");
   else if (!problem.formats.hasScaledVector())

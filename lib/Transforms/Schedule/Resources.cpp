@@ -64,7 +64,16 @@ static SmallVector<Packing> getPackings(const Problem &p) {
   return {codes, scales, {describe(p.formats.vector).elementBits / 8, 1}};
 }
 
+/// All the stages that the matrix unit reads, and any barriers.
+static int64_t getImageBytes(const Schedule &s, const Problem &p) {
+  return 2 * llvm::product_of(
+                 getImageStagesShape(s, p.formats.getVectorPieces())) +
+         (s.hasImage() ? 8 * llvm::product_of(getBarriersShape(s)) : 0);
+}
+
 static int64_t getStagedBytes(const Schedule &s, const Problem &p) {
+  if (s.convertVectors)
+    return getImageBytes(s, p);
   int64_t bytes = 0;
   if (std::optional<int64_t> k = getPartK(s, p); k && s.stageVector)
     for (Packing input : llvm::drop_begin(getPackings(p), 2))
@@ -83,17 +92,11 @@ static int64_t getStepBytes(const Schedule &s, const Problem &p,
            (llvm::product_of(shapes.sums) + llvm::product_of(shapes.vectors) +
             llvm::product_of(shapes.matrix));
   }
-  bool hasImage = s.getAtomInfo().readsSharedMemory();
-  int64_t bytes = 0;
-  if (hasImage)
-    bytes = (2 * llvm::product_of(
-                     getImageStagesShape(s, p.formats.getVectorPieces())) +
-             8 * llvm::product_of(getBarriersShape(s))) /
-            (s.prefetch + 1);
+  int64_t bytes = s.hasImage() ? getImageBytes(s, p) / (s.prefetch + 1) : 0;
 
   bool loopsAlongK =
       getPartK(s, p).value_or(INT64_MAX) > s.kSubgroups * s.stepK;
-  bool stagesVectors = !hasImage && !s.stageVector &&
+  bool stagesVectors = !s.hasImage() && !s.stageVector &&
                        (s.shareVectors || (s.prefetchToShared && loopsAlongK));
   AtomLayout layout = s.atom.getLayout();
   for (auto [index, input] : llvm::enumerate(getPackings(p))) {
@@ -103,6 +106,8 @@ static int64_t getStepBytes(const Schedule &s, const Problem &p,
     int64_t rows = isMatrix          ? s.stepRows
                    : p.hasVectorLoop ? s.getSubgroupVectors()
                                      : 1;
+    if (!isMatrix && !s.shareVectors && s.vectorSubgroups == 1)
+      rows = countRingVectors(rows, getTileVectors(s, p));
     InputRows shape{input.elementBytes,
                     p.k ? *p.k / input.kPerElement : ShapedType::kDynamic,
                     s.stepK / input.kPerElement,

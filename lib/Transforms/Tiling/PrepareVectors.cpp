@@ -51,10 +51,7 @@ static void prepare(ScaledMatvecOp op) {
   OpBuilder b(op);
   Location loc = op.getLoc();
   Formats formats = Formats::of(op);
-  // A code times its scale is exact in bf16.
-  Type element = formats.vector == Format::F16 && formats.getVectorPieces() == 1
-                     ? b.getF16Type()
-                     : b.getBF16Type();
+  Type element = formats.getImageType(b);
   Value source = op.getVector();
   SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, loc, source);
   Value empty =
@@ -88,9 +85,8 @@ struct PrepareVectorsPass
     for (ScaledMatvecOp op : collectOps<ScaledMatvecOp>(getOperation())) {
       if (!requireSchedule(op))
         return signalPassFailure();
-      if (!describe(op.getSchedule()->getAtom().getKind())
-               .readsSharedMemory() ||
-          isInKernel(op) || op.getVector().getDefiningOp<ViewImageOp>())
+      if (!Schedule(op.getScheduleAttr()).hasImage() || isInKernel(op) ||
+          op.getVector().getDefiningOp<ViewImageOp>())
         continue;
       prepare(op);
       changed = true;

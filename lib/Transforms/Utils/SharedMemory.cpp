@@ -42,6 +42,10 @@ int64_t InputRows::getPieceBytes(const Chip &chip) const {
   return isPossible ? bytes : 0;
 }
 
+int64_t fp4::countRingVectors(int64_t vectors, int64_t extent) {
+  return std::min(vectors, extent + extent % 2);
+}
+
 std::array<int64_t, 3> fp4::getRingShape(const Schedule &schedule,
                                          int64_t sharers, int64_t tileBytes,
                                          int64_t pieceBytes) {
@@ -52,7 +56,12 @@ std::array<int64_t, 3> fp4::getRingShape(const Schedule &schedule,
 
 std::array<int64_t, 5> fp4::getImageStagesShape(const Schedule &schedule,
                                                 int64_t pieces) {
-  return {schedule.prefetch + 1, schedule.vectorSubgroups,
+  // Converted vectors wait in a ring. They fill one stage while the matrix unit
+  // may still be reading the other.
+  int64_t ahead = schedule.convertVectors
+                      ? std::min<int64_t>(schedule.prefetch, 1)
+                      : schedule.prefetch;
+  return {ahead + 1, schedule.vectorSubgroups,
           schedule.stepK / PrepareVectorsOp::tileK, pieces,
           schedule.getSubgroupVectors() * PrepareVectorsOp::tileK};
 }

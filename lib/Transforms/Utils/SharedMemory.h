@@ -42,6 +42,10 @@ struct InputRows {
   bool isBulk;
 };
 
+/// How many of a step's `vectors` a subgroup's own ring holds, if the product
+/// has only `extent`. Lanes read two at a time, from different banks.
+int64_t countRingVectors(int64_t vectors, int64_t extent);
+
 /// The ring of `stages x pieces x bytes` for tiles of `tileBytes`, of which
 /// each `sharers` subgroups have one. All lanes copy as many pieces.
 std::array<int64_t, 3> getRingShape(const Schedule &schedule, int64_t sharers,

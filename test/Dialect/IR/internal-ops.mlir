@@ -88,6 +88,21 @@ func.func @stages(%tile: vector<16x64xi8>, %ring: !ring, %x: vector<8x128xbf16>,
   return
 }
 
+// CHECK-LABEL: @converted
+func.func @converted(%tile: vector<8x128xbf16>, %x: vector<1x1x32xf4E2M1FN>,
+    %sx: vector<1x1x2xf8E4M3FN>, %pairs: vector<8xbf16>, %stages: !stages, %step: i32, %i: index) {
+  // CHECK: fp4.fill_stage %arg0 into %arg4 step %arg5 sharers 4 :
+  fp4.fill_stage %tile into %stages step %step sharers 4 : vector<8x128xbf16>, !stages
+  // CHECK: fp4.convert_to_stage %arg1, %arg2 : {{.*}} into %arg4 step %arg5 sharers 4 :
+  fp4.convert_to_stage %x, %sx : vector<1x1x32xf4E2M1FN>, vector<1x1x2xf8E4M3FN>
+      into %stages step %step sharers 4 : !stages
+  // CHECK: fp4.store_to_stage %arg3 into %arg4[%arg6, %arg6, %arg6, %arg6, %arg6] :
+  fp4.store_to_stage %pairs into %stages[%i, %i, %i, %i, %i] : vector<8xbf16>, !stages
+  // CHECK: fp4.fence_stores
+  fp4.fence_stores
+  return
+}
+
 // CHECK-LABEL: @lane
 func.func @lane(%a: vector<2x1x32xf4E2M1FN>, %sa: vector<2x1x2xf8E4M3FN>, %x: vector<1x1x32xbf16>,
     %stage: !stage, %sums: vector<2x2x1xf32>) {
@@ -126,6 +141,8 @@ func.func @memory(%a: memref<16x64xi8>, %i: index, %inside: i1, %ring: !ring) {
   fp4.any_lane %inside
   // CHECK: fp4.await_inputs in_order
   fp4.await_inputs in_order
+  // CHECK: fp4.start_next_kernel
+  fp4.start_next_kernel
   return
 }
 

@@ -169,3 +169,14 @@ module attributes {fp4.target = 90} {}
 
 // expected-error @+1 {{expected the unit attribute "fp4.result" on an argument, found "fp4.owned" = unit}}
 func.func private @f(i32 {fp4.owned})
+
+// -----
+
+// expected-error @+1 {{expected lanes = 1 x 32, 2 x 16 or 4 x 8 for mma_dot, found 8 x 4}}
+#bad = #fp4.atom<mma_dot, lanes = 8 x 4>
+
+// -----
+
+// expected-error @+1 {{expected an atom that reads shared memory with convert_vectors, found mma}}
+#bad = #fp4.schedule<atom = <mma, lanes = 8 x 4>, vectors = 8, rows = 16, step_rows = 16,
+    step_k = 128, convert_vectors = true>

@@ -135,7 +135,7 @@ func.func @no_image(%a: memref<16x64xi8>, %i: index, %step: i32,
 
 func.func @no_barriers(%tile: vector<8x128xbf16>,
     %stages: memref<3x1x1x1x1024xbf16, #gpu.address_space<workgroup>>) {
-  // expected-error @+1 {{expected a static ring of 4, 8 or 16 bytes a piece, or the stages of an image with barriers; found}}
+  // expected-error @+1 {{expected a static ring of 4, 8 or 16 bytes a piece, or the stages of an image with a step; found}}
   fp4.fill_stage %tile into %stages sharers 4 : vector<8x128xbf16>,
       memref<3x1x1x1x1024xbf16, #gpu.address_space<workgroup>>
   return
@@ -157,5 +157,49 @@ func.func @other_tile(%tile: vector<16x64xi8>,
       memref<3x64x16xi8, #gpu.address_space<workgroup>>
   // expected-error @+1 {{expected the type of the tile in the stage, 'vector<16x64xi8>', found 'vector<8x64xi8>'}}
   fp4.read_stage %ring : memref<3x64x16xi8, #gpu.address_space<workgroup>>, vector<8x64xi8>
+  return
+}
+
+// -----
+
+!stages = memref<2x1x1x1x1024xbf16, #gpu.address_space<workgroup>>
+func.func @f(%x: vector<1x1x32xf4E2M1FN>,
+             %stages: !stages, %step: i32) {
+  // expected-error @+1 {{expected scales exactly for FP4 vectors, found none}}
+  fp4.convert_to_stage %x : vector<1x1x32xf4E2M1FN>
+      into %stages step %step sharers 4 : !stages
+  return
+}
+
+// -----
+
+!stages = memref<2x1x1x1x1024xbf16, #gpu.address_space<workgroup>>
+func.func @f(%x: vector<1x1x32xf4E2M1FN>, %sx: vector<1x1x1xf8E4M3FN>,
+             %stages: !stages, %step: i32) {
+  // expected-error @+1 {{expected scales of 'vector<1x1x2xf8E4M3FN>', found 'vector<1x1x1xf8E4M3FN>'}}
+  fp4.convert_to_stage %x, %sx : vector<1x1x32xf4E2M1FN>, vector<1x1x1xf8E4M3FN>
+      into %stages step %step sharers 4 : !stages
+  return
+}
+
+// -----
+
+!stages = memref<2x1x1x1x1024xbf16, #gpu.address_space<workgroup>>
+func.func @f(%x: vector<1x1x32xf16>,
+             %stages: !stages, %step: i32) {
+  // expected-error @+1 {{expected static stages with whole tiles of one f16 piece or two bf16 ones, found}}
+  fp4.convert_to_stage %x : vector<1x1x32xf16>
+      into %stages step %step sharers 4 : !stages
+  return
+}
+
+// -----
+
+!stages = memref<2x1x1x1x8192xbf16, #gpu.address_space<workgroup>>
+func.func @f(%x: vector<1x1x32xbf16>,
+             %stages: !stages, %step: i32) {
+  // expected-error @+1 {{expected a fragment with which 4 subgroups just fill a stage of}}
+  fp4.convert_to_stage %x : vector<1x1x32xbf16>
+      into %stages step %step sharers 4 : !stages
   return
 }

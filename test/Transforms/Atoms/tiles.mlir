@@ -4,6 +4,7 @@
 !scales = vector<2x1x2xf8E4M3FN>
 !sums = vector<2x2x1xf32>
 !stage = memref<1x1x1024xbf16, #gpu.address_space<workgroup>>
+!stages = memref<2x1x1x1x6144xbf16, #gpu.address_space<workgroup>>
 
 module attributes {fp4.target = "sm_90a"} {
   // 128 elements of K take eight instructions.
@@ -14,6 +15,21 @@ module attributes {fp4.target = "sm_90a"} {
     %next = fp4.lane_contract matrix(%a, %scales : !codes, !scales) vector(%x : vector<1x1x32xbf16>)
         into(%sums : !sums) atom(<mma, lanes = 8 x 4>)
     return %next : !sums
+  }
+
+  // Four subgroups have six tiles of vectors, so only two of them take a second.
+  // CHECK-LABEL: @convert
+  // CHECK-COUNT-4: fp4.store_to_stage
+  // CHECK: arith.cmpi ult, %{{.*}}, %c2
+  // CHECK-NEXT: %[[HAS_TILE:.*]] = fp4.any_lane
+  // CHECK-NEXT: scf.if %[[HAS_TILE]] {
+  // CHECK-COUNT-4: fp4.store_to_stage
+  // CHECK-NEXT: }
+  // CHECK-NEXT: fp4.fence_stores
+  // CHECK-NEXT: gpu.barrier
+  func.func @convert(%x: !codes, %scales: !scales, %stages: !stages, %step: i32) {
+    fp4.convert_to_stage %x, %scales : !codes, !scales into %stages step %step sharers 4 : !stages
+    return
   }
 
   // The instructions start in pairs, and each pair runs while the next is decoded.

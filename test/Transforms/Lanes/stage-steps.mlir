@@ -8,6 +8,9 @@
 #image = #fp4.schedule<atom = <wgmma, lanes = 8 x 4>, vectors = 8, rows = 64, row_subgroups = 4,
                        step_rows = 16, step_k = 128, prefetch = 3, epilogue_in_registers = true,
                        share_vectors = true>
+#converted = #fp4.schedule<atom = <wgmma, lanes = 8 x 4>, vectors = 8, rows = 64, row_subgroups = 4,
+                           step_rows = 16, step_k = 128, prefetch = 3, epilogue_in_registers = true,
+                           share_vectors = true, convert_vectors = true>
 !codes = memref<16x64xi8>
 !scales = memref<16x8xf8E4M3FN>
 !vectors = memref<8x128xbf16>
@@ -97,6 +100,34 @@ module attributes {fp4.target = "sm_90a"} {
         %a = vector.bitcast %bytes : vector<16x64xi8> to vector<16x128xf4E2M1FN>
         %sa = vector.transfer_read %scales[%c0, %c0], %no_scale : !scales, vector<16x8xf8E4M3FN>
         %x = vector.transfer_read %vectors[%c0, %c0], %zero : !vectors, vector<8x128xbf16>
+        %next = fp4.contract matrix(%a, %sa : vector<16x128xf4E2M1FN>, vector<16x8xf8E4M3FN>)
+            vector(%x : vector<8x128xbf16>) into(%sums : !sums) atom(<wgmma, lanes = 8 x 4>)
+      } {mapping = [#gpu.block<linear_dim_0>]}
+    }
+    return
+  }
+
+  // The steps in flight wait in the ring, so two stages of the image are enough.
+  // CHECK-LABEL: @converted_vectors
+  // CHECK: %[[RING:.*]] = memref.alloc() : memref<4x128x16xi8,
+  // CHECK: %[[STAGES:.*]] = memref.alloc() : memref<2x1x1x1x1024xbf16,
+  // CHECK-NOT: fp4.init_stages
+  // CHECK: %[[X:.*]] = fp4.read_stage %[[RING]]
+  // CHECK: fp4.fill_stage %[[X]] into %[[STAGES]] step %{{.*}} sharers 4
+  // CHECK-NEXT: %[[STAGED:.*]] = fp4.read_stage %[[STAGES]]
+  // CHECK-NEXT: fp4.contract {{.*}} vector(%[[STAGED]] :
+  func.func @converted_vectors(%codes: !codes, %scales: !scales, %vectors: !vectors, %sums: !sums) {
+    %c0 = arith.constant 0 : index
+    %no_code = arith.constant 0 : i8
+    %no_scale = arith.constant 0.0 : f8E4M3FN
+    %zero = arith.constant 0.0 : bf16
+    fp4.kernel schedule(#converted) {
+      scf.forall (%tile) in (2) {
+        %aligned = fp4.assume_aligned %vectors rows 16 : !vectors
+        %bytes = vector.transfer_read %codes[%c0, %c0], %no_code : !codes, vector<16x64xi8>
+        %a = vector.bitcast %bytes : vector<16x64xi8> to vector<16x128xf4E2M1FN>
+        %sa = vector.transfer_read %scales[%c0, %c0], %no_scale : !scales, vector<16x8xf8E4M3FN>
+        %x = vector.transfer_read %aligned[%c0, %c0], %zero : !vectors, vector<8x128xbf16>
         %next = fp4.contract matrix(%a, %sa : vector<16x128xf4E2M1FN>, vector<16x8xf8E4M3FN>)
             vector(%x : vector<8x128xbf16>) into(%sums : !sums) atom(<wgmma, lanes = 8 x 4>)
       } {mapping = [#gpu.block<linear_dim_0>]}

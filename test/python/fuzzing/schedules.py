@@ -76,6 +76,8 @@ def draw_schedule(
     lanes = count_lanes(target)
     row_lanes = min(c.pick("row lanes", [1, 1, 1, 2, 4, 8, 16, 32, 64]), lanes)
     row_lanes, k_lanes = atom.lanes or (row_lanes, lanes // row_lanes)
+    if name == "mma_dot":
+        row_lanes, k_lanes = c.pick("diagonal lanes", [(1, 32), (2, 16), (4, 8)])
 
     # Steps are unrolled, and a large one only takes longer to compile.
     room = c.pick("unrolling", [8, 8, 16, 16, 32]) // atom.rows_a_lane // (atom.k_a_lane // 32)
@@ -150,6 +152,7 @@ def draw_owned_tiles(
         "prefetch_to_shared": prefetch > 0 and c.chance("through shared", 0.7),
         "epilogue_in_registers": True,
         "share_vectors": shares,
+        "convert_vectors": name == "wgmma" and c.chance("converted vectors", 0.5),
     }
     return parameters
 

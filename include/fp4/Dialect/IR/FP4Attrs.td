@@ -84,7 +84,7 @@ def FP4_AtomAttr : AttrDef<FP4_Dialect, "Atom"> {
     | `simd_dot` | any | 128 | f32 multiply-adds, 16 wide |
     | `simd_outer` | any | 128 | f32 outer products of decoded panels; 1 x 1 lanes |
     | `mma` | FP4, 16-bit | 32 | `mma.m16n8k16` on scaled elements; 8 x 4 lanes |
-    | `mma_dot` | FP4, 16-bit | 32 | the same, as a dot for one vector; 1 x 32 lanes |
+    | `mma_dot` | FP4, 16-bit | 32 | the same, as a dot for one vector; 1 x 32, 2 x 16 or 4 x 8 lanes |
     | `scaled_mma` | FP4 | 32 | `mma.m16n8k64` with `block_scale`; 8 x 4 lanes |
     | `wgmma` | FP4, 16-bit | 32 | `wgmma.m64nNk16` on scaled elements; 8 x 4 lanes |
     | `mfma` | FP4, 16-bit | 32 | 16x16x16 MFMA on scaled elements; 16 x 4 lanes |
@@ -136,6 +136,7 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     | `epilogue_in_registers` | The lane that holds a sum runs its epilogue, so sums never pass through shared memory. |
     | `share_vectors` | The subgroups that share the rows load each step of the vectors into shared memory once, together. |
     | `group_experts` | A first kernel sorts the vectors into tiles of `vectors` that have the same expert. |
+    | `convert_vectors` | The subgroups convert the vectors that the matrix unit reads in shared memory, so no workspace holds their image. |
 
     ```mlir
     #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 56,
@@ -162,7 +163,8 @@ def FP4_ScheduleAttr : AttrDef<FP4_Dialect, "Schedule"> {
     DefaultValuedParameter<"int64_t", "1">:$vector_subgroups,
     DefaultValuedParameter<"bool", "false">:$epilogue_in_registers,
     DefaultValuedParameter<"bool", "false">:$share_vectors,
-    DefaultValuedParameter<"bool", "false">:$group_experts
+    DefaultValuedParameter<"bool", "false">:$group_experts,
+    DefaultValuedParameter<"bool", "false">:$convert_vectors
   );
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;

@@ -61,6 +61,8 @@ def FP4_KernelOp : FP4_Op<"kernel", [
     Operation *getWorkgroups();
     /// Moves every other op out of the body. The kernel is replaced.
     void trim(RewriterBase &rewriter);
+    /// Whether it leaves its sums in parts, for a later kernel to merge.
+    bool splitsK() { return getSchedule() && getSchedule()->getSplitK() > 1; }
   }];
 }
 

@@ -34,6 +34,7 @@ def FP4_SharedContractOp : FP4_Op<"shared_contract", [
     `vector` is one stage of an image: `chunks x pieces x elements`. The sums are
     always unfinished. With `in_flight`, the op may still be reading the stage
     when it returns; it only promises that the one before it has ended.
+    With `decoded_vectors`, `fp4.convert_to_stage` has filled the stage from FP4.
 
     ```mlir
     %next = fp4.shared_contract
@@ -48,7 +49,8 @@ def FP4_SharedContractOp : FP4_Op<"shared_contract", [
     FixedVectorOfRankAndType<[3], [F8E4M3FN, F8E8M0FNU]>:$matrix_scales,
     MemRefRankOf<[F16, BF16], [3]>:$vector,
     FP4_AtomAttr:$atom,
-    UnitAttr:$in_flight
+    UnitAttr:$in_flight,
+    UnitAttr:$decoded_vectors
   );
   let results = (outs FixedVectorOfRankAndType<[3], [F32]>:$result);
   let assemblyFormat = [{
@@ -225,6 +227,18 @@ def FP4_AwaitInputsOp : FP4_Op<"await_inputs"> {
   }];
   let arguments = (ins UnitAttr:$in_order);
   let assemblyFormat = "(`in_order` $in_order^)? attr-dict";
+}
+
+def FP4_StartNextKernelOp : FP4_Op<"start_next_kernel"> {
+  let summary = "Lets the kernel after this one be launched";
+  let description = [{
+    That kernel still waits for this one to end, at its `fp4.await_inputs`.
+
+    ```mlir
+    fp4.start_next_kernel
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
 }
 
 //===----------------------------------------------------------------------===//

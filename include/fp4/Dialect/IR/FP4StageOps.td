@@ -19,16 +19,18 @@ def FP4_ImageStages : MemRefRankOf<[F16, BF16], [5]>;
 def FP4_Barriers : MemRefRankOf<[I64], [3]>;
 def FP4_Sharers : ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>;
 
-def FP4_FillStageOp : FP4_Op<"fill_stage", [SameVariadicOperandSize]> {
+def FP4_FillStageOp : FP4_Op<"fill_stage", [AttrSizedOperandSegments]> {
   let summary = "Starts to copy one step of an operand into shared memory";
   let description = [{
     Each group of `sharers` consecutive subgroups has the same `tile`, which
     must come from a `vector.transfer_read`, and copies it once into its own
     section of `stages`. The order there is private to `fp4.read_stage`.
 
-    Without `barriers`, the copy goes to the first stage, and is complete after
-    `fp4.await_loads` and a barrier of the group. With them, it first waits until
-    the stage of `step` has been released, and `fp4.acquire_stage` waits for it.
+    A copy into a ring goes to its first stage, and is complete after
+    `fp4.await_loads` and a barrier of the group. An image goes to the stage of
+    `step`. With `barriers`, the copy first waits until that has been released, and
+    `fp4.acquire_stage` waits for it. Without them, the group converts the vectors,
+    which may come from a ring, and the op is complete when it returns.
 
     ```mlir
     fp4.fill_stage %tile into %ring sharers 1
@@ -43,8 +45,9 @@ def FP4_FillStageOp : FP4_Op<"fill_stage", [SameVariadicOperandSize]> {
     FP4_Sharers:$sharers
   );
   let assemblyFormat = [{
-    $tile `into` $stages (`step` $step^ `of` $barriers)? `sharers` $sharers
-    attr-dict `:` type($tile) `,` type($stages) (`,` type($barriers)^)?
+    $tile `into` $stages (`step` $step^)? (`of` $barriers^)?
+    `sharers` $sharers attr-dict
+    `:` type($tile) `,` type($stages) (`,` type($barriers)^)?
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
@@ -157,6 +160,86 @@ def FP4_CopyToStageOp : FP4_Op<"copy_to_stage", [AttrSizedOperandSegments]> {
     `:` type($buffer) `,` type($stages) `,` type($barriers)
   }];
   let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Stages that the subgroups write
+//===----------------------------------------------------------------------===//
+
+def FP4_ConvertToStageOp : FP4_Op<"convert_to_stage"> {
+  let summary = "Fills a step's stage from the registers of a group of subgroups";
+  let description = [{
+    Each subgroup writes its vectors in the order of `fp4.prepare_vectors`, and
+    waits for the others. The stage must be free. Decoding leaves the same power
+    of two out of FP4 vectors as out of the matrix.
+
+    `vector` is a lane's `count x chunks x 32` elements, as for `mma`. A step has
+    `k` times as many chunks. So `k` consecutive subgroups take its chunks in
+    turn, and such sets take its tiles of eight vectors in turn. Tiles past the
+    stage's last are dropped.
+
+    ```mlir
+    fp4.convert_to_stage %x, %sx : vector<1x1x32xf4E2M1FN>, vector<1x1x2xf8E4M3FN>
+        into %stages step %step sharers 4
+        : memref<2x1x1x1x4096xbf16, #gpu.address_space<workgroup>>
+    ```
+  }];
+  let arguments = (ins
+    FixedVectorOfRankAndType<[3], [F4E2M1FN, F16, BF16]>:$vector,
+    Optional<FixedVectorOfRankAndType<[3], [F8E4M3FN, F8E8M0FNU]>>:$scales,
+    FP4_ImageStages:$stages,
+    I32:$step,
+    FP4_Sharers:$sharers
+  );
+  let assemblyFormat = [{
+    $vector (`,` $scales^)? `:` type($vector) (`,` type($scales)^)?
+    `into` $stages `step` $step `sharers` $sharers attr-dict `:` type($stages)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The `k` subgroups that take the chunks in turn.
+    int64_t getKSubgroups() {
+      return getStages().getType().getDimSize(2) /
+             getVector().getType().getDimSize(1);
+    }
+  }];
+}
+
+def FP4_StoreToStageOp : FP4_Op<"store_to_stage"> {
+  let summary = "Stores four blocks of 8 by 8 elements that a subgroup holds";
+  let description = [{
+    Pair `p` of lane `4r + t` becomes elements `2t` and `2t + 1` in row `r` of
+    block `p`. That row starts at the `indices` of lane `8p + r`, on a multiple of
+    16 bytes. This is PTX's `stmatrix`.
+
+    ```mlir
+    fp4.store_to_stage %pairs into %stages[%stage, %c0, %c0, %c0, %row]
+        : vector<8xbf16>, memref<2x1x1x1x4096xbf16, #gpu.address_space<workgroup>>
+    ```
+  }];
+  let arguments = (ins
+    FixedVectorOfLengthAndType<[8], [F16, BF16]>:$pairs,
+    Arg<FP4_ImageStages, "", [MemWrite]>:$buffer,
+    Variadic<Index>:$indices
+  );
+  let assemblyFormat = [{
+    $pairs `into` $buffer `[` $indices `]` attr-dict
+    `:` type($pairs) `,` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
+def FP4_FenceStoresOp : FP4_Op<"fence_stores"> {
+  let summary = "Lets asynchronous units see this thread's stores to shared memory";
+  let description = [{
+    Bulk copies and the matrix unit reach shared memory by another path than a
+    thread's stores. Those of other threads also need a barrier after this.
+
+    ```mlir
+    fp4.fence_stores
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
 }
 
 #endif // FP4_DIALECT_IR_FP4STAGEOPS_TD
