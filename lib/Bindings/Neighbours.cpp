@@ -7,6 +7,7 @@
 #include "Neighbours.h"
 
 #include "Transforms/Schedule/CostModel.h"
+#include "Transforms/Schedule/RingModel.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -86,17 +87,20 @@ void Neighbours::addScaled(ArrayRef<Number> together,
 
 /// The cost model's runners-up, which small changes would be slow to reach.
 void Neighbours::addBestEstimates() {
-  constexpr size_t count = 6;
-  if (problem.vectors == 1 && !start.groupExperts)
-    return;
-  SmallVector<Schedule> shared = listSharedSchedules(
-      start.atom.getContext(), problem, chip, start.groupExperts);
-  llvm::sort(shared, [&](const Schedule &lhs, const Schedule &rhs) {
-    return estimateNanoseconds(lhs, problem, chip, multiprocessors) <
-           estimateNanoseconds(rhs, problem, chip, multiprocessors);
-  });
-  for (const Schedule &s : ArrayRef(shared).take_front(count))
-    add(s);
+  auto addBest = [&](SmallVector<Schedule> schedules) {
+    constexpr size_t count = 6;
+    llvm::sort(schedules, [&](const Schedule &lhs, const Schedule &rhs) {
+      return estimateNanoseconds(lhs, problem, chip, multiprocessors) <
+             estimateNanoseconds(rhs, problem, chip, multiprocessors);
+    });
+    for (const Schedule &s : ArrayRef(schedules).take_front(count))
+      add(s);
+  };
+  if (hasRingModel(start, problem))
+    addBest(listRingSchedules(start, problem, chip, multiprocessors));
+  if (problem.vectors != 1 || start.groupExperts)
+    addBest(listSharedSchedules(start.atom.getContext(), problem, chip,
+                                start.groupExperts));
 }
 
 /// One wave of tall tiles, or many of short ones. Which is faster depends on

@@ -1,4 +1,4 @@
-"""Counts the kernels that a call launches, from the kernel ABI."""
+"""Counts a call's kernels and its workspace, from the kernel ABI."""
 
 import json
 import math
@@ -10,12 +10,12 @@ LAUNCHER = runpy.run_path(str(ROOT / "examples/own-launcher/launch.py"))
 OPERATORS = LAUNCHER["SIGNED"] | LAUNCHER["UNSIGNED"]
 
 
-def count_launches(source, *flags, entry=None, padded=(), same=None):
-    """On aligned buffers, whose dynamic extents are 100.
+def describe_call(source, *flags, target="sm_90", entry=None, padded=(), same=None):
+    """The function's ABI, and what evaluates it on aligned buffers whose dynamic extents are 100.
 
     Those `padded` have gaps along dimension 0. `same` maps results to arguments that they update.
     """
-    text = run("fp4-compile", "--target=sm_90", "--emit=abi", *flags, stdin=source)
+    text = run("fp4-compile", f"--target={target}", "--emit=abi", *flags, stdin=source)
     functions = json.loads(text)["functions"]
     (function,) = [functions[entry]] if entry else functions.values()
 
@@ -36,4 +36,14 @@ def count_launches(source, *flags, entry=None, padded=(), same=None):
             return sizes[dim] if name == "size" else gaps * math.prod(sizes[dim + 1 :])
         return int(OPERATORS[name](*map(evaluate, operands)))
 
+    return function, evaluate
+
+
+def count_launches(source, *flags, **options):
+    function, evaluate = describe_call(source, *flags, **options)
     return sum(bool(evaluate(launch["when"])) for launch in function["launches"])
+
+
+def count_workspace_bytes(source, **options):
+    function, evaluate = describe_call(source, **options)
+    return sum(evaluate(each["bytes"]) for each in function["workspaces"] if evaluate(each["when"]))

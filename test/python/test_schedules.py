@@ -1,10 +1,13 @@
 """Every atom and technique, on shapes that fit none of their tiles."""
 
+import re
+
 import fp4
 import numpy as np
 import pytest
 from commands import run
 from devices import Device
+from launches import count_workspace_bytes
 from reference import FORMATS, assert_within_bound, product, quantize, random_fp4, random_vector
 from sources import operand, product_source, tensor
 from test_shapes import check_function
@@ -137,6 +140,20 @@ def test_a_ring_holds_only_the_vectors_that_exist(simulate, rng, kind, count):
     schedule = f"atom = <mma, lanes = 8 x 4>, {TILE_SCHEDULES['through shared']}"
     function = Device("sm_90a", simulate).compile(product_source(*shapes, "nvfp4", kind, schedule))
     check_function(function, rng, *shapes, "nvfp4", kind)
+
+
+@pytest.mark.parametrize("count", [64, 512])
+@pytest.mark.parametrize(("kind", "bits"), [("bf16", 16), ("f16", 16), ("fp4", 4)])
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_workspace_is_at_most_the_vectors_and_the_sums(format, kind, bits, count):
+    rows, k = 4096, 14336
+    source = product_source((rows, k), (count, k), format, kind)
+    chosen = run("fp4-opt", "--fp4-select-schedule=target=sm_90a", stdin=source)
+    assert "wgmma" in chosen
+    split = re.search(r"split_k = (\d+)", chosen)
+    sum_bytes = int(split[1]) * count * rows * 4 if split else 0
+    workspace = count_workspace_bytes(source, target="sm_90a")
+    assert sum_bytes <= workspace <= sum_bytes + count * k * bits // 8
 
 
 def test_more_shared_memory_than_a_kernel_can_declare(device, rng):

@@ -91,8 +91,10 @@ Value SharedTile::getPlace(Value place, int64_t offset) {
 /// A mask would cost instructions in every step, and its zeros take longer to
 /// copy than data does.
 SharedTile::RowCheck SharedTile::chooseRowCheck(int64_t lastPiece) {
-  // A buffer descriptor masks rows for free, and a lookup has a mask anyway.
+  // A dynamic K leaves no registers for it. A buffer descriptor masks rows for
+  // free, and a lookup has a mask anyway.
   if (operand.read.isDimInBounds(0) ||
+      ShapedType::isDynamic(operand.buffer.getType().getShape().back()) ||
       context.chip.has(Chip::LoadToSharedNeedsStrides) ||
       operand.getSwizzle() || operand.buffer.getDefiningOp<ViewGroupedOp>())
     return RowCheck::Mask;

@@ -5,6 +5,7 @@ fp4_add_library(FP4Schedule
   Heuristics.cpp
   Problem.cpp
   Resources.cpp
+  RingModel.cpp
   SelectSchedule.cpp
   Variants.cpp
   PASSES

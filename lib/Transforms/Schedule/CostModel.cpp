@@ -11,6 +11,7 @@
 
 #include "CostModel.h"
 
+#include "RingModel.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <cmath>
@@ -35,6 +36,10 @@ static constexpr double decodeCycles = 24, fenceCycles = 16;
 /// to bring that its vectors.
 static constexpr double stepCycles = 21, multiplyCycles = 6,
                         vectorCycles = 0.45;
+/// Its cycles to convert eight vectors by 128 elements, if they are FP4 and for
+/// each piece if not; and the wait for the other subgroups after that.
+static constexpr double scaledConvertCycles = 129, pieceConvertCycles = 161,
+                        convertLatency = 34;
 /// A subgroup cannot issue in every cycle, and waits at each step.
 static constexpr double stepLatency = 56, serialShare = 0.67;
 /// With two stages, a copy only starts as the one before it is needed. With one
@@ -54,26 +59,39 @@ bool fp4::usesTiles(const Schedule &schedule) {
          schedule.atom.getLayout().partials.getLanes() == 1;
 }
 
-/// Close to the largest of `times`. Units that are all busy get in each other's
-/// way, less so the higher `power` is.
-static double overlap(ArrayRef<double> times, double power) {
+double fp4::overlap(ArrayRef<double> times, double power) {
   double sum = 0;
   for (double time : times)
     sum += std::pow(time, power);
   return std::pow(sum, 1 / power);
 }
 
-static double getBytesPerElement(Format format) {
+double fp4::getBytesPerElement(Format format) {
   FormatInfo info = describe(format);
   return static_cast<double>(info.elementBits) / 8 +
          (info.isScaled() ? 1 / static_cast<double>(info.blockSize) : 0);
+}
+
+/// What converting the vectors adds to `estimateRound`. The matrix unit waits
+/// for it.
+static double estimateConversion(const Schedule &s, const Problem &p,
+                                 const Chip &chip, double subgroups) {
+  auto real = [](int64_t value) { return static_cast<double>(value); };
+  double cycles = p.formats.hasScaledVector()
+                      ? scaledConvertCycles
+                      : pieceConvertCycles * real(p.formats.getVectorPieces());
+  double tiles = real(divideCeilSigned(
+      s.getSubgroupVectors() / 8 * s.stepK / 128, s.rowSubgroups));
+  return (subgroups / schedulers * tiles * cycles / chip.rates.cycles +
+          convertLatency) *
+         16 / real(s.stepK);
 }
 
 /// The time in which each subgroup of `resident` workgroups takes 16 of K.
 static double estimateRound(const Schedule &s, const Problem &p,
                             const Chip &chip, int64_t resident) {
   const AtomInfo &atom = s.getAtomInfo();
-  bool hasImage = atom.readsSharedMemory(),
+  bool readsStage = atom.readsSharedMemory(),
        decodes = !atom.instruction->isScaled;
   auto real = [](int64_t value) { return static_cast<double>(value); };
   double rows = real(s.stepRows), vectors = real(s.getSubgroupVectors()),
@@ -85,20 +103,20 @@ static double estimateRound(const Schedule &s, const Problem &p,
           ? 1
           : real(atom.instruction->vectorElements * s.atom.getKLanes()) / 16;
   double cycles = stepCycles * steps + (decodes ? rows / 16 * decodeCycles : 0);
-  if (hasImage)
+  if (readsStage)
     cycles += rows / 16 * fenceCycles;
   else
     cycles += vectors / 8 * pieces *
               (rows / 16 * multiplyCycles + vectorCycles) / speedup;
-  if (!hasImage && decodes && p.formats.hasScaledVector())
+  if (!readsStage && decodes && p.formats.hasScaledVector())
     cycles += vectors / 16 * decodeCycles;
   double issue = cycles / chip.rates.cycles;
   double matrix =
       rows * vectors * 16 * pieces * schedulers /
-      (hasImage ? chip.rates.sharedMatrix : chip.rates.matrix * speedup);
+      (readsStage ? chip.rates.sharedMatrix : chip.rates.matrix * speedup);
 
   double vectorBytes =
-      hasImage ? 2 * pieces : getBytesPerElement(p.formats.vector);
+      s.hasImage() ? 2 * pieces : getBytesPerElement(p.formats.vector);
   double bytes =
       16 * (rows * getBytesPerElement(p.formats.matrix) +
             vectors * vectorBytes / real(s.shareVectors ? s.rowSubgroups : 1));
@@ -109,11 +127,14 @@ static double estimateRound(const Schedule &s, const Problem &p,
       2.5);
   if (!s.shareVectors && s.vectors > typicalVectors)
     time *= maskFactor;
-  if (hasImage && resident > 1 && !s.groupExperts)
+  if (readsStage && resident > 1 && !s.groupExperts)
     time *= crowdFactor;
-  if (s.shareVectors && s.prefetch < 2)
+  if (s.shareVectors && s.prefetch < 2 && !s.convertVectors)
     time *= shallowFactor;
-  return hasImage && subgroups <= schedulers ? loneFactor * time : time;
+  if (readsStage && subgroups <= schedulers)
+    time *= loneFactor;
+  return s.convertVectors ? time + estimateConversion(s, p, chip, subgroups)
+                          : time;
 }
 
 /// A dot reads its matrix again for each tile of vectors, as fast as memory
@@ -134,6 +155,8 @@ double fp4::estimateNanoseconds(const Schedule &s, const Problem &whole,
   Problem p = s.groupExperts ? whole.inGroupsOf(s.vectors) : whole;
   if (!usesTiles(s))
     return estimateDots(s, p, chip);
+  if (hasRingModel(s, p))
+    return estimateRings(s, p, chip, multiprocessors);
   int64_t batches = p.batches.value_or(1),
           n = p.vectors.value_or(typicalVectors),
           m = p.rows.value_or(typicalRows), k = p.k.value_or(typicalK);
@@ -165,7 +188,7 @@ double fp4::estimateNanoseconds(const Schedule &s, const Problem &whole,
 
   double time = real(kernels) * (launchTime + kernel),
          outputs = real(batches * n) * real(m);
-  if (s.getAtomInfo().readsSharedMemory())
+  if (s.hasImage())
     time += prepareTime +
             real(p.groupedVectors.value_or(batches * n)) * real(k) *
                 real(2 + 2 * p.formats.getVectorPieces()) / prepareRate;
@@ -225,8 +248,8 @@ static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
   // The driver takes 1 KiB for each workgroup.
   int64_t room = std::min((chip.getMaxSharedBytes() + 1024) / resident - 1024,
                           chip.getPortableSharedBytes());
-  bool hasImage = s.getAtomInfo().readsSharedMemory();
-  for (s.prefetch = !hasImage       ? 2
+  bool readsStage = s.getAtomInfo().readsSharedMemory();
+  for (s.prefetch = !readsStage     ? 2
                     : s.stepK > 128 ? 3
                                     : 4;
        s.prefetch > 0; --s.prefetch) {
@@ -234,12 +257,14 @@ static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
     // Beside the sums, the lanes decode the matrix and perhaps hold the
     // vectors.
     int64_t registers = (s.splitK > 1 ? 1 : p.siblings) * s.getSumsPerLane() +
-                        (hasImage ? 56 : 112);
+                        (readsStage ? 56 : 112);
+    if (s.convertVectors)
+      registers += 8 * p.formats.getVectorPieces() + s.stepRows * s.stepK / 128;
     // A WMMA's fragments are twice as long as those of other instructions.
     if (chip.has(Instruction::WMMA))
       registers += 32;
     // Rows of scales that may not be whole words wait in registers.
-    if (!hasImage && (!p.k || *p.k / p.getBlockSize() % 4 != 0))
+    if (!readsStage && (!p.k || *p.k / p.getBlockSize() % 4 != 0))
       registers += 64;
     if (needs.getSharedBytes() <= room)
       return registers <= needs.registerBudget && s.isValid() &&
@@ -256,34 +281,44 @@ SmallVector<Schedule> fp4::listSharedSchedules(MLIRContext *context,
     return {};
   Schedule s(*atom);
   const Schedule least = s;
-  bool hasImage = s.getAtomInfo().readsSharedMemory();
+  bool readsStage = s.getAtomInfo().readsSharedMemory();
   s.epilogueInRegisters = s.shareVectors = true;
   s.groupExperts = grouped;
   s.prefetchToShared = chip.has(Chip::LoadToShared);
-  // Two tiles of rows halve the lanes' reads of the vectors, where they do any.
-  s.stepRows = hasImage ? least.stepRows : 2 * least.stepRows;
+  // No workspace may be larger than the vectors, as their image would be.
+  s.convertVectors =
+      readsStage && !grouped &&
+      (p.formats.hasScaledVector() || p.formats.getVectorPieces() > 1);
+  // Two tiles of rows halve the lanes' work on the vectors, where they do any.
+  SmallVector<int64_t, 2> heights;
+  if (readsStage)
+    heights.push_back(least.stepRows);
+  if (!s.hasImage())
+    heights.push_back(2 * least.stepRows);
   int64_t maxSplit = p.rows && p.k && p.batches && !grouped ? 16 : 1;
 
   SmallVector<Schedule> all;
-  int64_t most = hasImage ? 256 : 128;
+  int64_t most = readsStage ? 256 : 128;
   for (int64_t vectors :
        grouped ? listGroupSizes(least.vectors, most)
                : listTileVectors(p.vectors.value_or(typicalVectors),
                                  least.vectors, most))
     for (int64_t rowSubgroups : {4, 8, 12, 16})
-      for (int64_t stepK : {2 * least.stepK, least.stepK})
-        for (int64_t resident : llvm::seq<int64_t>(1, grouped ? 5 : 3))
-          for (int64_t splitK = 1; splitK <= maxSplit; ++splitK) {
-            std::tie(s.vectors, s.rowSubgroups, s.stepK, s.splitK) =
-                std::tie(vectors, rowSubgroups, stepK, splitK);
-            s.rows = rowSubgroups * s.stepRows;
-            // A split is for multiprocessors that would be idle, and each part
-            // needs some steps to get its loads going.
-            if ((splitK == 1 ||
-                 (resident == 1 && *p.k >= 4 * stepK * splitK)) &&
-                (hasImage || stepK == least.stepK) &&
-                fitStages(s, resident, p, chip))
-              all.push_back(s);
-          }
+      for (int64_t stepRows : heights)
+        for (int64_t stepK : {2 * least.stepK, least.stepK})
+          for (int64_t resident : llvm::seq<int64_t>(1, grouped ? 5 : 3))
+            for (int64_t splitK = 1; splitK <= maxSplit; ++splitK) {
+              std::tie(s.vectors, s.rowSubgroups, s.stepK, s.splitK) =
+                  std::tie(vectors, rowSubgroups, stepK, splitK);
+              s.stepRows = stepRows;
+              s.rows = rowSubgroups * stepRows;
+              // A split is for multiprocessors that would be idle, and each
+              // part needs some steps to get its loads going.
+              if ((splitK == 1 ||
+                   (resident == 1 && *p.k >= 4 * stepK * splitK)) &&
+                  (readsStage || stepK == least.stepK) &&
+                  fitStages(s, resident, p, chip))
+                all.push_back(s);
+            }
   return all;
 }

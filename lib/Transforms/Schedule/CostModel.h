@@ -15,6 +15,13 @@ namespace mlir::fp4 {
 /// for any other is only that of memory.
 bool usesTiles(const Schedule &schedule);
 
+/// Close to the largest of `times`. Units that are all busy get in each other's
+/// way, less so the higher `power` is.
+double overlap(ArrayRef<double> times, double power);
+
+/// With its share of a scale.
+double getBytesPerElement(Format format);
+
 /// The time of a whole call: the product, and the kernels before and after it.
 /// Extents that are dynamic count as those of a typical layer.
 double estimateNanoseconds(const Schedule &schedule, const Problem &problem,

@@ -7,6 +7,7 @@
 #include "Heuristics.h"
 
 #include "Resources.h"
+#include "RingModel.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -68,6 +69,7 @@ private:
   void chooseTileRows();
   void chooseTileSubgroups(int64_t load);
   void fitPrefetch();
+  void preferEstimate();
   void crowdOutSurplus();
 
   MLIRContext *context;
@@ -138,8 +140,9 @@ void Chooser::chooseLeanDots() {
                  *problem.rows * *problem.k <=
                      2 * stepRows * 32 * 1024 * multiprocessors / getProducts();
   // The branch on MXFP4's scales keeps two chunks from overlapping.
-  if (isSmall && hasWideVector && problem.formats.matrix == Format::NVFP4 &&
-      kSubgroups <= 4 && *problem.k % (2 * stepK) == 0) {
+  if (isSmall && hasWideVector && atom.getRowLanes() == 1 &&
+      problem.formats.matrix == Format::NVFP4 && kSubgroups <= 4 &&
+      *problem.k % (2 * stepK) == 0) {
     stepK *= 2;
     kSubgroups /= 2;
     rowSubgroups = 4 / kSubgroups;
@@ -154,11 +157,20 @@ void Chooser::chooseLeanDots() {
     rowSubgroups = std::max<int64_t>(1, 8 / kSubgroups);
     return fillOneWave();
   }
+  // A wide vector with a tail costs each tile so many instructions that fewer
+  // threads with taller steps are faster.
+  if (hasWideVector && !startsEarly() && kSubgroups <= 8 &&
+      atom.getRowLanes() == 1 && *problem.k % stepK != 0) {
+    stepRows *= 2;
+    resident = 672;
+    rows = ceilDiv(2, problem.siblings) * rowSubgroups * stepRows;
+    return because("short tiles, of taller steps as K has a tail");
+  }
   resident *= 2;
   // Each tile loads the vector again, and a long one does not stay in L1.
   // Large workgroups that do not divide a multiprocessor leave it idle between
   // tiles.
-  if (startsEarly() ||
+  if (startsEarly() || (hasWideVector && atom.getRowLanes() > 1) ||
       (kSubgroups > 8 && (hasWideVector || resident % getThreads() != 0)))
     return fillOneWave();
   rows = ceilDiv(2, problem.siblings) * rowSubgroups * stepRows;
@@ -174,7 +186,13 @@ int64_t Chooser::chooseRowLanes() const {
   // A lean kernel has no registers to make up for idle lanes with more loads in
   // flight. Eight lanes still read a whole line of a row.
   bool idlesMany = 5 * chunks < 4 * roundUp(chunks, lanes / rowLanes);
-  return isLean() && idlesMany ? lanes / 8 : rowLanes;
+  if (!isLean() || !idlesMany)
+    return rowLanes;
+  // Each subgroup along K has its own sums to add, which a wide vector leaves
+  // no time for.
+  bool halfSuffices = !problem.formats.hasScaledVector() &&
+                      5 * chunks >= 4 * roundUp(chunks, lanes / 2);
+  return halfSuffices ? 2 : 4;
 }
 
 void Chooser::chooseDots() {
@@ -182,7 +200,8 @@ void Chooser::chooseDots() {
   if (problem.formats.vector == Format::F32)
     setAtom(AtomKind::FloatDot, rowLanes, "the vector is f32");
   else if (!problem.formats.hasScaledVector())
-    setAtom(AtomKind::MMADot, 1, "there is one 16-bit vector");
+    setAtom(AtomKind::MMADot, isLean() ? rowLanes : 1,
+            "there is one 16-bit vector");
   else if (chip.has(Chip::ConvertE2M1))
     setAtom(AtomKind::HalfDot, rowLanes, "the chip converts FP4 to f16");
   else
@@ -360,6 +379,24 @@ void Chooser::fitPrefetch() {
               : "steps in flight wait in registers as shared memory is small");
 }
 
+/// The rules suit shapes that divide evenly among the multiprocessors. They
+/// stand unless the model promises clearly more.
+void Chooser::preferEstimate() {
+  if (!hasRingModel(*this, problem))
+    return;
+  std::optional<Choice> best =
+      chooseFastest(listRingSchedules(*this, problem, chip, multiprocessors),
+                    problem, chip, multiprocessors);
+  constexpr double margin = 1.03;
+  if (!best ||
+      margin * estimateRings(best->schedule, problem, chip, multiprocessors) >
+          estimateRings(*this, problem, chip, multiprocessors))
+    return;
+  static_cast<Schedule &>(*this) = best->schedule;
+  reasons.truncate(1);
+  llvm::append_range(reasons, best->reasons);
+}
+
 /// An overlapped kernel's workgroups start wherever there is room, so they
 /// would pile up on the multiprocessors that the kernel before leaves first.
 /// Deeper rings use up the shared memory, so that each takes only its share.
@@ -533,6 +570,7 @@ Choice Chooser::choose() {
   chooseSplit();
   chooseStaging();
   fitPrefetch();
+  preferEstimate();
   crowdOutSurplus();
   return {static_cast<const Schedule &>(*this), reasons, isBoundByLatency};
 }

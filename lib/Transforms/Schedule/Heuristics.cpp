@@ -16,10 +16,10 @@ using namespace mlir::fp4;
 /// Up to so many vectors, memory bounds the product, and no tile needs sharing.
 static constexpr int64_t fewVectors = 16;
 
-static std::optional<Choice> chooseFastest(ArrayRef<Schedule> schedules,
-                                           const Problem &problem,
-                                           const Chip &chip,
-                                           int64_t multiprocessors) {
+std::optional<Choice> fp4::chooseFastest(ArrayRef<Schedule> schedules,
+                                         const Problem &problem,
+                                         const Chip &chip,
+                                         int64_t multiprocessors) {
   if (schedules.empty())
     return std::nullopt;
   auto times = llvm::map_to_vector(schedules, [&](const Schedule &schedule) {

@@ -30,6 +30,11 @@ Choice chooseSchedule(MLIRContext *context, const Problem &problem,
 bool isGoodEnough(const Schedule &other, const Problem &problem,
                   const Chip &chip, int64_t multiprocessors, double tolerance);
 
+/// The one of `schedules` with the least estimate, if there is any.
+std::optional<Choice> chooseFastest(ArrayRef<Schedule> schedules,
+                                    const Problem &problem, const Chip &chip,
+                                    int64_t multiprocessors);
+
 /// The part of `chooseSchedule` in which each subgroup loads its own vectors.
 Choice chooseForFewVectors(MLIRContext *context, const Problem &problem,
                            const Chip &chip, int64_t multiprocessors);
