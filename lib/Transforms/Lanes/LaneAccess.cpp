@@ -155,7 +155,7 @@ Value LaneAccess::addRow(Location loc, Value &index, AffineExpr row,
 
 LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
                                       ArrayRef<AffineExpr> position,
-                                      RowCheck check) {
+                                      Checks checks) {
   Location loc = transfer.getLoc();
   Access access{skipPromises(transfer.getBase()), transfer.getIndices(), {}};
   for (auto [vectorDim, result] :
@@ -168,7 +168,7 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
         memref::getMixedSize(b, loc, access.buffer, dim.getPosition());
     bool isRow = vectorDim + 1 < position.size(),
          isMasked = !transfer.isDimInBounds(vectorDim) &&
-                    (!isRow || check == RowCheck::Mask);
+                    (isRow ? checks.row : checks.column) == Check::Mask;
     if (isMasked && isa<Value>(size) && isRow) {
       access.isInside =
           both(loc, access.isInside,
@@ -183,13 +183,16 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
 
   Value root = getKernelBuffer(access.buffer, context.kernel);
   resolveViews(loc, access, root);
-  if (check == RowCheck::Clamp) {
+  auto clamp = [&](size_t dim, int64_t length) {
     BitBuilder bits(loc, b);
-    Value &row = access.indices.end()[-2];
-    Value rows =
-        bits.createOrFold<memref::DimOp>(root, access.indices.size() - 2);
-    row = arith::MinUIOp::create(bits, row, bits.with<arith::SubIOp>(rows, 1));
-  }
+    Value size = bits.createOrFold<memref::DimOp>(root, dim);
+    access.indices[dim] = arith::MinUIOp::create(
+        bits, access.indices[dim], bits.with<arith::SubIOp>(size, length));
+  };
+  if (checks.row == Check::Clamp)
+    clamp(access.indices.size() - 2, 1);
+  if (checks.column == Check::Clamp)
+    clamp(access.indices.size() - 1, checks.length);
   if (auto view = root.getDefiningOp<ViewGroupedOp>()) {
     lookUpRow(loc, access, view);
     root = skipGrouping(cast<Buffer>(root));
@@ -244,10 +247,17 @@ VectorType LaneAccess::getLoadType(int64_t bytes) {
 /// Loads `bytes`, as a vector of integers.
 Value LaneAccess::load(const OperandRead &operand,
                        ArrayRef<AffineExpr> position, int64_t bytes,
-                       int64_t alignment, bool streaming, RowCheck check) {
+                       int64_t alignment, bool streaming, Check rowCheck) {
   vector::TransferReadOp read = operand.read;
-  Access access =
-      locate(read, position.take_back(read.getTransferRank()), check);
+  // Past K the vector is zero, so any part of the same row may stand in: its
+  // NaN would reach the sum anyway. A clamp then stays outside the loop over
+  // rows.
+  bool clampsColumn = operand.isMatrix && operand.keepsColumns &&
+                      !read.isDimInBounds(1) &&
+                      operand.prefersClamps(context.chip);
+  Access access = locate(read, position.take_back(read.getTransferRank()),
+                         {rowCheck, clampsColumn ? Check::Clamp : Check::Mask,
+                          bytes / getElementBytes(operand.buffer.getType())});
   // The batch index is the same in all lanes of a product, but not in a kernel
   // where each thread takes a block.
   int64_t rank = static_cast<int64_t>(access.indices.size());

@@ -30,7 +30,7 @@ private:
   int64_t getThreads() const;
   int64_t getPieces() const;
   AffineExpr getPiece(std::array<AffineExpr, 2> position) const;
-  RowCheck chooseRowCheck(int64_t lastPiece);
+  Check chooseRowCheck(int64_t lastPiece);
   Value swizzle(AffineExpr piece);
   Value getPlace(Value place, int64_t offset);
 
