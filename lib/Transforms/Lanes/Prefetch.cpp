@@ -21,6 +21,7 @@
 #include "Passes.h"
 #include "StepLoads.h"
 #include "Support/BitBuilder.h"
+#include "Target/Chip.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -41,7 +42,11 @@ public:
   using StepLoads::StepLoads;
 
   /// A loop that `startsEarly` has time to spare before its inputs are ready.
-  void run(bool startsEarly) {
+  void run(bool startsEarly, const Chip &chip) {
+    // ptxas sinks loads into registers down to the branch before their use. So
+    // the loop then runs only whole pairs of steps, and an odd one follows it.
+    bool peels =
+        depth == 1 && groupSize == 0 && chip.has(Chip::PredicatedLoads);
     SmallVector<Value> inits = loop.getInitArgs();
     for (int64_t ahead : llvm::seq(depth)) {
       llvm::append_range(inits,
@@ -52,7 +57,8 @@ public:
     if (startsEarly)
       loadToCache(advance(loop.getLowerBound(), depth));
     auto unrolled =
-        scf::ForOp::create(b, loc, loop.getLowerBound(), loop.getUpperBound(),
+        scf::ForOp::create(b, loc, loop.getLowerBound(),
+                           advance(loop.getUpperBound(), peels ? -1 : 0),
                            advance(constant(0), depth + 1), inits);
     await(0);
     b.setInsertionPointToStart(unrolled.getBody());
@@ -72,15 +78,34 @@ public:
       ValueRange loaded = ValueRange(queue).take_front(registerLoads.size());
       auto step = [&] { return compute(iv, set, loaded, carried); };
       // The first step needs no guard, which lets its invariants be hoisted.
-      carried = set == 0 ? step() : ifInRange(iv, step, carried);
+      carried = set == 0 || peels ? step() : ifInRange(iv, step, carried);
       queue.erase(queue.begin(), queue.begin() + registerLoads.size());
     }
     llvm::append_range(carried, queue);
     scf::YieldOp::create(b, loc, carried);
-    b.replaceOp(loop, unrolled.getResults().take_front(numResults));
+
+    b.setInsertionPoint(loop);
+    carried = unrolled.getResults().take_front(numResults);
+    if (peels)
+      carried =
+          computeOddStep(unrolled.getResults().drop_front(numResults), carried);
+    b.replaceOp(loop, carried);
   }
 
 private:
+  SmallVector<Value> computeOddStep(ValueRange loaded, ValueRange carried) {
+    BitBuilder bits(loc, b);
+    Value first = loop.getLowerBound(), pair = advance(constant(0), 2);
+    Value span = bits.createOrFold<arith::SubIOp>(
+        bits.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), first), first);
+    Value pairs = bits.createOrFold<arith::DivUIOp>(
+        bits.with<arith::SubIOp>(advance(span, 1), 1), pair);
+    Value iv = bits.createOrFold<arith::AddIOp>(
+        first, bits.createOrFold<arith::MulIOp>(pairs, pair));
+    return ifInRange(
+        iv, [&] { return compute(iv, /*set=*/0, loaded, carried); }, carried);
+  }
+
   SmallVector<Value> load(Value iv, int64_t set) {
     synchronize();
     return start(Registers | Rings, iv, constant(set));
@@ -215,7 +240,8 @@ static bool isOverSteps(scf::ForOp loop, ScheduleAttr schedule) {
 }
 
 template <typename LoopT, typename... Args>
-static LogicalResult prefetch(scf::ForOp loop, int64_t depth, Args... args) {
+static LogicalResult prefetch(scf::ForOp loop, int64_t depth,
+                              const Args &...args) {
   LoopT prefetcher(loop, depth);
   if (!prefetcher.analyze())
     return loop.emitOpError(
@@ -232,6 +258,9 @@ static LogicalResult prefetch(KernelOp kernel) {
   if (!launch)
     return kernel.emitOpError(
         "expected a 'gpu.launch'; run --fp4-distribute first");
+  const Chip *chip = findChipOf(kernel);
+  if (!chip)
+    return failure();
   ScheduleAttr schedule = kernel.getScheduleAttr();
   int64_t depth = schedule.getPrefetch();
   bool startsEarly = !launch.getOps<AwaitInputsOp>().empty();
@@ -240,9 +269,9 @@ static LogicalResult prefetch(KernelOp kernel) {
       continue;
     if (failed(schedule.getShareVectors()
                    ? prefetch<RolledLoop>(loop, depth)
-                   : prefetch<UnrolledLoop>(loop, depth,
-                                            startsEarly &&
-                                                loop->getParentOp() == launch)))
+                   : prefetch<UnrolledLoop>(
+                         loop, depth,
+                         startsEarly && loop->getParentOp() == launch, *chip)))
       return failure();
     startsEarly = false;
   }
