@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "fp4/Dialect/IR/FP4.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 using namespace mlir;
 using namespace mlir::fp4;
@@ -40,11 +41,20 @@ LogicalResult LoadToSharedOp::verify() {
 
 LogicalResult LoadToCacheOp::verify() { return verifyIndices(*this); }
 
+static LogicalResult verifyStages(Operation *op, MemRefType stages) {
+  if (stages.getLayout().isIdentity() &&
+      gpu::GPUDialect::hasWorkgroupMemoryAddressSpace(stages))
+    return success();
+  return op->emitOpError("expected dense stages in workgroup memory, found ")
+         << stages;
+}
+
 LogicalResult CopyToStageOp::verify() {
   if (getBuffer().getType().getRank() < 4)
     return emitOpError("expected the image of 'fp4.prepare_vectors', found ")
            << getBuffer().getType();
-  return verifyIndices(*this);
+  return failure(failed(verifyIndices(*this)) ||
+                 failed(verifyStages(*this, getStages().getType())));
 }
 
 LogicalResult ConvertToStageOp::verify() {
@@ -88,10 +98,15 @@ LogicalResult ConvertToStageOp::verify() {
     return emitOpError("expected a fragment with which ")
            << sharers << " subgroups just fill a stage of " << stages
            << ", found " << vector;
-  return success();
+  return verifyStages(*this, stages);
 }
 
-LogicalResult StoreToStageOp::verify() { return verifyIndices(*this); }
+LogicalResult StoreToStageOp::verify() {
+  if (getPairs().getType().getNumElements() != 8)
+    return emitOpError("expected four pairs, found ") << getPairs().getType();
+  return failure(failed(verifyIndices(*this)) ||
+                 failed(verifyStages(*this, getBuffer().getType())));
+}
 
 LogicalResult FillStageOp::verify() {
   auto stages = cast<MemRefType>(getStages().getType());

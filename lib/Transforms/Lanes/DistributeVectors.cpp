@@ -100,9 +100,10 @@ Value VectorDistributor::distributeContract(ContractOp op, Value partials) {
   std::array<Value, 4> inputs;
   const OperandRead &vectors = (*operands)[2];
   ReadStageOp stage = vectors.getImage() ? vectors.staged : vectors.converted;
-  if (describe(op.getAtom().getKind()).readsSharedMemory() &&
-      !(stage && stage.getFill().getStep() &&
-        vectors.isConverted == !stage.getFill().getBarriers())) {
+  // Only the stages of an image have barriers.
+  bool isStaged = stage && stage.getFill().getStep() &&
+                  vectors.isConverted == !stage.getFill().getBarriers();
+  if (describe(op.getAtom().getKind()).readsSharedMemory() && !isStaged) {
     op.emitOpError(
         "expected its vectors in a stage; run --fp4-stage-steps first");
     return {};
@@ -209,7 +210,8 @@ VectorDistributor::reduce(Location loc, Value partials, AtomAttr atom) {
   for (LaneDigit digit : layout.digits)
     for (int64_t half = digit.radix / 2; half > 0; half /= 2)
       partners.push_back(static_cast<int32_t>(half * digit.laneStride));
-  // A lane off the diagonal holds nothing, so it must not store.
+  // A lane off the diagonal holds nothing, so it must not store. The diagonal
+  // may also tell rows apart.
   for (LaneDigit digit : {layout.digits[0], layout.digits[1],
                           atom.getLayout().sumRows.digits[1]}) {
     if (int64_t low = digit.laneStride & -digit.laneStride;

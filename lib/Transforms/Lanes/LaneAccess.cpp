@@ -249,10 +249,10 @@ Value LaneAccess::load(const OperandRead &operand,
                        ArrayRef<AffineExpr> position, int64_t bytes,
                        int64_t alignment, bool streaming, Check rowCheck) {
   vector::TransferReadOp read = operand.read;
-  // Past K the vector is zero, so any part of the same row may stand in: its
-  // NaN would reach the sum anyway. A clamp then stays outside the loop over
-  // rows.
-  bool clampsColumn = operand.isMatrix && operand.keepsColumns &&
+  // Past K the vector is zero, so any part of the same row may stand in. If
+  // that has a NaN scale, the row's sum is NaN anyway. Unlike a mask, a clamp
+  // stays outside the loop over rows.
+  bool clampsColumn = operand.isMatrix && operand.isStationary &&
                       !read.isDimInBounds(1) &&
                       operand.prefersClamps(context.chip);
   Access access = locate(read, position.take_back(read.getTransferRank()),

@@ -218,7 +218,7 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {
     operand.isShared = !isMatrix && schedule.shareVectors;
     // Without a loop along K the vector is stationary, and stays in registers.
     bool isInLoopAlongK = isa<BlockArgument>(op.getPartials());
-    operand.keepsColumns = !isInLoopAlongK;
+    operand.isStationary = !isInLoopAlongK;
     if (operand.isShared && schedule.convertVectors)
       spreadOverSharers(operand, schedule);
     if (operand.isShared)

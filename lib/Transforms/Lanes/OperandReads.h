@@ -59,8 +59,8 @@ struct OperandRead {
   /// Whether the schedule has `convert_vectors`, and this is one of them or
   /// their scales. The layouts then span the threads of all that share it.
   bool isConverted = false;
-  /// Whether the lane keeps its place along K from step to step.
-  bool keepsColumns = false;
+  /// Whether its product has no loop along K.
+  bool isStationary = false;
   /// Whether it is a matrix that the schedule streams past the cache.
   bool isStreamed = false;
   /// Null unless `--fp4-stage-steps` has sent it through shared memory.

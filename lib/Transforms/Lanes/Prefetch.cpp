@@ -93,6 +93,7 @@ public:
   }
 
 private:
+  /// Runs the step after the last whole pair, if there is one.
   SmallVector<Value> computeOddStep(ValueRange loaded, ValueRange carried) {
     BitBuilder bits(loc, b);
     Value first = loop.getLowerBound(), pair = advance(constant(0), 2);

@@ -93,8 +93,9 @@ Value SharedTile::getPlace(Value place, int64_t offset) {
 SharedTile::Check SharedTile::chooseRowCheck(int64_t lastPiece) {
   if (operand.read.isDimInBounds(0) || !operand.prefersClamps(context.chip))
     return Check::Mask;
-  return lastPiece / piecesPerRow <
-                 operand.read.getShapedType().getShape().end()[-2]
+  // A step's read starts at the first row of its slice.
+  int64_t extent = operand.read.getShapedType().getShape().end()[-2];
+  return ShapedType::isStatic(extent) && lastPiece / piecesPerRow < extent
              ? Check::None
              : Check::Clamp;
 }

@@ -49,7 +49,6 @@ static constexpr double shallowFactor = 1.22, loneFactor = 1.07;
 /// and whole. Dense workgroups that share a multiprocessor each copy the same
 /// vectors.
 static constexpr double maskFactor = 1.15, crowdFactor = 1.1;
-static constexpr double schedulers = 4;
 
 static constexpr int64_t typicalRows = 8192, typicalK = 4096,
                          typicalVectors = 16;
@@ -76,7 +75,6 @@ double fp4::getBytesPerElement(Format format) {
 /// for it.
 static double estimateConversion(const Schedule &s, const Problem &p,
                                  const Chip &chip, double subgroups) {
-  auto real = [](int64_t value) { return static_cast<double>(value); };
   double cycles = p.formats.hasScaledVector()
                       ? scaledConvertCycles
                       : pieceConvertCycles * real(p.formats.getVectorPieces());
@@ -93,7 +91,6 @@ static double estimateRound(const Schedule &s, const Problem &p,
   const AtomInfo &atom = s.getAtomInfo();
   bool readsStage = atom.readsSharedMemory(),
        decodes = !atom.instruction->isScaled;
-  auto real = [](int64_t value) { return static_cast<double>(value); };
   double rows = real(s.stepRows), vectors = real(s.getSubgroupVectors()),
          pieces = real(p.formats.getVectorPieces()), steps = 16 / real(s.stepK);
 
@@ -141,7 +138,6 @@ static double estimateRound(const Schedule &s, const Problem &p,
 /// goes.
 static double estimateDots(const Schedule &s, const Problem &p,
                            const Chip &chip) {
-  auto real = [](int64_t value) { return static_cast<double>(value); };
   return launchTime +
          real(p.siblings * p.batches.value_or(1)) *
              real(divideCeilSigned(p.vectors.value_or(typicalVectors),
@@ -171,7 +167,6 @@ double fp4::estimateNanoseconds(const Schedule &s, const Problem &whole,
   double waves = std::floor(load / static_cast<double>(resident));
   auto rest = static_cast<int64_t>(std::fmod(load, resident));
 
-  auto real = [](int64_t value) { return static_cast<double>(value); };
   double rounds =
       real(products * divideCeilSigned(k, s.stepK * s.splitK * s.kSubgroups) *
            (s.stepK / 16) * (s.rows / s.rowSubgroups / s.stepRows));
@@ -245,9 +240,6 @@ static SetVector<int64_t> listGroupSizes(int64_t least, int64_t most) {
 static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
                       const Chip &chip) {
   s.resident = resident * s.getThreads();
-  // The driver takes 1 KiB for each workgroup.
-  int64_t room = std::min((chip.getMaxSharedBytes() + 1024) / resident - 1024,
-                          chip.getPortableSharedBytes());
   bool readsStage = s.getAtomInfo().readsSharedMemory();
   for (s.prefetch = !readsStage     ? 2
                     : s.stepK > 128 ? 3
@@ -266,7 +258,8 @@ static bool fitStages(Schedule &s, int64_t resident, const Problem &p,
     // Rows of scales that may not be whole words wait in registers.
     if (!readsStage && (!p.k || *p.k / p.getBlockSize() % 4 != 0))
       registers += 64;
-    if (needs.getSharedBytes() <= room)
+    if (needs.getSharedBytes() <= chip.getPortableSharedBytes() &&
+        countFittingWorkgroups(needs.getSharedBytes(), chip) >= resident)
       return registers <= needs.registerBudget && s.isValid() &&
              findObstacle(s, p, chip).empty();
   }

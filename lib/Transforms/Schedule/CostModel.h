@@ -15,6 +15,11 @@ namespace mlir::fp4 {
 /// for any other is only that of memory.
 bool usesTiles(const Schedule &schedule);
 
+/// Each issues the instructions of a part of a multiprocessor's subgroups.
+inline constexpr int64_t schedulers = 4;
+
+inline double real(int64_t value) { return static_cast<double>(value); }
+
 /// Close to the largest of `times`. Units that are all busy get in each other's
 /// way, less so the higher `power` is.
 double overlap(ArrayRef<double> times, double power);

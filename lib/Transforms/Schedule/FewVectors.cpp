@@ -91,12 +91,12 @@ Resources Chooser::getRingResources(int64_t depth) const {
 }
 
 /// The workgroups that a multiprocessor's shared memory holds, with `depth`
-/// steps in flight. The driver takes 1 KiB of each.
+/// steps in flight.
 int64_t Chooser::countFitting(int64_t depth) const {
   int64_t bytes = getRingResources(depth).getSharedBytes();
   return bytes > chip.getPortableSharedBytes()
              ? 0
-             : (chip.getMaxSharedBytes() + 1024) / (bytes + 1024);
+             : countFittingWorkgroups(bytes, chip);
 }
 
 void Chooser::setAtom(AtomKind kind, int64_t rowLanes, const Twine &reason) {
@@ -401,7 +401,8 @@ void Chooser::preferEstimate() {
 /// would pile up on the multiprocessors that the kernel before leaves first.
 /// Deeper rings use up the shared memory, so that each takes only its share.
 void Chooser::crowdOutSurplus() {
-  if (!startsEarly() || !prefetchToShared || !problem.rows)
+  // The registers of taller steps do that already.
+  if (!startsEarly() || !prefetchToShared || !problem.rows || stepRows > 32)
     return;
   int64_t load = ceilDiv(getTiles() * splitK, multiprocessors);
   while (prefetch < 5 && countFitting(prefetch) > load &&

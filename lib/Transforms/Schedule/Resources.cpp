@@ -153,6 +153,12 @@ Resources fp4::getResources(const Schedule &schedule, const Problem &whole,
   return needs;
 }
 
+int64_t fp4::countFittingWorkgroups(int64_t sharedBytes, const Chip &chip) {
+  // The driver takes this much of each workgroup.
+  constexpr int64_t reserved = 1024;
+  return (chip.getMaxSharedBytes() + reserved) / (sharedBytes + reserved);
+}
+
 std::string fp4::findObstacle(const Schedule &schedule, const Problem &problem,
                               const Chip &chip) {
   AtomAttr atom = schedule.atom;

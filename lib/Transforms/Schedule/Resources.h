@@ -37,6 +37,9 @@ Resources getResources(const Schedule &schedule, const Problem &problem,
 std::string findObstacle(const Schedule &schedule, const Problem &problem,
                          const Chip &chip);
 
+/// How many workgroups of `sharedBytes` a multiprocessor's shared memory holds.
+int64_t countFittingWorkgroups(int64_t sharedBytes, const Chip &chip);
+
 } // namespace mlir::fp4
 
 #endif // FP4_LIB_TRANSFORMS_SCHEDULE_RESOURCES_H

@@ -43,9 +43,6 @@ static constexpr double serialFactor = 1.12, tallFactor = 1.12,
 /// Memory is slower for runs of a row under 256 bytes. A kernel that takes all
 /// of shared memory loses this share, as L1 no longer keeps its scales.
 static constexpr double shortRunFactor = 1.07, evictionShare = 0.035;
-static constexpr int64_t schedulers = 4;
-
-static double real(int64_t value) { return static_cast<double>(value); }
 
 bool fp4::hasRingModel(const Schedule &s, const Problem &p) {
   auto isPlain = [](ArrayRef<int64_t> runs) {
@@ -89,10 +86,8 @@ struct Occupancy {
                                 divideCeilSigned(*p.vectors, s.vectors) *
                                 divideCeilSigned(*p.rows, s.rows),
                             multiprocessors);
-    // The driver takes 1 KiB for each workgroup.
-    sharedBytes = getResources(s, p, chip).getSharedBytes() + 1024;
-    int64_t fitting =
-        std::min(load, (chip.getMaxSharedBytes() + 1024) / sharedBytes);
+    sharedBytes = getResources(s, p, chip).getSharedBytes();
+    int64_t fitting = std::min(load, countFittingWorkgroups(sharedBytes, chip));
     // Each scheduler has its own registers, and grants them in eights.
     int64_t needed = estimateRegisters(s, p),
             own = chip.limits.registers / schedulers / chip.getSubgroupSize();
@@ -109,7 +104,8 @@ struct Occupancy {
 };
 } // namespace
 
-static int64_t countSteps(const Schedule &s, const Problem &p) {
+/// The most steps that a subgroup takes.
+static int64_t countTurns(const Schedule &s, const Problem &p) {
   return divideCeilSigned(*p.k, s.stepK * s.splitK * s.kSubgroups);
 }
 
@@ -135,7 +131,7 @@ static double estimateWave(const Schedule &s, const Problem &p,
                            getBytesPerElement(p.formats.vector));
 
   int64_t subgroups = resident * s.kSubgroups;
-  double most = real(countSteps(s, p)),
+  double most = real(countTurns(s, p)),
          mean = real(divideCeilSigned(*p.k, s.stepK)) /
                 real(s.splitK * s.kSubgroups);
   return overlap(
@@ -185,8 +181,7 @@ static bool fitResident(Schedule &s, const Problem &p, const Chip &chip,
   return !hasGaps && subgroups <= maxSubgroups &&
          subgroups * s.prefetch * s.stepRows * s.stepK / 2 <= maxCodeBytes &&
          (s.splitK == 1 || chipUse.load <= maxSplitLoad) &&
-         chipUse.sharedBytes - 1024 <= chip.getPortableSharedBytes() &&
-         s.isValid();
+         chipUse.sharedBytes <= chip.getPortableSharedBytes() && s.isValid();
 }
 
 SmallVector<Schedule> fp4::listRingSchedules(const Schedule &start,
@@ -212,7 +207,7 @@ SmallVector<Schedule> fp4::listRingSchedules(const Schedule &start,
           s.stepK = step.k;
           s.kSubgroups = kSubgroups;
           // Each subgroup needs some steps to get its loads going.
-          if (countSteps(s, p) > s.prefetch &&
+          if (countTurns(s, p) > s.prefetch &&
               (step.k == 128 || hasLightStep(p)) &&
               fitResident(s, p, chip, multiprocessors))
             all.push_back(s);

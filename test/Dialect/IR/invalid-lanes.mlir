@@ -203,3 +203,21 @@ func.func @f(%x: vector<1x1x32xbf16>,
       into %stages step %step sharers 4 : !stages
   return
 }
+
+// -----
+
+!stages = memref<2x1x1x1x1024xbf16, #gpu.address_space<workgroup>>
+func.func @f(%pairs: vector<4xbf16>, %stages: !stages, %i: index) {
+  // expected-error @+1 {{expected four pairs, found 'vector<4xbf16>'}}
+  fp4.store_to_stage %pairs into %stages[%i, %i, %i, %i, %i] : vector<4xbf16>, !stages
+  return
+}
+
+// -----
+
+!stages = memref<2x1x1x1x1024xbf16>
+func.func @f(%pairs: vector<8xbf16>, %stages: !stages, %i: index) {
+  // expected-error @+1 {{expected dense stages in workgroup memory, found}}
+  fp4.store_to_stage %pairs into %stages[%i, %i, %i, %i, %i] : vector<8xbf16>, !stages
+  return
+}

@@ -218,7 +218,7 @@ def FP4_StoreToStageOp : FP4_Op<"store_to_stage"> {
     ```
   }];
   let arguments = (ins
-    FixedVectorOfLengthAndType<[8], [F16, BF16]>:$pairs,
+    FixedVectorOfRankAndType<[1], [F16, BF16]>:$pairs,
     Arg<FP4_ImageStages, "", [MemWrite]>:$buffer,
     Variadic<Index>:$indices
   );
