@@ -76,15 +76,17 @@ def measure(contender: str, cases: list[Case], rounds: int) -> dict[Case, Outcom
             kernel.check(kernel.launch(kernel.make_copy(0)))
         except Exception as error:
             failures[case] = _explain(error)
-    # All checks come first because their float64 work lowers the clocks for a moment.
-    time.sleep(0.3)
     times: dict[Case, list[float]] = {case: [] for case in cases}
-    for case in cases * rounds:
-        try:
-            if case not in failures:
-                times[case].append(_time(contender, case))
-        except Exception as error:
-            failures[case] = _explain(error)
+    for _ in range(rounds):
+        # The checks' float64 work, and many vectors, lower the clocks for a moment. So a round
+        # starts after a pause, with the fewest vectors.
+        time.sleep(1)
+        for case in sorted(cases, key=lambda case: case.n):
+            try:
+                if case not in failures:
+                    times[case].append(_time(contender, case))
+            except Exception as error:
+                failures[case] = _explain(error)
     print(contender, *times.items(), sep="\n", flush=True)
     return {case: failures.get(case) or statistics.median(times[case]) for case in cases}
 
