@@ -155,7 +155,7 @@ Value LaneAccess::addRow(Location loc, Value &index, AffineExpr row,
 
 LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
                                       ArrayRef<AffineExpr> position,
-                                      Checks checks) {
+                                      RowCheck check) {
   Location loc = transfer.getLoc();
   Access access{skipPromises(transfer.getBase()), transfer.getIndices(), {}};
   for (auto [vectorDim, result] :
@@ -168,7 +168,7 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
         memref::getMixedSize(b, loc, access.buffer, dim.getPosition());
     bool isRow = vectorDim + 1 < position.size(),
          isMasked = !transfer.isDimInBounds(vectorDim) &&
-                    (isRow ? checks.row : checks.column) == Check::Mask;
+                    (!isRow || check == RowCheck::Mask);
     if (isMasked && isa<Value>(size) && isRow) {
       access.isInside =
           both(loc, access.isInside,
@@ -183,16 +183,13 @@ LaneAccess::Access LaneAccess::locate(VectorTransferOpInterface transfer,
 
   Value root = getKernelBuffer(access.buffer, context.kernel);
   resolveViews(loc, access, root);
-  auto clamp = [&](size_t dim, int64_t length) {
+  if (check == RowCheck::Clamp) {
     BitBuilder bits(loc, b);
-    Value size = bits.createOrFold<memref::DimOp>(root, dim);
-    access.indices[dim] = arith::MinUIOp::create(
-        bits, access.indices[dim], bits.with<arith::SubIOp>(size, length));
-  };
-  if (checks.row == Check::Clamp)
-    clamp(access.indices.size() - 2, 1);
-  if (checks.column == Check::Clamp)
-    clamp(access.indices.size() - 1, checks.length);
+    Value &row = access.indices.end()[-2];
+    Value rows =
+        bits.createOrFold<memref::DimOp>(root, access.indices.size() - 2);
+    row = arith::MinUIOp::create(bits, row, bits.with<arith::SubIOp>(rows, 1));
+  }
   if (auto view = root.getDefiningOp<ViewGroupedOp>()) {
     lookUpRow(loc, access, view);
     root = skipGrouping(cast<Buffer>(root));
@@ -247,17 +244,10 @@ VectorType LaneAccess::getLoadType(int64_t bytes) {
 /// Loads `bytes`, as a vector of integers.
 Value LaneAccess::load(const OperandRead &operand,
                        ArrayRef<AffineExpr> position, int64_t bytes,
-                       int64_t alignment, bool streaming, Check rowCheck) {
+                       int64_t alignment, bool streaming, RowCheck check) {
   vector::TransferReadOp read = operand.read;
-  // Past K the vector is zero, so any part of the same row may stand in. If
-  // that has a NaN scale, the row's sum is NaN anyway. Unlike a mask, a clamp
-  // stays outside the loop over rows.
-  bool clampsColumn = operand.isMatrix && operand.isStationary &&
-                      !read.isDimInBounds(1) &&
-                      operand.prefersClamps(context.chip);
-  Access access = locate(read, position.take_back(read.getTransferRank()),
-                         {rowCheck, clampsColumn ? Check::Clamp : Check::Mask,
-                          bytes / getElementBytes(operand.buffer.getType())});
+  Access access =
+      locate(read, position.take_back(read.getTransferRank()), check);
   // The batch index is the same in all lanes of a product, but not in a kernel
   // where each thread takes a block.
   int64_t rank = static_cast<int64_t>(access.indices.size());

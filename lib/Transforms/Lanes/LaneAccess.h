@@ -51,17 +51,12 @@ protected:
     Value isInside;
   };
 
-  /// What keeps an access from passing the end of its transfer.
-  enum class Check : uint8_t {
+  /// What keeps an access from passing the last row of its transfer.
+  enum class RowCheck : uint8_t {
     Mask,
-    /// It then takes some other place in the buffer.
+    /// It then takes some other row of the buffer.
     Clamp,
     None,
-  };
-  struct Checks {
-    Check row, column;
-    /// The elements of the access.
-    int64_t length;
   };
 
   /// The thread's number among the subgroups that load `operand` together.
@@ -76,8 +71,7 @@ protected:
   Value both(Location loc, Value maybeFirst, Value second);
 
   Access locate(VectorTransferOpInterface transfer,
-                ArrayRef<AffineExpr> position,
-                Checks checks = {Check::Mask, Check::Mask, 1});
+                ArrayRef<AffineExpr> position, RowCheck check = RowCheck::Mask);
 
   /// Takes `access` through an `fp4.view_grouped`, if its buffer is part of
   /// one.
@@ -98,7 +92,7 @@ protected:
   VectorType getLoadType(int64_t bytes);
   Value load(const OperandRead &operand, ArrayRef<AffineExpr> position,
              int64_t bytes, int64_t alignment, bool streaming = false,
-             Check rowCheck = Check::Mask);
+             RowCheck check = RowCheck::Mask);
 
   IRRewriter b;
   const LaneContext &context;

@@ -77,13 +77,6 @@ int64_t OperandRead::countRingRows() const {
                                              : countRingVectors(rows, extent);
 }
 
-bool OperandRead::prefersClamps(const Chip &chip) const {
-  // A dynamic K leaves no registers for them, and a lookup has a mask anyway.
-  return chip.has(Chip::PredicatedLoads) &&
-         buffer.getType().getShape().back() > 0 && !getSwizzle() &&
-         !buffer.getDefiningOp<ViewGroupedOp>();
-}
-
 int64_t OperandRead::getKnownAlignment() const {
   return fp4::getKnownAlignment(vector::TransferReadOp(read).getBase());
 }
@@ -218,7 +211,6 @@ FailureOr<SmallVector<OperandRead>> fp4::getOperandReads(ContractOp op) {
     operand.isShared = !isMatrix && schedule.shareVectors;
     // Without a loop along K the vector is stationary, and stays in registers.
     bool isInLoopAlongK = isa<BlockArgument>(op.getPartials());
-    operand.isStationary = !isInLoopAlongK;
     if (operand.isShared && schedule.convertVectors)
       spreadOverSharers(operand, schedule);
     if (operand.isShared)

@@ -59,8 +59,6 @@ struct OperandRead {
   /// Whether the schedule has `convert_vectors`, and this is one of them or
   /// their scales. The layouts then span the threads of all that share it.
   bool isConverted = false;
-  /// Whether its product has no loop along K.
-  bool isStationary = false;
   /// Whether it is a matrix that the schedule streams past the cache.
   bool isStreamed = false;
   /// Null unless `--fp4-stage-steps` has sent it through shared memory.
@@ -76,9 +74,6 @@ struct OperandRead {
   /// The rows of one step in a ring, which has no room for vectors that are
   /// known not to exist.
   int64_t countRingRows() const;
-
-  /// Whether an index is better clamped than masked, where any value will do.
-  bool prefersClamps(const Chip &chip) const;
 
   /// What `--fp4-specialize-strides` found to divide the rows, or 0.
   int64_t getKnownAlignment() const;

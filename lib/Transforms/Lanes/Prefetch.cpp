@@ -21,7 +21,6 @@
 #include "Passes.h"
 #include "StepLoads.h"
 #include "Support/BitBuilder.h"
-#include "Target/Chip.h"
 #include "Transforms/Utils/Utils.h"
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -42,11 +41,7 @@ public:
   using StepLoads::StepLoads;
 
   /// A loop that `startsEarly` has time to spare before its inputs are ready.
-  void run(bool startsEarly, const Chip &chip) {
-    // ptxas sinks loads into registers down to the branch before their use. So
-    // the loop then runs only whole pairs of steps, and an odd one follows it.
-    bool peels =
-        depth == 1 && groupSize == 0 && chip.has(Chip::PredicatedLoads);
+  void run(bool startsEarly) {
     SmallVector<Value> inits = loop.getInitArgs();
     for (int64_t ahead : llvm::seq(depth)) {
       llvm::append_range(inits,
@@ -57,8 +52,7 @@ public:
     if (startsEarly)
       loadToCache(advance(loop.getLowerBound(), depth));
     auto unrolled =
-        scf::ForOp::create(b, loc, loop.getLowerBound(),
-                           advance(loop.getUpperBound(), peels ? -1 : 0),
+        scf::ForOp::create(b, loc, loop.getLowerBound(), loop.getUpperBound(),
                            advance(constant(0), depth + 1), inits);
     await(0);
     b.setInsertionPointToStart(unrolled.getBody());
@@ -78,35 +72,15 @@ public:
       ValueRange loaded = ValueRange(queue).take_front(registerLoads.size());
       auto step = [&] { return compute(iv, set, loaded, carried); };
       // The first step needs no guard, which lets its invariants be hoisted.
-      carried = set == 0 || peels ? step() : ifInRange(iv, step, carried);
+      carried = set == 0 ? step() : ifInRange(iv, step, carried);
       queue.erase(queue.begin(), queue.begin() + registerLoads.size());
     }
     llvm::append_range(carried, queue);
     scf::YieldOp::create(b, loc, carried);
-
-    b.setInsertionPoint(loop);
-    carried = unrolled.getResults().take_front(numResults);
-    if (peels)
-      carried =
-          computeOddStep(unrolled.getResults().drop_front(numResults), carried);
-    b.replaceOp(loop, carried);
+    b.replaceOp(loop, unrolled.getResults().take_front(numResults));
   }
 
 private:
-  /// Runs the step after the last whole pair, if there is one.
-  SmallVector<Value> computeOddStep(ValueRange loaded, ValueRange carried) {
-    BitBuilder bits(loc, b);
-    Value first = loop.getLowerBound(), pair = advance(constant(0), 2);
-    Value span = bits.createOrFold<arith::SubIOp>(
-        bits.createOrFold<arith::MaxSIOp>(loop.getUpperBound(), first), first);
-    Value pairs = bits.createOrFold<arith::DivUIOp>(
-        bits.with<arith::SubIOp>(advance(span, 1), 1), pair);
-    Value iv = bits.createOrFold<arith::AddIOp>(
-        first, bits.createOrFold<arith::MulIOp>(pairs, pair));
-    return ifInRange(
-        iv, [&] { return compute(iv, /*set=*/0, loaded, carried); }, carried);
-  }
-
   SmallVector<Value> load(Value iv, int64_t set) {
     synchronize();
     return start(Registers | Rings, iv, constant(set));
@@ -241,8 +215,7 @@ static bool isOverSteps(scf::ForOp loop, ScheduleAttr schedule) {
 }
 
 template <typename LoopT, typename... Args>
-static LogicalResult prefetch(scf::ForOp loop, int64_t depth,
-                              const Args &...args) {
+static LogicalResult prefetch(scf::ForOp loop, int64_t depth, Args... args) {
   LoopT prefetcher(loop, depth);
   if (!prefetcher.analyze())
     return loop.emitOpError(
@@ -259,9 +232,6 @@ static LogicalResult prefetch(KernelOp kernel) {
   if (!launch)
     return kernel.emitOpError(
         "expected a 'gpu.launch'; run --fp4-distribute first");
-  const Chip *chip = findChipOf(kernel);
-  if (!chip)
-    return failure();
   ScheduleAttr schedule = kernel.getScheduleAttr();
   int64_t depth = schedule.getPrefetch();
   bool startsEarly = !launch.getOps<AwaitInputsOp>().empty();
@@ -270,9 +240,9 @@ static LogicalResult prefetch(KernelOp kernel) {
       continue;
     if (failed(schedule.getShareVectors()
                    ? prefetch<RolledLoop>(loop, depth)
-                   : prefetch<UnrolledLoop>(
-                         loop, depth,
-                         startsEarly && loop->getParentOp() == launch, *chip)))
+                   : prefetch<UnrolledLoop>(loop, depth,
+                                            startsEarly &&
+                                                loop->getParentOp() == launch)))
       return failure();
     startsEarly = false;
   }

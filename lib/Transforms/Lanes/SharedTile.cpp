@@ -90,14 +90,19 @@ Value SharedTile::getPlace(Value place, int64_t offset) {
 /// The sums of rows past the end are dropped, so any row may stand in for them.
 /// A mask would cost instructions in every step, and its zeros take longer to
 /// copy than data does.
-SharedTile::Check SharedTile::chooseRowCheck(int64_t lastPiece) {
-  if (operand.read.isDimInBounds(0) || !operand.prefersClamps(context.chip))
-    return Check::Mask;
+SharedTile::RowCheck SharedTile::chooseRowCheck(int64_t lastPiece) {
+  // A dynamic K leaves no registers for it. A buffer descriptor masks rows for
+  // free, and a lookup has a mask anyway.
+  if (operand.read.isDimInBounds(0) ||
+      ShapedType::isDynamic(operand.buffer.getType().getShape().back()) ||
+      context.chip.has(Chip::LoadToSharedNeedsStrides) ||
+      operand.getSwizzle() || operand.buffer.getDefiningOp<ViewGroupedOp>())
+    return RowCheck::Mask;
   // A step's read starts at the first row of its slice.
   int64_t extent = operand.read.getShapedType().getShape().end()[-2];
   return ShapedType::isStatic(extent) && lastPiece / piecesPerRow < extent
-             ? Check::None
-             : Check::Clamp;
+             ? RowCheck::None
+             : RowCheck::Clamp;
 }
 
 void SharedTile::startLoads() {
@@ -122,14 +127,14 @@ void SharedTile::startLoads() {
     // it: shared memory leaves too little L1 to keep the vectors anyway.
     bool streaming =
         pieceBytes == 16 && (operand.isStreamed || !operand.isMatrix);
-    Check check = chooseRowCheck(first + lanes - 1);
+    RowCheck check = chooseRowCheck(first + lanes - 1);
     auto plain =
         load(operand, {row, column}, pieceBytes, pieceBytes, streaming, check)
             .getDefiningOp<LoadOp>();
     Value condition = plain.getCondition();
     // A short ring's spare pieces repeat its last vector.
     bool isShort = rows < operand.read.getVectorType().getDimSize(0) &&
-                   check != Check::Mask;
+                   check != RowCheck::Mask;
     if (!isShort && first + lanes > rows * piecesPerRow)
       condition = both(loc, condition,
                        isBelow(loc, atLane(loc, row), b.getIndexAttr(rows)));

@@ -30,7 +30,7 @@ private:
   int64_t getThreads() const;
   int64_t getPieces() const;
   AffineExpr getPiece(std::array<AffineExpr, 2> position) const;
-  Check chooseRowCheck(int64_t lastPiece);
+  RowCheck chooseRowCheck(int64_t lastPiece);
   Value swizzle(AffineExpr piece);
   Value getPlace(Value place, int64_t offset);
 

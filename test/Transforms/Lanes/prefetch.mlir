@@ -19,7 +19,6 @@
 // CHECK:   fp4.load {{.*}} if
 // CHECK:   fp4.lane_contract
 // CHECK-NOT: fp4.lane_contract
-module attributes {fp4.target = "sm_90a"} {
 func.func @unrolled(%matrix: memref<?x512xi8>, %steps: index, %x: !codes, %scales: !scales,
                     %zeros: !sums, %out: memref<!sums>) {
   %c0 = arith.constant 0 : index
@@ -41,49 +40,6 @@ func.func @unrolled(%matrix: memref<?x512xi8>, %steps: index, %x: !codes, %scale
     }
   }
   return
-}
-}
-
-// -----
-
-#schedule = #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 1, step_rows = 1,
-                          step_k = 1024, prefetch = 1>
-!codes = vector<1x1x32xf4E2M1FN>
-!scales = vector<1x1x2xf8E4M3FN>
-!sums = vector<1x1x1xf32>
-
-// With one step in flight, the loop has no branch. An odd last step takes what it has loaded.
-// CHECK-LABEL: @peeled
-// CHECK: %[[LOOP:.*]]:2 = scf.for {{.*}} step %c2
-// CHECK-NOT: scf.if
-// CHECK-COUNT-2: fp4.lane_contract
-// CHECK-NEXT: scf.yield
-// CHECK: scf.if
-// CHECK-NEXT: vector.bitcast %[[LOOP]]#1
-// CHECK: fp4.lane_contract {{.*}} into(%[[LOOP]]#0
-module attributes {fp4.target = "sm_90a"} {
-func.func @peeled(%matrix: memref<?x512xi8>, %steps: index, %x: !codes, %scales: !scales,
-                    %zeros: !sums, %out: memref<!sums>) {
-  %c0 = arith.constant 0 : index
-  %c1 = arith.constant 1 : index
-  fp4.kernel schedule(#schedule) {
-    gpu.launch blocks(%bx, %by, %bz) in (%gx = %c1, %gy = %c1, %gz = %c1)
-               threads(%lane, %ty, %tz) in (%sx = %c1, %sy = %c1, %sz = %c1) {
-      %y = scf.for %step = %c0 to %steps step %c1 iter_args(%sums = %zeros) -> !sums {
-        %words = fp4.load %matrix[%step, %lane] alignment 16 : memref<?x512xi8>, vector<4xi32>
-        %flat = vector.bitcast %words : vector<4xi32> to vector<32xf4E2M1FN>
-        %a = vector.shape_cast %flat : vector<32xf4E2M1FN> to !codes
-        %next = fp4.lane_contract matrix(%a, %scales : !codes, !scales)
-            vector(%x, %scales : !codes, !scales)
-            into(%sums : !sums) atom(<integer_dot, lanes = 1 x 32>)
-        scf.yield %next : !sums
-      }
-      memref.store %y, %out[] : memref<!sums>
-      gpu.terminator
-    }
-  }
-  return
-}
 }
 
 // -----
@@ -112,7 +68,6 @@ func.func @peeled(%matrix: memref<?x512xi8>, %steps: index, %x: !codes, %scales:
 // CHECK:   fp4.release_stage %[[BEFORE]]
 // CHECK:   fp4.copy_to_stage %arg0[%[[AHEAD]], {{.*}} if
 // CHECK-NEXT: scf.yield
-module attributes {fp4.target = "sm_90a"} {
 func.func @rolled(%image: !image, %steps: index, %a: !codes, %scales: !scales, %zeros: !sums,
                   %stages: !stages, %stage: !stage, %barriers: !barriers, %out: memref<!sums>) {
   %c0 = arith.constant 0 : index
@@ -136,7 +91,6 @@ func.func @rolled(%image: !image, %steps: index, %a: !codes, %scales: !scales, %
   }
   return
 }
-}
 
 // -----
 
@@ -147,7 +101,6 @@ func.func @rolled(%image: !image, %steps: index, %a: !codes, %scales: !scales, %
 !sums = vector<1x1x1xf32>
 !ring = memref<2x32x16xi8, #gpu.address_space<workgroup>>
 
-module attributes {fp4.target = "sm_90a"} {
 func.func @short_ring(%matrix: memref<?x512xi8>, %steps: index, %x: !codes, %scales: !scales,
                       %zeros: !sums, %ring: !ring) {
   %c0 = arith.constant 0 : index
@@ -166,19 +119,16 @@ func.func @short_ring(%matrix: memref<?x512xi8>, %steps: index, %x: !codes, %sca
   }
   return
 }
-}
 
 // -----
 
 #schedule = #fp4.schedule<atom = <integer_dot, lanes = 1 x 32>, rows = 1, step_rows = 1,
                           step_k = 1024>
 
-module attributes {fp4.target = "sm_90a"} {
 func.func @not_distributed() {
   // expected-error @+1 {{expected a 'gpu.launch'; run --fp4-distribute first}}
   fp4.kernel schedule(#schedule) {
     scf.forall (%tile) in (2) {}
   }
   return
-}
 }
