@@ -48,7 +48,7 @@ struct TileForRegisters : OpRewritePattern<linalg::MatmulOp> {
     // Ever smaller tiles take the rows that are left.
     Value first = zero;
     for (int64_t rows = maxRows; rows > 0;
-         rows = rows > 4 ? rows * 2 / 3 : rows - 1) {
+         rows = rows > 5 ? rows * 2 / 3 : rows - 1) {
       Value left = b.createOrFold<arith::SubIOp>(count, first);
       Value limit = b.createOrFold<arith::SubIOp>(
           count, b.with<arith::RemUIOp>(left, rows));

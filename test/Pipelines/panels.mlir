@@ -7,7 +7,8 @@
 // RANGES: simd_dot{{.*}} for N up to 1:
 // RANGES: simd_dot{{.*}} vectors = 2,{{.*}} for N up to 2:
 // RANGES: simd_dot{{.*}} vectors = 4,{{.*}} for N up to 4:
-// RANGES: simd_outer{{.*}} vectors = 96, rows = 128,{{.*}} for any more:
+// RANGES: simd_outer{{.*}} vectors = 96, rows = 128,{{.*}} for N up to 64:
+// RANGES: simd_outer{{.*}} vectors = 96, rows = 256,{{.*}} for any more:
 
 // CHECK: %[[SUMS:.*]] = memref.alloca() {{.*}} : memref<96x128xf32>
 // CHECK: %[[VECTORS:.*]] = memref.alloca() {{.*}} : memref<96x128xf32>
@@ -16,6 +17,9 @@
 // CHECK: vector.store {{.*}}, %[[VECTORS]]
 // CHECK: arith.extf {{.*}} : vector<16xf4E2M1FN> to vector<16xf32>
 // CHECK: vector.store {{.*}}, %[[MATRIX]]
+// CHECK: scf.for {{.*}} step %c12
+// CHECK: scf.for {{.*}} step %c4
+// CHECK: memref.prefetch {{.*}}bf16
 // CHECK: linalg.matmul
 // CHECK: memref.load %[[SUMS]]
 

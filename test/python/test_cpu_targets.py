@@ -46,6 +46,17 @@ def test_panels_for_every_count_of_vectors(rng, target, format, kind):
         np.testing.assert_array_equal(firsts[1:], firsts[:-1])
 
 
+def test_the_tallest_default_panels(rng):
+    """They fill the stack, so that two matrices must take shorter ones."""
+    w, up = (random_fp4(rng, (2100, 160), "nvfp4") for _ in range(2))
+    x = random_vector(rng, (301, 160), "nvfp4", "f32")
+    device = Device("cpu")
+    plain = device.matvec(w, x)
+    assert_within_bound(plain, *product(w, x))
+    gated = fp4.matvec(device.put(w), x, up=device.put(up), activation="relu")
+    np.testing.assert_array_equal(gated, np.maximum(plain, 0) * device.matvec(up, x))
+
+
 @pytest.fixture(scope="module")
 def everything():
     """Every op in kernels and in launching code, and products under every kind of mask."""

@@ -10,7 +10,8 @@
 //     vectors[n][k] = the step of each vector, as f32
 //     for each 32 rows:
 //       matrix[k][row] = the step of those rows, scaled, as f32
-//       sums[n][those rows] += vectors * matrix
+//       for each 12 vectors:
+//         sums[those vectors][those rows] += vectors * matrix
 //
 // The one lane plays a lane for each row or vector in turn, so `LaneAccess`
 // resolves tails and layouts as it does for every other atom.
@@ -29,6 +30,8 @@ using namespace mlir::fp4;
 /// The elements that are decoded at once, and the words of codes in a run.
 static constexpr int64_t width = 16;
 static constexpr int64_t codesPerWord = 8;
+/// The vectors between prefetches, which is a multiple of every register tile.
+static constexpr int64_t groupVectors = 12;
 
 namespace {
 class PanelProduct : LaneAccess {
@@ -52,6 +55,9 @@ private:
   void packVectors(ArrayRef<OperandRead> operands, Value count);
   void transposeRows(ArrayRef<OperandRead> operands, Value first);
   void decodeRows(Type scale, Value blocks, Value column);
+  void prefetchVectors(const OperandRead &operand, Value first, Value end,
+                       int64_t panels);
+  void multiplyGroup(Value first, Value count, Value row, OpFoldResult k);
   void multiply(ArrayRef<OperandRead> operands);
   void zeroSums(Value count);
   void copySums(vector::TransferWriteOp write);
@@ -151,7 +157,6 @@ void PanelProduct::packVectors(ArrayRef<OperandRead> operands, Value count) {
     Value run = loadRunOf(operands[0], item);
     Value factors =
         operands.size() > 1 ? loadRunOf(operands[1], item) : Value();
-    prefetchNextRunOf(operands[0], item);
     BitBuilder bits(loc, b);
     auto getScaled = [&](int64_t start) -> Value {
       auto shifts =
@@ -264,6 +269,33 @@ void PanelProduct::decodeRows(Type scale, Value blocks, Value column) {
   });
 }
 
+/// Prefetches the next step for every `panels`-th vector of a group. Each panel
+/// takes its share, so that a few lines at a time arrive during the products.
+void PanelProduct::prefetchVectors(const OperandRead &operand, Value first,
+                                   Value end, int64_t panels) {
+  auto loop = scf::ForOp::create(b, loc, first, end, index(panels));
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  prefetchNextRunOf(operand, loop.getInductionVar());
+}
+
+/// Adds the products of `count` vectors with the panel, whose first row is
+/// `row`.
+void PanelProduct::multiplyGroup(Value first, Value count, Value row,
+                                 OpFoldResult k) {
+  OpFoldResult zero = b.getIndexAttr(0), one = b.getIndexAttr(1),
+               columns = memref::getMixedSize(b, loc, matrix, 1);
+  auto view = [&](Value panel, ArrayRef<OpFoldResult> starts,
+                  ArrayRef<OpFoldResult> sizes) -> Value {
+    return memref::SubViewOp::create(b, loc, panel, starts, sizes,
+                                     ArrayRef({one, one}));
+  };
+  SmallVector<Value> inputs = {view(vectors, {first, zero}, {count, k}),
+                               view(matrix, {zero, zero}, {k, columns})};
+  linalg::MatmulOp::create(b, loc, inputs,
+                           view(sums, {first, row}, {count, columns}));
+}
+
 /// One step, of which only the part inside the operands is multiplied.
 void PanelProduct::multiply(ArrayRef<OperandRead> operands) {
   Type scale = getElement(operands[1]);
@@ -276,23 +308,21 @@ void PanelProduct::multiply(ArrayRef<OperandRead> operands) {
       b.createOrFold<arith::MulIOp>(loc, blocks, index(getBlockSize(scale))));
   packVectors(operands.drop_front(2), count);
 
-  int64_t panelRows = operands[0].outer.run;
+  int64_t panelRows = operands[0].outer.run,
+          panels = cast<MemRefType>(sums.getType()).getDimSize(1) / panelRows;
   forEach(rows, panelRows, [&](Value first) {
     forEach(index(panelRows), width, [&](Value column) {
       transposeRows(operands, add(first, column));
       decodeRows(scale, blocks, column);
     });
-    OpFoldResult zero = b.getIndexAttr(0), one = b.getIndexAttr(1),
-                 columns = b.getIndexAttr(panelRows);
-    auto view = [&](Value panel, OpFoldResult start,
-                    ArrayRef<OpFoldResult> sizes) -> Value {
-      return memref::SubViewOp::create(b, loc, panel, ArrayRef({zero, start}),
-                                       sizes, ArrayRef({one, one}));
-    };
-    SmallVector<Value> inputs = {view(vectors, zero, {count, k}),
-                                 view(matrix, zero, {k, columns})};
-    linalg::MatmulOp::create(b, loc, inputs,
-                             view(sums, first, {count, columns}));
+    Value panel = b.createOrFold<arith::DivUIOp>(loc, first, index(panelRows));
+    forEach(count, groupVectors, [&](Value item) {
+      Value group = b.createOrFold<arith::MinSIOp>(
+          loc, b.createOrFold<arith::SubIOp>(loc, count, item),
+          index(groupVectors));
+      prefetchVectors(operands[2], add(item, panel), add(item, group), panels);
+      multiplyGroup(item, group, first, k);
+    });
   });
 }
 

@@ -35,21 +35,32 @@ static Choice chooseDots(MLIRContext *context, int64_t vectors,
   return {schedule, {("simd_dot as " + reason).str()}};
 }
 
+/// Each tile packs the vectors again, which favours tall ones, but there must
+/// still be tiles for many threads.
+static int64_t choosePanelRows(const Problem &problem) {
+  if (!problem.rows)
+    return 128;
+  if (*problem.rows < 512)
+    return *problem.rows >= 256 ? 64 : 32;
+  int64_t allRows =
+      *problem.rows *
+      llvm::divideCeilSigned(problem.vectors.value_or(1), panelVectors);
+  return allRows >= 32 * 256 ? 256 : allRows >= 16 * 128 ? 128 : 64;
+}
+
 static Choice choosePanels(MLIRContext *context, const Problem &problem,
                            const Chip &chip) {
   Schedule schedule(getAtom(context, AtomKind::SimdOuter, /*lanes=*/1));
   schedule.vectors =
       std::min(panelVectors, problem.typedVectors.value_or(panelVectors));
-  // Each tile packs the vectors again, which favours tall ones, but a short
-  // matrix must still give work to several threads.
-  int64_t rows = problem.rows.value_or(INT64_MAX);
-  schedule.rows = schedule.stepRows = rows >= 2048  ? 128
-                                      : rows >= 256 ? 64
-                                                    : 32;
+  schedule.rows = schedule.stepRows = choosePanelRows(problem);
   while (schedule.vectors > 1 &&
          getResources(schedule, problem, chip).getSharedBytes() >
              chip.getMaxSharedBytes())
-    schedule.vectors /= 2;
+    if (schedule.rows > 128)
+      schedule.rows = schedule.stepRows /= 2;
+    else
+      schedule.vectors /= 2;
   return {schedule, {"simd_outer as many vectors share the decoding"}};
 }
 

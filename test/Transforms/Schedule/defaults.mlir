@@ -64,7 +64,7 @@ func.func @one_f32_vector(%a: tensor<4096x4096xf4E2M1FN>, %sa: tensor<4096x128xf
 }
 
 // CHECK-LABEL: @few_vectors
-// CPU: <atom = <simd_outer, lanes = 1 x 1>, vectors = 16, rows = 128, step_rows = 128, step_k = 128>
+// CPU: <atom = <simd_outer, lanes = 1 x 1>, vectors = 16, rows = 256, step_rows = 256, step_k = 128>
 // SM80: <atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 48, k_subgroups = 2, step_rows = 48, step_k = 128, prefetch = 1, resident = 128, prefetch_to_shared = true>
 // SM90: <atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 32, step_rows = 32, step_k = 256, prefetch = 1, resident = 256, prefetch_to_shared = true>
 // SM90A: <atom = <mma, lanes = 8 x 4>, vectors = 16, rows = 32, step_rows = 32, step_k = 256, prefetch = 1, resident = 256, prefetch_to_shared = true>
@@ -81,7 +81,7 @@ func.func @few_vectors(%a: tensor<28672x4096xf4E2M1FN>, %sa: tensor<28672x256xf8
 }
 
 // CHECK-LABEL: @many_vectors
-// CPU: <atom = <simd_outer, lanes = 1 x 1>, vectors = 96, rows = 128, step_rows = 128, step_k = 128>
+// CPU: <atom = <simd_outer, lanes = 1 x 1>, vectors = 96, rows = 256, step_rows = 256, step_k = 128>
 // SM80: <atom = <mma, lanes = 8 x 4>, vectors = 64, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, resident = 128, split_k = 5, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
 // SM90: <atom = <mma, lanes = 8 x 4>, vectors = 64, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, resident = 128, split_k = 2, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
 // SM90A: <atom = <wgmma, lanes = 8 x 4>, vectors = 128, rows = 128, row_subgroups = 8, step_rows = 16, step_k = 128, prefetch = 4, resident = 256, split_k = 4, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
@@ -98,7 +98,7 @@ func.func @many_vectors(%a: tensor<4096x14336xf4E2M1FN>, %sa: tensor<4096x896xf8
 }
 
 // CHECK-LABEL: @prompt
-// CPU: <atom = <simd_outer, lanes = 1 x 1>, vectors = 96, rows = 128, step_rows = 128, step_k = 128>
+// CPU: <atom = <simd_outer, lanes = 1 x 1>, vectors = 96, rows = 256, step_rows = 256, step_k = 128>
 // SM80: <atom = <mma, lanes = 8 x 4>, vectors = 128, rows = 256, row_subgroups = 8, step_rows = 32, step_k = 128, prefetch = 2, resident = 256, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
 // SM90: <atom = <mma, lanes = 8 x 4>, vectors = 128, rows = 128, row_subgroups = 4, step_rows = 32, step_k = 128, prefetch = 2, resident = 256, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true>
 // SM90A: <atom = <wgmma, lanes = 8 x 4>, vectors = 128, rows = 256, row_subgroups = 8, step_rows = 32, step_k = 128, prefetch = 4, resident = 256, prefetch_to_shared = true, epilogue_in_registers = true, share_vectors = true, convert_vectors = true>
