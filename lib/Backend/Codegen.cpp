@@ -126,9 +126,11 @@ void Codegen::adopt(Module &module) const {
 }
 
 void Codegen::optimize(Module &module) const {
-  // The schedule has already decided what is unrolled and vectorized.
+  // The schedule has already decided what is unrolled and vectorized. Only a
+  // CPU's one lane is left with loops over elements, such as an epilogue's.
   PipelineTuningOptions tuning;
-  tuning.LoopVectorization = tuning.LoopInterleaving = false;
+  tuning.LoopVectorization = !machine->getTargetTriple().isGPU();
+  tuning.LoopInterleaving = false;
   tuning.SLPVectorization = tuning.LoopUnrolling = false;
   PassBuilder builder(machine.get(), tuning);
   LoopAnalysisManager loops;
