@@ -45,7 +45,7 @@ static int64_t choosePanelRows(const Problem &problem) {
   int64_t allRows =
       *problem.rows *
       llvm::divideCeilSigned(problem.vectors.value_or(1), panelVectors);
-  return allRows >= 32 * 256 ? 256 : allRows >= 16 * 128 ? 128 : 64;
+  return allRows / 256 >= 32 ? 256 : allRows / 128 >= 16 ? 128 : 64;
 }
 
 static Choice choosePanels(MLIRContext *context, const Problem &problem,
