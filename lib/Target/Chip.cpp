@@ -32,7 +32,7 @@ static constexpr Chip::Limits cdna32 = {32,   1024,   256, 16,        true,
                                         1024, 131072, 256, UINT32_MAX};
 
 static constexpr unsigned ampere =
-    Chip::LoadToShared | Chip::NarrowLoadToShared;
+    Chip::LoadToShared | Chip::NarrowLoadToShared | Chip::PredicatedLoads;
 static constexpr unsigned ada = ampere | Chip::ConvertE4M3;
 static constexpr unsigned hopper = ada | Chip::OverlapLaunches;
 static constexpr unsigned blackwell =

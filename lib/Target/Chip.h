@@ -39,6 +39,9 @@ struct Chip {
     PairedF32 = 1 << 7,
     /// Loads into shared memory only run ahead where strides are static.
     LoadToSharedNeedsStrides = 1 << 8,
+    /// A masked load takes a predicate, which costs instructions. A buffer
+    /// descriptor would mask for free.
+    PredicatedLoads = 1 << 9,
   };
 
   /// What a line of chips has in common.

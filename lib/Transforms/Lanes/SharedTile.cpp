@@ -95,8 +95,8 @@ SharedTile::RowCheck SharedTile::chooseRowCheck(int64_t lastPiece) {
   // free, and a lookup has a mask anyway.
   if (operand.read.isDimInBounds(0) ||
       ShapedType::isDynamic(operand.buffer.getType().getShape().back()) ||
-      context.chip.has(Chip::LoadToSharedNeedsStrides) ||
-      operand.getSwizzle() || operand.buffer.getDefiningOp<ViewGroupedOp>())
+      !context.chip.has(Chip::PredicatedLoads) || operand.getSwizzle() ||
+      operand.buffer.getDefiningOp<ViewGroupedOp>())
     return RowCheck::Mask;
   // A step's read starts at the first row of its slice.
   int64_t extent = operand.read.getShapedType().getShape().end()[-2];
